@@ -1,0 +1,1 @@
+"""Keras's API for convolutional networks."""

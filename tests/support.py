@@ -1,0 +1,33 @@
+"""What tests need from outside the project. A user without it gets a skip; CI gets a failure."""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def _missing(reason):
+    if os.environ.get("LAYERKIT_TEST_EVERYTHING"):
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def require(module):
+    """Imports a peer or an optional dependency. Keras runs on JAX."""
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        _missing(f"needs {module}, which is not installed")
+
+
+def shared(relative_path):
+    """The path of a recording or data set in the `shared` folder beside the checkout."""
+    path = ROOT.parent / "shared" / relative_path
+    if not path.exists():
+        _missing(f"needs shared/{relative_path} beside the checkout")
+    return path
