@@ -1,0 +1,116 @@
+"""Makes a training step happen whole or not at all.
+
+What the forward pass changes (moving statistics, random counters, metric totals) is replaced and never overwritten,
+so undoing it takes a reference to the old value and no copy. The optimizer writes in place, and so writes last.
+"""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+
+class _Open(threading.local):
+    transaction: "Transaction | None" = None
+
+
+_open = _Open()
+
+
+class Transaction:
+    """Undoes the remembered changes if its block raises, or always if it is a `rehearsal`."""
+
+    def __init__(self, rehearsal: bool = False) -> None:
+        self.rehearsal = rehearsal
+        self.changes: list[tuple[object, str, Any]] = []
+        self.losses: list[Any] = []  # must be finite, or the optimizer refuses the step
+
+    def __enter__(self) -> "Transaction":
+        self._outer, _open.transaction = _open.transaction, self
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        _open.transaction = None
+        try:
+            if error_type is not None or self.rehearsal:
+                for owner, attribute, value in reversed(self.changes):
+                    setattr(owner, attribute, value)
+            elif self._outer is not None:
+                self._outer.changes += self.changes
+        finally:
+            _open.transaction = self._outer
+
+
+def current() -> Transaction | None:
+    return _open.transaction
+
+
+def change(owner: object, attribute: str, value: Any) -> None:
+    """Sets an attribute in a way that the open transaction, if there is one, can undo."""
+    if _open.transaction is not None:
+        _open.transaction.changes.append((owner, attribute, getattr(owner, attribute)))
+    setattr(owner, attribute, value)
+
+
+def commit() -> None:
+    """Keeps what has changed so far, whatever happens next."""
+    if _open.transaction is not None and not _open.transaction.rehearsal:
+        _open.transaction.changes.clear()
+
+
+class _Interrupts:
+    """A SIGINT handler that holds the signal back while the main thread is in an `uninterrupted` block."""
+
+    def __init__(self, handler: Any) -> None:
+        self.handler, self.depth = handler, 0
+        self.pending: tuple[Any, ...] | None = None
+
+    def __call__(self, *signal_arguments: Any) -> None:
+        if self.depth:
+            self.pending = signal_arguments
+        else:
+            self.handler(*signal_arguments)
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+        if self.pending and not self.depth:
+            pending, self.pending = self.pending, None
+            self.handler(*pending)
+
+
+_interrupts: _Interrupts | None = None
+
+
+@contextlib.contextmanager
+def watching_interrupts() -> Iterator[None]:
+    """Installs the handler for a whole loop, which makes each `uninterrupted` block inside it cheap."""
+    global _interrupts
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or _interrupts is not None or not callable(handler := signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    try:
+        _interrupts = _Interrupts(handler)
+        signal.signal(signal.SIGINT, _interrupts)
+        yield
+    finally:
+        installed, _interrupts = _interrupts, None
+        if signal.getsignal(signal.SIGINT) is installed:
+            signal.signal(signal.SIGINT, handler)
+
+
+def uninterrupted() -> contextlib.AbstractContextManager[None]:
+    """A block that Ctrl-C waits for."""
+    if threading.current_thread() is not threading.main_thread():
+        return contextlib.nullcontext()
+    return _interrupts or _uninterrupted_once()
+
+
+@contextlib.contextmanager
+def _uninterrupted_once() -> Iterator[None]:
+    with watching_interrupts(), _interrupts or contextlib.nullcontext():
+        yield

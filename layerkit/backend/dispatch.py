@@ -1,0 +1,275 @@
+"""The kernel registry: which engine runs each kernel, and why.
+
+A kernel is `function(spec, *arrays)`. Its first array decides the data type. It leaves its arguments unchanged,
+`optimizer_step` aside.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeVar
+
+from layerkit._common.names import check_choice
+from layerkit.backend import devices
+from layerkit.backend.devices import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Returns True if the kernel takes this spec and dtype; otherwise False, or the reason in words.
+Supports = Callable[[Any, str], bool | str]
+_MAX_REMEMBERED_CHOICES = 20_000
+_AUTOTUNE_RUNS = 3
+
+
+class Unsupported(Exception):
+    """Raised by a kernel that finds only as it runs that it cannot take a case. The next engine gets it."""
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    """Whether an engine can be used. `detail` is its version, or the reason that it cannot."""
+
+    available: bool
+    detail: str = ""
+
+    def __bool__(self) -> bool:
+        return self.available
+
+
+class Kernel(NamedTuple):
+    engine: str
+    function: Callable[..., Any]
+    supports: Supports | None
+    epilogue: bool  # whether it also takes `bias` and `relu`
+
+
+@dataclass
+class Engine:
+    priority: int
+    status: Callable[[], EngineStatus]
+    device_kinds: Collection[str]
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+
+
+class Choice(NamedTuple):
+    kernel: Kernel
+    passed_over: dict[str, str]  # the reason for each engine that would otherwise have come first
+
+
+class Call(NamedTuple):
+    """One run of a kernel, as a `Trace` saw it."""
+
+    name: str
+    spec: Any
+    rows: int
+    engine: str
+    passed_over: dict[str, str]
+
+
+class _Tracing(threading.local):
+    calls: list[Call] | None = None
+
+
+_engines: dict[str, Engine] = {}
+_choices: dict[Hashable, Choice] = {}
+_forced: str | None = os.environ.get("LAYERKIT_ENGINE") or None
+_tuned_engines: Callable[[str], bool] | None = None
+_tracing = _Tracing()
+generation = 0  # rises whenever choices may change, so that whoever keeps one can tell
+
+
+def register_engine(
+    name: str, priority: int, status: Callable[[], EngineStatus], device_kinds: Collection[str] = ("cpu",)
+) -> None:
+    _engines[name] = Engine(priority, status, device_kinds)
+    forget_choices()
+
+
+def register_kernel(
+    name: str, engine: str, supports: Supports | None = None, *, epilogue: bool = False
+) -> Callable[[Function], Function]:
+    """A decorator that offers `function(spec, *arrays)` as an engine's way to compute the kernel `name`.
+
+    An engine that is new comes before the built-in ones, on the CPU. `supports(spec, dtype)` returns True for the cases
+    that the function takes, and otherwise False or a reason. With `epilogue`, a convolution also gets the
+    arguments `bias` (or None) and `relu`, and applies them itself.
+    """
+    if engine != "matmul":
+        check_choice("kernel", name, _engines["matmul"].kernels)
+
+    def register(function: Function) -> Function:
+        if engine not in _engines:
+            register_engine(engine, 100 + len(_engines), lambda: EngineStatus(True, "registered by the user"))
+        _engines[engine].kernels[name] = Kernel(engine, function, supports, epilogue)
+        forget_choices()
+        return function
+
+    return register
+
+
+def forget_choices() -> None:
+    global generation
+    generation += 1
+    _choices.clear()
+
+
+def engines() -> dict[str, EngineStatus]:
+    """Each engine, best first, with whether it is available and, if not, why."""
+    return {name: _engines[name].status() for name in sorted(_engines, key=lambda name: -_engines[name].priority)}
+
+
+def forced_engine() -> str | None:
+    return _forced
+
+
+def _require(name: str) -> None:
+    status = _engines[check_choice("engine", name, _engines)].status()
+    if not status:
+        raise RuntimeError(f"The engine {name!r} was asked for, but is not available: {status.detail}")
+
+
+class _Setting:
+    """A change that holds from now on, or to the end of the block if it is used in `with`."""
+
+    def __init__(self, forced: str | None, tuned_engines: Callable[[str], bool] | None) -> None:
+        self._before = _forced, _tuned_engines
+        self._apply(forced, tuned_engines)
+
+    @staticmethod
+    def _apply(forced: str | None, tuned_engines: Callable[[str], bool] | None) -> None:
+        global _forced, _tuned_engines
+        _forced, _tuned_engines = forced, tuned_engines
+        forget_choices()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._apply(*self._before)
+
+
+def use(name: str | None) -> _Setting:
+    """Puts an engine first, or with None restores the usual order. Also works in a `with` statement.
+
+    Raises if the engine is not available. A case that it does not support still goes to the next one.
+    """
+    if name is not None:
+        _require(name)
+    return _Setting(name, _tuned_engines)
+
+
+def autotune(
+    enabled: bool = True, *, include: Iterable[str] | str | None = None, exclude: Iterable[str] | str | None = None
+) -> _Setting:
+    """Times the engines the first time that each convolution or pooling kernel meets a spec, and keeps the fastest.
+
+    `include` and `exclude` limit the engines that compete. Results may then differ in their last bits from one run
+    to the next. A forced engine still comes first. Also works in a `with` statement.
+    """
+
+    def names(given: Iterable[str] | str) -> set[str]:
+        return {check_choice("engine", name, _engines) for name in ([given] if isinstance(given, str) else given)}
+
+    included, excluded = None if include is None else names(include), names(exclude or ())
+
+    def competes(name: str) -> bool:
+        return (included is None or name in included) and name not in excluded
+
+    if enabled and not any(competes(name) and status for name, status in engines().items()):
+        raise ValueError(f"autotune needs an available engine, but include={include!r}, exclude={exclude!r} leave none")
+    return _Setting(_forced, competes if enabled else None)
+
+
+def is_autotuning() -> bool:
+    return _tuned_engines is not None
+
+
+def _objection(engine: Engine, name: str, spec: Any, dtype: str) -> str | None:
+    if not (status := engine.status()):
+        return status.detail
+    if name not in engine.kernels:
+        return f"has no {name} kernel"
+    supports = engine.kernels[name].supports
+    verdict = supports is None or supports(spec, dtype)
+    if isinstance(verdict, str):
+        return verdict
+    return None if verdict else "does not support this case"
+
+
+def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: dict[str, str]) -> Choice:
+    if _forced is not None:
+        _require(_forced)
+    device_kind = devices.device().partition(":")[0]
+    competes = _tuned_engines if hasattr(spec, "axes") or name == "k_max" else None
+    candidates, passed_over = [], {}
+    for label in sorted(_engines, key=lambda label: (label != _forced, -_engines[label].priority)):
+        engine = _engines[label]
+        if device_kind not in engine.device_kinds:
+            continue
+        if objection := refused.get(label) or _objection(engine, name, spec, dtype):
+            passed_over[label] = objection
+        elif competes is None or label == _forced:
+            return Choice(engine.kernels[name], passed_over)
+        elif competes(label):
+            candidates.append(engine.kernels[name])
+        else:
+            passed_over[label] = "left out of autotuning"
+    seconds = {kernel: _time(kernel, spec, arrays) for kernel in candidates} if len(candidates) > 1 else {}
+    # When no competitor takes the case, matmul does.
+    winner = min(candidates or [_engines["matmul"].kernels[name]], key=lambda kernel: seconds.get(kernel, 0))
+    passed_over.update({k.engine: f"autotuning timed it at {seconds[k] * 1e3:.3g} ms" for k in seconds})
+    passed_over.pop(winner.engine, None)
+    return Choice(winner, passed_over)
+
+
+def _time(kernel: Kernel, spec: Any, arrays: tuple[Any, ...]) -> float:
+    best = float("inf")
+    for _ in range(_AUTOTUNE_RUNS):
+        start = time.perf_counter()
+        try:
+            kernel.function(spec, *arrays)
+        except Unsupported:
+            break
+        best = min(best, time.perf_counter() - start)
+    return best
+
+
+def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu: bool = False) -> Any:
+    """Runs the best kernel for this case. A convolution's `bias` and `relu` go into its own pass where it can."""
+    first = arrays[0][0] if type(arrays[0]) is list else arrays[0]
+    key = name, spec, first.dtype
+    choice = _choices.get(key)
+    refused: dict[str, str] = {}
+    while True:
+        if choice is None:
+            if len(_choices) >= _MAX_REMEMBERED_CHOICES:
+                _choices.clear()
+            choice = _choices[key] = _choose(name, spec, arrays, first.dtype.name, refused)
+        kernel = choice.kernel
+        try:
+            result = kernel.function(spec, *arrays, bias, relu) if kernel.epilogue else kernel.function(spec, *arrays)
+            break
+        except Unsupported as error:
+            if kernel.engine == "matmul":
+                raise
+            refused, choice = {**choice.passed_over, kernel.engine: str(error) or "refused this case"}, None
+    if _tracing.calls is not None:
+        _tracing.calls.append(Call(name, spec, len(first) if first.ndim else 1, kernel.engine, choice.passed_over))
+    if (relu or bias is not None) and not kernel.epilogue:
+        return run("bias_activation", relu, result, bias)
+    return result
+
+
+class Trace:
+    """Lists the kernels that this thread runs inside the block."""
+
+    def __enter__(self) -> list[Call]:
+        self._outer, self._calls = _tracing.calls, list[Call]()
+        _tracing.calls = self._calls
+        return self._calls
+
+    def __exit__(self, *_: object) -> None:
+        _tracing.calls = self._outer
+        if self._outer is not None:
+            self._outer += self._calls

@@ -1,0 +1,40 @@
+"""Batch normalisation over all axes but the last."""
+
+from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import register_kernel
+from layerkit.backend.geometry import NormSpec
+from layerkit.backend.matmul.conv import sum_rows
+
+
+def _rows(x: Array) -> int:
+    return max(x.size // x.shape[-1], 1)
+
+
+@register_kernel("normalize", "matmul")
+def normalize(spec: NormSpec, x: Array, gamma: Array, beta: Array, mean: Array, variance: Array) -> Array:
+    """Normalises with the statistics given."""
+    xp = namespace(x)
+    y = (x - mean) * (gamma / xp.sqrt(variance + spec.epsilon)) + beta
+    return xp.maximum(y, 0) if spec.relu else y
+
+
+@register_kernel("batch_norm", "matmul")
+def batch_norm(spec: NormSpec, x: Array, gamma: Array, beta: Array) -> tuple[Array, Array, Array]:
+    """Normalises with the batch's own mean and biased variance, and returns those too."""
+    mean = sum_rows(x) / _rows(x)
+    variance = sum_rows(namespace(x).square(x - mean)) / _rows(x)
+    return normalize(spec, x, gamma, beta, mean, variance), mean, variance
+
+
+@register_kernel("batch_norm_gradient", "matmul")
+def batch_norm_gradient(
+    spec: NormSpec, dy: Array, x: Array, gamma: Array, beta: Array, mean: Array, variance: Array
+) -> tuple[Array, Array, Array]:
+    """The gradients of `batch_norm` for x, gamma and beta."""
+    xp = namespace(x)
+    if spec.relu:
+        dy = xp.where(normalize(spec, x, gamma, beta, mean, variance) > 0, dy, 0)
+    inverse_deviation = 1 / xp.sqrt(variance + spec.epsilon)
+    normal = (x - mean) * inverse_deviation
+    dgamma, dbeta = sum_rows(dy * normal), sum_rows(dy)
+    return (dy - dbeta / _rows(x) - normal * (dgamma / _rows(x))) * (gamma * inverse_deviation), dgamma, dbeta

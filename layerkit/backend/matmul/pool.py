@@ -1,0 +1,83 @@
+"""Pooling, one tap at a time."""
+
+import math
+from collections.abc import Iterator
+
+from layerkit.backend.devices import Array, namespace, to_device
+from layerkit.backend.dispatch import register_kernel
+from layerkit.backend.geometry import PoolSpec
+from layerkit.backend.matmul.windows import interior, pad, padded_buffer, taps, windows
+
+
+@register_kernel("max_pool", "matmul")
+def max_pool(spec: PoolSpec, x: Array) -> Array:
+    xp, source = namespace(x), windows(spec, pad(spec, x, -math.inf))
+    y = xp.full((len(x), *spec.output_shape), -math.inf, x.dtype)
+    for tap in taps(spec):
+        xp.maximum(y, source[tap], out=y)
+    return y
+
+
+def _winners(spec: PoolSpec, x: Array, y: Array) -> Iterator[tuple[tuple[object, ...], Array]]:
+    """Each tap, and the windows in which it is the earliest maximum."""
+    xp, source = namespace(x), windows(spec, pad(spec, x))
+    inside = windows(spec, pad(spec, xp.ones((1, *spec.input_shape), bool)))
+    undecided = xp.ones(y.shape, bool)
+    for tap in taps(spec):
+        wins = undecided & inside[tap] & ((source[tap] == y) | xp.isnan(source[tap]))
+        undecided ^= wins
+        yield tap, wins
+
+
+@register_kernel("max_pool_gradient", "matmul")
+def max_pool_gradient(spec: PoolSpec, dy: Array, x: Array, y: Array) -> Array:
+    xp, padded = namespace(dy), padded_buffer(spec, dy)
+    targets = windows(spec, padded)
+    for tap, wins in _winners(spec, x, y):
+        target = targets[tap]
+        target += xp.where(wins, dy, 0)
+    return interior(spec, padded)
+
+
+@register_kernel("max_pool_gather", "matmul")
+def max_pool_gather(spec: PoolSpec, values: Array, x: Array, y: Array) -> Array:
+    """Picks from `values` where `x` has its maxima: the gradient of `max_pool_gradient`."""
+    xp, source = namespace(values), windows(spec, pad(spec, values))
+    picked = xp.zeros(y.shape, values.dtype)
+    for tap, wins in _winners(spec, x, y):
+        picked = xp.where(wins, source[tap], picked)
+    return picked
+
+
+def _divide(spec: PoolSpec, sums: Array) -> Array:
+    return sums if spec.divisor == "one" else sums / to_device(spec.divisors().astype(sums.dtype))
+
+
+@register_kernel("average_pool", "matmul")
+def average_pool(spec: PoolSpec, x: Array) -> Array:
+    source = windows(spec, pad(spec, x))
+    sums = namespace(x).zeros((len(x), *spec.output_shape), x.dtype)
+    for tap in taps(spec):
+        sums += source[tap]
+    return _divide(spec, sums)
+
+
+@register_kernel("average_pool_gradient", "matmul")
+def average_pool_gradient(spec: PoolSpec, dy: Array) -> Array:
+    padded, share = padded_buffer(spec, dy), _divide(spec, dy)
+    targets = windows(spec, padded)
+    for tap in taps(spec):
+        target = targets[tap]
+        target += share
+    return interior(spec, padded)
+
+
+@register_kernel("global_average", "matmul")
+def global_average(spec: None, x: Array) -> Array:
+    """The mean along axis 1 of `(batch, steps, channels)`."""
+    return (x.sum(1, dtype="float64") / max(x.shape[1], 1)).astype(x.dtype)
+
+
+@register_kernel("global_average_gradient", "matmul")
+def global_average_gradient(steps: int, dy: Array) -> Array:
+    return namespace(dy).broadcast_to(dy[:, None] / max(steps, 1), (len(dy), steps, dy.shape[1]))
