@@ -1,0 +1,166 @@
+"""Symbolic tensors, which have a shape and a history and no values."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from layerkit._common import nest
+from layerkit._common.checks import is_integer
+from layerkit._common.settings import standardize_dtype
+from layerkit._common.transaction import Transaction
+from layerkit.autodiff.operators import OPS, TensorLike
+from layerkit.autodiff.tape import Paused
+from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
+from layerkit.backend import devices
+
+Shape = tuple[Any, ...]  # integers, and None for sizes that are not known yet
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class KerasTensor(TensorLike):
+    """A stand-in for a tensor, from which functional models are built."""
+
+    def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None) -> None:
+        self.shape: Shape = tuple(None if size is None else int(size) for size in shape)
+        self.dtype = standardize_dtype(dtype)
+        self.name = name
+        self.node: Node | None = None  # the call that made it
+        self.mask: Any = None
+        self.origin: Origin | None = None
+        self.is_window_mask = False  # whether it stands for a WindowMask
+
+    @property
+    def _keras_mask(self) -> Any:
+        return self.mask
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(
+            f"{self!r} is symbolic and has no values. While you build a model, use layers and layerkit.ops on it,"
+            " and put anything else in the call method of a Layer."
+        )
+
+    __array__ = __bool__ = __float__ = __int__ = numpy = _refuse
+
+    def __repr__(self) -> str:
+        return f"<KerasTensor shape={self.shape}, dtype={self.dtype}{f', name={self.name}' if self.name else ''}>"
+
+
+class Node:
+    """One call of a layer or an op on symbolic tensors."""
+
+    def __init__(self, operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], outputs: Any) -> None:
+        # The containers are copied, because people go on appending to a list that they have passed.
+        self.operation, (self.args, self.kwargs) = operation, nest.map_leaves(lambda leaf: leaf, (args, kwargs))
+        self.outputs = outputs
+        self.input_tensors = symbolic_leaves((args, kwargs))
+        self.output_tensors = symbolic_leaves(outputs)
+        for tensor in self.output_tensors:
+            tensor.node = self
+
+
+def symbolic_leaves(structure: Any) -> list[KerasTensor]:
+    return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, KerasTensor)]
+
+
+def is_symbolic(values: Any) -> bool:
+    """Whether there is a symbolic tensor among these values, at any depth."""
+    for value in values:
+        if isinstance(value, KerasTensor):
+            return True
+        if isinstance(value, nest.CONTAINERS) and is_symbolic(value.values() if isinstance(value, dict) else value):
+            return True
+    return False
+
+
+def operation(function: Function) -> Function:
+    """Makes a function of tensors an op: called on symbolic tensors, it becomes a node of the graph."""
+
+    @functools.wraps(function)
+    def op(*args: Any, **kwargs: Any) -> Any:
+        if is_symbolic(args) or (kwargs and is_symbolic(kwargs.values())):
+            outputs = infer_outputs(function, args, kwargs)
+            inherit_origin(outputs, (args, kwargs))
+            return Node(op, args, kwargs, outputs).outputs
+        result = function(*args, **kwargs)
+        for argument in args:
+            if type(argument) is Tensor and argument.origin is not None and type(result) is Tensor:
+                result.origin = result.origin or argument.origin
+                break
+        return result
+
+    OPS[function.__name__] = op
+    return cast(Function, op)
+
+
+def inherit_origin(outputs: Any, inputs: Any) -> None:
+    """Passes on what the first input says of the original sequences. An input that says nothing is the original."""
+    for source in nest.flatten(inputs):
+        if isinstance(source, (Tensor, KerasTensor)) and (source.origin or len(source.shape) > 1):
+            origin = source.origin or Origin(source.shape[1])
+            for output in nest.flatten(outputs):
+                if type(output) in (Tensor, KerasTensor) and output.origin is None:
+                    output.origin = origin
+            return
+
+
+def infer_outputs(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The symbolic result of any function of tensors, found by running it on zeros and undoing what it changed.
+
+    It runs twice, with different sizes in place of None. A size that differs between the two results is unknown.
+    """
+    first_error = None
+    for trials in _trial_sizes(args, kwargs):
+        try:
+            results = [_rehearse(function, args, kwargs, *sizes) for sizes in trials]
+        except (ValueError, IndexError) as error:
+            first_error = first_error or error
+        else:
+            pairs = zip(nest.flatten(results[0]), nest.flatten(results[-1]), strict=True)
+            return nest.pack_like(results[0], [_generalize(*pair) for pair in pairs])
+    assert first_error is not None
+    first_error.add_note("(Unknown sizes were filled in with trial values, to find the shape of the result.)")
+    raise first_error
+
+
+def _trial_sizes(args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[list[tuple[int, int]]]:
+    """Values to try for (the first axis, any other axis). The later ones suit ops that tie None to a known size."""
+    leaves = nest.flatten((args, kwargs))
+    if not any(None in leaf.shape for leaf in leaves if isinstance(leaf, KerasTensor)):
+        yield [(1, 1)]
+        return
+    yield [(2, 64), (3, 96)]
+    known = [size for leaf in leaves for size in ([leaf] if is_integer(leaf) else getattr(leaf, "shape", ()))]
+    for size in sorted({size for size in known if size is not None and 1 < size <= 512})[:6]:
+        yield from ([(size, 64), (2 * size, 96)], [(2, size), (3, 2 * size)], [(2, size), (3, size)], [(size, size)])
+
+
+def _rehearse(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], rows: int, other: int) -> Any:
+    def fill(leaf: Any) -> Any:
+        if not isinstance(leaf, KerasTensor):
+            return leaf
+        shape = [(other if axis else rows) if size is None else size for axis, size in enumerate(leaf.shape)]
+        if leaf.dtype == "string":
+            return Tensor(np.full(shape, "", object))
+        values = np.full(shape, leaf.dtype == "bool", leaf.dtype)
+        tensor = WindowMask(values, shifted=False) if leaf.is_window_mask else Tensor(devices.to_device(values))
+        tensor.host, tensor.mask = values, nest.map_leaves(fill, leaf.mask)
+        tensor.origin = leaf.origin and Origin(leaf.origin.width or other)
+        return tensor
+
+    with Transaction(rehearsal=True), Paused(), np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return function(*nest.map_leaves(fill, args), **nest.map_leaves(fill, kwargs))
+
+
+def _generalize(one: Any, other: Any) -> Any:
+    if not isinstance(one, Tensor):
+        return one
+    shape = [size if size == twin else None for size, twin in zip(one.shape, other.shape, strict=True)]
+    symbolic = KerasTensor(shape, one.dtype)
+    symbolic.is_window_mask = isinstance(one, WindowMask)
+    if isinstance(one.mask, Tensor):
+        symbolic.mask = _generalize(one.mask, other.mask)
+    return symbolic

@@ -1,0 +1,258 @@
+"""Reverse-mode differentiation. Gradient rules are written with ops, so a tape can record another tape's work."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+from layerkit._common import nest
+from layerkit._common.names import check_choice
+from layerkit.autodiff.operators import OPS
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.backend import devices
+from layerkit.backend.devices import Array
+
+# From the output's gradient to one input's.
+Rule = Callable[[Tensor], Tensor]
+# From the outputs' gradients (None where there is none), and which inputs are wanted, to the inputs' gradients.
+JointRule = Callable[[list[Any], list[bool]], Sequence[Tensor | None]]
+
+
+class _Record(NamedTuple):
+    outputs: list[int]
+    inputs: list[int]
+    rule: JointRule
+
+
+class _Active(threading.local):
+    tapes: tuple["GradientTape", ...] = ()
+
+
+_active = _Active()
+
+
+def is_recording() -> bool:
+    """Whether any tape is open. Inside a gradient rule, it means that a higher derivative may be taken."""
+    return bool(_active.tapes)
+
+
+def read(variable: Variable) -> Tensor:
+    """A variable's value, which the open tapes start to watch if it is trainable."""
+    if variable.lives_on_host:
+        return Tensor(devices.to_device(variable.data), variable.key)
+    key = None  # a value read while no tape follows the variable is a constant from then on
+    for tape in _active.tapes:
+        if variable.key in tape._tracked:
+            key = variable.key
+        elif variable.trainable and tape._watches_variables:
+            tape._variables.append(variable)
+            tape._tracked.add(key := variable.key)
+    return Tensor(variable.data, key)
+
+
+def record(value: Array, *edges: tuple[Tensor | None, Rule]) -> Tensor:
+    """Makes an op's result, given each input and the rule for that input's gradient.
+
+    Only the rules of watched inputs are kept, so whatever the others refer to is freed.
+    """
+    output = Tensor(value)
+    for tape in _active.tapes:
+        kept = [(source.key, rule) for source, rule in edges if source is not None and source.key in tape._tracked]
+        if kept and output.data.dtype.kind == "f":
+            tape._append([output.key], [key for key, _ in kept], _join([rule for _, rule in kept]))
+    return output
+
+
+def _join(rules: list[Rule]) -> JointRule:
+    return lambda gradients, wanted: [
+        rule(gradients[0]) if is_wanted else None for rule, is_wanted in zip(rules, wanted, strict=True)
+    ]
+
+
+def record_joint(values: Sequence[Array], inputs: Sequence[Tensor | None], rule: JointRule) -> list[Tensor]:
+    """Like `record`, for an op that has several results or whose gradients share their work."""
+    outputs = [Tensor(value) for value in values]
+    for tape in _active.tapes:
+        keys = [-1 if source is None else source.key for source in inputs]
+        if not tape._tracked.isdisjoint(keys):
+            tape._append(
+                [output.key for output in outputs if output.data.dtype.kind == "f" or len(outputs) > 1], keys, rule
+            )
+    return outputs
+
+
+def record_fused(
+    value: Array,
+    inputs: Sequence[Tensor],
+    gradients: Callable[[Array], Sequence[Array]],
+    unfused: Callable[..., Tensor],
+) -> Tensor:
+    """Makes the result of a fused kernel, whose gradients are another kernel's work and cannot be differentiated.
+
+    For higher derivatives `unfused(*inputs)`, which computes the same with ops, is differentiated instead.
+    """
+
+    def rule(upstream: list[Tensor], wanted: list[bool]) -> Sequence[Tensor | None]:
+        if not is_recording():
+            return [Tensor(gradient) for gradient in gradients(upstream[0].data)]
+        # An input that is passed twice must get each of its two gradients once.
+        separate = [record(source.data, (source, lambda gradient: gradient)) for source in inputs]
+        with GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(separate)
+            output = unfused(*separate)
+        return tape.gradient(output, separate, output_gradients=upstream[0])
+
+    return record_joint([value], inputs, rule)[0]
+
+
+class Paused:
+    """A block that the given tape, or with None every tape, does not see."""
+
+    def __init__(self, tape: "GradientTape | None" = None) -> None:
+        self._tape = tape
+
+    def __enter__(self) -> None:
+        self._before = _active.tapes
+        _active.tapes = tuple(tape for tape in self._before if self._tape not in (tape, None))
+
+    def __exit__(self, *_: object) -> None:
+        _active.tapes = self._before
+
+
+class GradientTape:
+    """Records the ops that this thread runs in a `with` block, so that they can be differentiated. Tapes nest.
+
+    `gradient` frees the record, unless the tape is `persistent`.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent, self._watches_variables = persistent, watch_accessed_variables
+        self._tracked: set[int] = set()
+        self._records: list[_Record] = []
+        self._variables: list[Variable] = []
+        self._spent = False
+
+    def __enter__(self) -> Self:
+        if self in _active.tapes:
+            raise ValueError("This tape is already recording")
+        _active.tapes += (self,)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _active.tapes = tuple(tape for tape in _active.tapes if tape is not self)
+
+    def _append(self, outputs: list[int], inputs: list[int], rule: JointRule) -> None:
+        self._tracked.update(outputs)
+        self._records.append(_Record(outputs, inputs, rule))
+
+    def watch(self, tensor: Any) -> None:
+        """Follows a tensor, or each in a list or dict, from here on."""
+        for leaf in _tensors("watch", tensor):
+            if isinstance(leaf, Variable) and leaf.key not in self._tracked:
+                self._variables.append(leaf)
+            self._tracked.add(leaf.key)
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The variables being followed, in the order of their first use."""
+        return tuple(self._variables)
+
+    def stop_recording(self) -> Paused:
+        """A `with` block that this tape does not see."""
+        return Paused(self)
+
+    def gradient(
+        self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none"
+    ) -> Any:
+        """The gradients of the sum of `target`, or of `target * output_gradients`, in the structure of `sources`.
+
+        A source that the target does not depend on gets None, or zeros with `unconnected_gradients="zero"`.
+        """
+        check_choice("unconnected_gradients", unconnected_gradients, ("none", "zero"))
+        if self._spent:
+            raise RuntimeError(
+                "This tape's gradient has been taken. To take several, use GradientTape(persistent=True)"
+            )
+        leaves = _tensors("gradient", sources)
+        gradients = self._seeds(_tensors("gradient", target), output_gradients)
+        keys = {leaf.key for leaf in leaves}
+        if self._persistent:
+            self._backpropagate(list(self._records), gradients, keys)
+        else:
+            records, self._records, self._spent = self._records, [], True
+            with Paused(self):
+                self._backpropagate(records, gradients, keys)
+        found = [gradients.get(leaf.key) for leaf in leaves]
+        if unconnected_gradients == "zero":
+            found = [OPS["zeros_like"](leaf) if g is None else g for leaf, g in zip(leaves, found, strict=True)]
+        return nest.pack_like(sources, found)
+
+    def _seeds(self, targets: list[Tensor], output_gradients: Any) -> dict[int, Tensor]:
+        if output_gradients is None:
+            given = [None] * len(targets)
+        else:
+            is_single = len(targets) == 1 and nest.is_literal(output_gradients)
+            given = [output_gradients] if is_single else nest.flatten(output_gradients)
+        if len(given) != len(targets):
+            raise ValueError(f"Expected one of output_gradients for each of {len(targets)} targets, got {len(given)}")
+        seeds: dict[int, Tensor] = {}
+        for target, seed in zip(targets, given, strict=True):
+            if isinstance(target, Variable):
+                read(target)
+            if seed is None:
+                seed = Tensor(devices.namespace(target.data).ones(target.shape, target.data.dtype))
+            elif (seed := OPS["convert_to_tensor"](seed, target.dtype)).shape != target.shape:
+                raise ValueError(f"output_gradients must have the target's shape {target.shape}, got {seed.shape}")
+            if target.key in self._tracked:
+                _accumulate(seeds, target.key, seed)
+        return seeds
+
+    @staticmethod
+    def _backpropagate(records: list[_Record], gradients: dict[int, Tensor], sources: set[int]) -> None:
+        useful = set(sources)  # the tensors that depend on a source: no other needs a gradient
+        for entry in records:
+            if not useful.isdisjoint(entry.inputs):
+                useful.update(entry.outputs)
+        while records:
+            outputs, inputs, rule = records.pop()  # popping frees what the rule kept, as early as can be
+            wanted = [key in useful for key in inputs]
+            if gradients.keys().isdisjoint(outputs) or True not in wanted:
+                continue
+            upstream = [gradients.get(key) if key in sources else gradients.pop(key, None) for key in outputs]
+            for key, is_wanted, gradient in zip(inputs, wanted, rule(upstream, wanted), strict=True):
+                if is_wanted and gradient is not None:
+                    _accumulate(gradients, key, gradient)
+
+
+def _accumulate(gradients: dict[int, Tensor], key: int, gradient: Tensor) -> None:
+    gradients[key] = gradients[key] + gradient if key in gradients else gradient
+
+
+def _tensors(method: str, structure: Any) -> list[Tensor]:
+    leaves = nest.flatten(structure)
+    for leaf in leaves:
+        if not isinstance(leaf, Tensor):
+            raise ValueError(
+                f"GradientTape.{method} expects tensors or variables, got {type(leaf).__name__}."
+                " Make a tensor with ops.convert_to_tensor, and compute with that one."
+            )
+    return leaves
+
+
+def jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """`function(*primals)`, and its derivative in the direction `tangents`."""
+    if not isinstance(primals, (list, tuple)):
+        primals, tangents = [primals], [tangents]
+    inputs = [OPS["convert_to_tensor"](primal) for primal in nest.flatten(primals)]
+    inputs = [record(source.data, (source, lambda gradient: gradient)).with_mask(source.mask) for source in inputs]
+    directions = [OPS["convert_to_tensor"](tangent) for tangent in nest.flatten(tangents)]
+    if (expected := [x.shape for x in inputs]) != (shapes := [direction.shape for direction in directions]):
+        raise ValueError(f"jvp expects tangents of the primals' shapes {expected}, got {shapes}")
+    with GradientTape(watch_accessed_variables=False) as forward:
+        forward.watch(inputs)
+        outputs = function(*nest.pack_like(primals, inputs))
+    # A gradient is linear in the gradient that comes in, so differentiating it by that transposes it back.
+    upstream = nest.map_leaves(OPS["zeros_like"], outputs)
+    with GradientTape(watch_accessed_variables=False) as backward:
+        backward.watch(upstream)
+        gradients = forward.gradient(outputs, inputs, upstream, "zero")
+    return outputs, backward.gradient(gradients, upstream, directions, "zero")

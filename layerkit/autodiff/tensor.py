@@ -1,0 +1,125 @@
+"""The tensor: an array that is never changed, and what is known about it."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layerkit._common.settings import standardize_dtype
+from layerkit.autodiff.operators import TensorLike
+from layerkit.backend import devices
+from layerkit.backend.devices import Array
+
+_keys = itertools.count()
+
+
+class Origin(NamedTuple):
+    """The sequences that a tensor was computed from, as they were at the model's input."""
+
+    width: int | None
+    mask: "Tensor | None" = None
+
+
+class Tensor(TensorLike):
+    """An array that ops can differentiate. Make one with `ops.convert_to_tensor`."""
+
+    __slots__ = ("data", "key", "mask", "origin", "logits", "host", "__weakref__")
+
+    def __init__(self, data: Array, key: int | None = None) -> None:
+        # NumPy returns scalars where there are no axes left.
+        self.data: Array = np.asarray(data) if isinstance(data, np.generic) else data
+        self.key = next(_keys) if key is None else key  # how tapes know it without keeping it alive
+        self.mask: Any = None  # True at the steps that are not padding
+        self.origin: Origin | None = None
+        self.logits: tuple[str, Tensor] | None = None  # the activation that made it, and that activation's input
+        self.host: np.ndarray | None = None  # what was uploaded, kept so that checks need no read back
+
+    def with_mask(self, mask: Any) -> "Tensor":
+        """The same tensor, to any tape, with another mask."""
+        twin = Tensor(self.data, self.key)
+        twin.mask, twin.origin, twin.logits, twin.host = mask, self.origin, self.logits, self.host
+        return twin
+
+    def on_host(self) -> np.ndarray:
+        """The values, for reading only."""
+        return devices.to_host(self.data) if self.host is None else self.host
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def size(self) -> int:
+        return self.data.size
+
+    @property
+    def dtype(self) -> str:
+        return standardize_dtype(self.data.dtype)
+
+    @property
+    def _keras_mask(self) -> Any:
+        return self.mask
+
+    @_keras_mask.setter
+    def _keras_mask(self, mask: Any) -> None:
+        self.mask = mask
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the values."""
+        return self.on_host().copy()
+
+    def item(self) -> Any:
+        """The only value, as a Python number."""
+        if self.size != 1:
+            raise TypeError(f"Only a tensor of one element converts to a number, and this one has shape {self.shape}")
+        return self.on_host().item()
+
+    def tolist(self) -> Any:
+        return self.on_host().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            view = np.asarray(self.on_host(), dtype, copy=False).view()
+            view.flags.writeable = False
+            return view
+        return np.array(self.on_host(), dtype)
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.data.dtype.kind not in "iu":
+            raise TypeError(f"Only an integer scalar can be an index, and this is {self.dtype} of shape {self.shape}")
+        return self.item()
+
+    def __bool__(self) -> bool:
+        return bool(self.on_host())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec or not self.shape else repr(self)
+
+    def __repr__(self) -> str:
+        values = np.array2string(self.on_host(), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, shape={self.shape}, dtype={self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy gets a key of its own, or a tape would take it for the original.
+        return _upload, (self.on_host(),)
+
+
+def _upload(values: np.ndarray) -> Tensor:
+    return Tensor(devices.to_device(values))
+
+
+class WindowMask(Tensor):
+    """A mask that has come through a convolution or pooling, where Keras would have dropped it."""
+
+    __slots__ = ("shifted",)
+
+    def __init__(self, values: np.ndarray, shifted: bool) -> None:
+        super().__init__(devices.to_device(values))
+        self.host = values
+        self.shifted = shifted  # whether any sample has been moved to the left on the way

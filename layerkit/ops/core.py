@@ -1,0 +1,225 @@
+"""Making tensors, changing their type, and getting values out."""
+
+from typing import Any
+
+import numpy as np
+
+from layerkit._common.settings import floatx, standardize_dtype
+from layerkit.autodiff.operators import OPS, TensorLike
+from layerkit.autodiff.symbolic import KerasTensor, operation
+from layerkit.autodiff.tape import is_recording, read, record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.backend import devices
+
+__all__ = [
+    "convert_to_tensor",
+    "convert_to_numpy",
+    "is_tensor",
+    "cast",
+    "stop_gradient",
+    "shape",
+    "ndim",
+    "dtype",
+    "zeros",
+    "ones",
+    "zeros_like",
+    "ones_like",
+]
+
+_FLOATS = (np.dtype("float32"), np.dtype("float64"))
+_SCALARS = (bool, int, float)
+
+
+def as_tensor(x: Any, dtype: Any = None) -> Tensor:
+    """How ops take their arguments. It shares an array's memory, unless a tape may need the values later."""
+    if type(x) is not Tensor:
+        if isinstance(x, Variable):
+            x = read(x)
+        elif not isinstance(x, Tensor):
+            return _from_values(x, dtype, copy=is_recording())
+    return x if dtype is None or x.data.dtype == dtype else _cast(x, standardize_dtype(dtype))
+
+
+def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
+    name = None if dtype is None else standardize_dtype(dtype)
+    if isinstance(x, (list, tuple)) and _holds_tensor(x):
+        return as_tensor(OPS["stack"]([as_tensor(each, name) for each in x]), name)
+    array = x if devices.is_array(x) else _host_array(x, name)
+    if name == "string" or array.dtype.kind in "USOT":
+        if name == "string" or all(isinstance(each, (str, bytes)) for each in array.flat):
+            if name not in (None, "string") and array.size:
+                raise ValueError(f"Expected numbers of type {name}, got strings such as {array.flat[0]!r}")
+            return Tensor(array.astype(object))
+        array = _host_array(array.tolist(), name)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Expected real numbers, booleans or strings, got {type(x).__name__} of {array.dtype}: {x!r:.80}"
+        )
+    array = array.astype(name or array.dtype.newbyteorder("="), copy=copy and array is x, subok=False)
+    tensor = Tensor(devices.to_device(array))
+    if tensor.data is not array and isinstance(array, np.ndarray):
+        tensor.host = array
+    return tensor
+
+
+def _holds_tensor(values: list[Any] | tuple[Any, ...]) -> bool:
+    return any(isinstance(v, Tensor) or (isinstance(v, (list, tuple)) and _holds_tensor(v)) for v in values)
+
+
+def _host_array(x: Any, dtype: str | None) -> np.ndarray:
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError(
+            "Expected rows of one length, got several. Pad them first, as utils.pad_sequences does"
+        ) from None
+    if dtype is None and not hasattr(x, "dtype"):  # Python's numbers have no width of their own
+        if array.dtype.kind == "f" and not (isinstance(x, (list, tuple)) and x and hasattr(x[0], "dtype")):
+            return array.astype(floatx())
+        if array.dtype.kind == "i" and np.abs(array).max(initial=0) < 2**31:
+            return array.astype("int32")
+    return array
+
+
+def _cast(x: Tensor, dtype: str) -> Tensor:
+    source = x.dtype
+    if source == dtype:
+        return x
+    if "string" in (source, dtype):
+        raise ValueError(f"Expected a tensor of type {dtype}, got {source}")
+    result = record(x.data.astype(dtype), (x, lambda g: _cast(g, source)))
+    result.mask, result.origin = x.mask, x.origin
+    if x.host is not None:
+        result.host = x.host.astype(dtype)
+    return result
+
+
+def floating(x: Any) -> Tensor:
+    """A float32 or float64 tensor."""
+    x = as_tensor(x)
+    return x if x.data.dtype in _FLOATS else _cast(x, floatx())
+
+
+def promote(*values: Any) -> list[Tensor]:
+    """Tensors of one type. Floats beat integers, and a tensor's width beats that of an array or a number."""
+    tensors = [value if type(value) in _SCALARS else as_tensor(value) for value in values]
+    dtypes = {tensor.data.dtype for tensor in tensors if type(tensor) not in _SCALARS}
+    if len(dtypes) == 1 and (common := next(iter(dtypes))).kind == "f":
+        pass
+    elif floats := [
+        (isinstance(v, Tensor), t.data.dtype) for v, t in zip(values, tensors, strict=True) if _is_float(t)
+    ]:
+        common = max(floats)[1]
+    elif any(type(value) is float for value in values):
+        common = np.dtype(floatx())
+    elif any(type(value) is int for value in values) and all(each.kind == "b" for each in dtypes):
+        common = np.dtype("int32")
+    else:
+        common = np.result_type(bool, *dtypes)
+    return [constant(t, common) if type(t) in _SCALARS else as_tensor(t, common) for t in tensors]
+
+
+def promote_floating(*values: Any) -> list[Tensor]:
+    tensors = promote(*values)
+    return tensors if tensors[0].data.dtype in _FLOATS else [floating(tensor) for tensor in tensors]
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.data.dtype.kind == "f"
+
+
+def constant(value: Any, dtype: Any) -> Tensor:
+    """A Python number as a tensor."""
+    if dtype == "O":
+        return Tensor(np.asarray(value, dtype))
+    xp = devices.namespace()
+    return Tensor(np.asarray(value, dtype) if xp is np else xp.full((), value, dtype))
+
+
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Any:
+    """A tensor with these values. An array keeps its type and is copied; Python's numbers become float32 or int32."""
+    if sparse or ragged:
+        raise ValueError("Sparse and ragged tensors are not supported")
+    if isinstance(x, KerasTensor):
+        return x if dtype is None else cast(x, dtype)
+    if isinstance(x, Tensor):
+        return as_tensor(x, None if dtype is None else standardize_dtype(dtype))
+    return _from_values(x, dtype, copy=True)
+
+
+OPS["convert_to_tensor"] = convert_to_tensor
+
+
+def convert_to_numpy(x: Any) -> np.ndarray:
+    """The values as a new NumPy array."""
+    return x.numpy() if isinstance(x, TensorLike) else np.array(devices.to_host(x) if devices.is_array(x) else x)  # type: ignore[attr-defined]
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether this is a tensor with values."""
+    return isinstance(x, Tensor)
+
+
+@operation
+def cast(x: Any, dtype: Any) -> Tensor:
+    """The same values in another type."""
+    return as_tensor(x, standardize_dtype(dtype))
+
+
+@operation
+def stop_gradient(variable: Any) -> Tensor:
+    """The same values, as a constant."""
+    source = as_tensor(variable)
+    result = Tensor(source.data)
+    result.mask = source.mask
+    return result
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """The shape as a tuple. A symbolic tensor has None for the sizes that are not known."""
+    return tuple(x.shape) if hasattr(x, "shape") else as_tensor(x).shape
+
+
+def ndim(x: Any) -> int:
+    """The number of axes."""
+    return len(shape(x))
+
+
+def dtype(x: Any) -> str:
+    """The name of the data type."""
+    return standardize_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x).dtype
+
+
+def sizes(shape: Any) -> tuple[int, ...]:
+    """A shape however it is written: an integer, a sequence, or tensors."""
+    is_sequence = isinstance(shape, (list, tuple)) or getattr(shape, "ndim", 0) > 0
+    if is_sequence and any(size is None for size in shape):
+        raise ValueError(f"Expected a shape of integers, got {shape}. Use -1 for a size to be worked out")
+    return tuple(size.__index__() for size in (shape if is_sequence else [shape]))
+
+
+def zeros(shape: Any, dtype: Any = None) -> Tensor:
+    """A tensor of zeros."""
+    return Tensor(devices.namespace().zeros(sizes(shape), standardize_dtype(dtype)))
+
+
+def ones(shape: Any, dtype: Any = None) -> Tensor:
+    """A tensor of ones."""
+    return Tensor(devices.namespace().ones(sizes(shape), standardize_dtype(dtype)))
+
+
+@operation
+def zeros_like(x: Any, dtype: Any = None) -> Tensor:
+    """Zeros of the same shape and, by default, type."""
+    x = as_tensor(x)
+    return zeros(x.shape, dtype or x.dtype)
+
+
+@operation
+def ones_like(x: Any, dtype: Any = None) -> Tensor:
+    """Ones of the same shape and, by default, type."""
+    x = as_tensor(x)
+    return ones(x.shape, dtype or x.dtype)

@@ -1,0 +1,58 @@
+"""Batch normalisation."""
+
+from typing import Any
+
+from layerkit._common import checks
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import is_recording, record_fused
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.dispatch import run
+from layerkit.backend.geometry import NormSpec
+from layerkit.ops.activation import relu
+from layerkit.ops.core import floating, promote_floating
+from layerkit.ops.elementwise import rsqrt
+from layerkit.ops.reductions import mean, var
+from layerkit.ops.shapes import reshape
+
+__all__ = ["moments", "batch_normalization"]
+
+
+@operation
+def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> tuple[Tensor, Tensor]:
+    """The mean and the biased variance along some axes."""
+    x = floating(x)
+    return mean(x, axes, keepdims), var(x, axes, keepdims)
+
+
+@operation
+def batch_normalization(
+    x: Any, mean: Any, variance: Any, axis: int, offset: Any = None, scale: Any = None, epsilon: float = 1e-3
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon) * scale + offset`, with those four lying along `axis`."""
+    x, *vectors = promote_floating(
+        x, mean, variance, 1.0 if scale is None else scale, 0.0 if offset is None else offset
+    )
+    along_axis = (-1, *[1] * (x.ndim - 1 - checks.axis_index(axis, x.ndim)))
+    mean, variance, scale, offset = (reshape(vector, along_axis) for vector in vectors)
+    return (x - mean) * (scale * rsqrt(variance + epsilon)) + offset
+
+
+def normalize(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, center: Tensor, variance: Tensor) -> Tensor:
+    """Normalises along the last axis with the statistics given."""
+    if not is_recording():
+        return Tensor(run("normalize", spec, x.data, gamma.data, beta.data, center.data, variance.data))
+    y = batch_normalization(x, center, variance, -1, beta, gamma, spec.epsilon)
+    return relu(y) if spec.relu else y
+
+
+def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Normalises along the last axis with the batch's own statistics, and returns those too, as constants."""
+    arrays = x.data, gamma.data, beta.data
+    y, center, variance = run("batch_norm", spec, *arrays)
+    result = record_fused(
+        y,
+        (x, gamma, beta),
+        lambda dy: run("batch_norm_gradient", spec, dy, *arrays, center, variance),
+        lambda x, gamma, beta: normalize(spec, x, gamma, beta, *moments(x, range(x.ndim - 1))),
+    )
+    return result, Tensor(center), Tensor(variance)

@@ -1,0 +1,6 @@
+"""Random tensors."""
+
+from layerkit.random.dropping import dropout
+from layerkit.random.generator import SeedGenerator
+
+__all__ = ["SeedGenerator", "dropout"]

@@ -1,0 +1,33 @@
+"""Dropout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from layerkit._common import checks
+from layerkit.autodiff.tape import record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.dispatch import run
+from layerkit.backend.matmul.random import Key
+from layerkit.ops.core import floating, ones, zeros_like
+from layerkit.ops.elementwise import elementwise
+from layerkit.random.generator import SeedGenerator, draw_key
+
+
+def _drop(x: Tensor, rate: float, key: Key) -> Tensor:
+    return record(run("dropout", None, x.data, rate, key), (x, lambda g: _drop(g, rate, key)))
+
+
+@elementwise
+def dropout(
+    inputs: Any, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | SeedGenerator | None = None
+) -> Tensor:
+    """Zeros a share `rate` of the elements and scales the rest up. Where `noise_shape` has a 1, a whole axis goes."""
+    x, rate = floating(inputs), checks.number("rate", rate, 0, 1)
+    if rate in (0, 1):
+        return zeros_like(x) if rate else x
+    if noise_shape is None:
+        return _drop(x, rate, draw_key(seed))
+    pairs = list(zip(noise_shape[::-1], x.shape[::-1], strict=False))[::-1]
+    if len(noise_shape) > x.ndim or any(noise not in (None, 1, size) for noise, size in pairs):
+        raise ValueError(f"noise_shape must broadcast to the input's shape {x.shape}, got {tuple(noise_shape)}")
+    return x * _drop(ones([size if noise is None else noise for noise, size in pairs], x.dtype), rate, draw_key(seed))

@@ -1,0 +1,45 @@
+"""Counter-based randomness. What is drawn depends on a seed, a count of earlier draws and the element's index."""
+
+from typing import Any
+
+from layerkit._common import checks, transaction
+from layerkit._common.config import Configurable
+from layerkit._common.seeds import new_seed
+from layerkit.backend.matmul.random import Key
+
+_BITS_64 = 2**64 - 1
+
+
+class SeedGenerator(Configurable):
+    """A source of random numbers that gives new ones at each use. Pass it as the `seed` of a random function."""
+
+    def __init__(self, seed: int | None = None, name: str | None = None, **kwargs: Any) -> None:
+        checks.refuse_arguments(type(self), kwargs)
+        self.seed, self.name = seed, name
+        # The seed in force and the number of draws so far: all that resuming a run needs.
+        self.state = (new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
+
+    def next_key(self) -> Key:
+        seed, count = self.state
+        transaction.change(self, "state", (seed, count + 1))
+        return _key(seed, count)
+
+
+def _scramble(bits: int) -> int:
+    """SplitMix64's step."""
+    bits = (bits + 0x9E3779B97F4A7C15) & _BITS_64
+    bits = ((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9) & _BITS_64
+    bits = ((bits ^ bits >> 27) * 0x94D049BB133111EB) & _BITS_64
+    return bits ^ bits >> 31
+
+
+def _key(seed: int, count: int) -> Key:
+    bits = _scramble(_scramble(seed) + count)
+    return bits >> 32, bits & 0xFFFFFFFF, 0
+
+
+def draw_key(seed: int | SeedGenerator | None) -> Key:
+    """The key for one draw: the same each time for an integer, and new each time otherwise."""
+    if isinstance(seed, SeedGenerator):
+        return seed.next_key()
+    return _key(new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
