@@ -1,6 +1,7 @@
 """Symbolic tensors, which have a shape and a history and no values."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar, cast
@@ -93,6 +94,25 @@ def operation(function: Function) -> Function:
 
     OPS[function.__name__] = op
     return cast(Function, op)
+
+
+def sized_by_values(axis: int = 0, unless: str | None = None) -> Callable[[Function], Function]:
+    """`operation`, for results whose size along an axis depends on values, unless the argument `unless` gives it."""
+
+    def decorate(function: Function) -> Function:
+        inferring = operation(function)
+
+        @functools.wraps(function)
+        def op(*args: Any, **kwargs: Any) -> Any:
+            outputs = inferring(*args, **kwargs)
+            for output in symbolic_leaves(outputs):
+                if inspect.signature(function).bind(*args, **kwargs).arguments.get(unless or "") is None:
+                    output.shape = tuple(None if i == axis % output.ndim else n for i, n in enumerate(output.shape))
+            return outputs
+
+        return cast(Function, op)
+
+    return decorate
 
 
 def inherit_origin(outputs: Any, inputs: Any) -> None:

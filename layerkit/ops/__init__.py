@@ -2,33 +2,60 @@
 
 from layerkit.ops import (
     activation,
+    arranging,
     convolution,
     core,
+    creation,
     crossentropy,
     elementwise,
+    functions,
     image,
+    neural,
     normalization,
     pooling,
+    products,
     reductions,
+    scattering,
     shapes,
+    sorting,
+    special,
+    statistics,
 )
 from layerkit.ops.activation import *
+from layerkit.ops.arranging import *
 from layerkit.ops.convolution import *
 from layerkit.ops.core import *
+from layerkit.ops.creation import *
 from layerkit.ops.crossentropy import *
 from layerkit.ops.elementwise import *
+from layerkit.ops.functions import *
+from layerkit.ops.neural import *
 from layerkit.ops.normalization import *
 from layerkit.ops.pooling import *
+from layerkit.ops.products import *
 from layerkit.ops.reductions import *
+from layerkit.ops.scattering import *
 from layerkit.ops.shapes import *
+from layerkit.ops.sorting import *
+from layerkit.ops.special import *
+from layerkit.ops.statistics import *
 
 __all__ = ["image"]
 __all__ += activation.__all__
+__all__ += arranging.__all__
 __all__ += convolution.__all__
 __all__ += core.__all__
+__all__ += creation.__all__
 __all__ += crossentropy.__all__
 __all__ += elementwise.__all__
+__all__ += functions.__all__
+__all__ += neural.__all__
 __all__ += normalization.__all__
 __all__ += pooling.__all__
+__all__ += products.__all__
 __all__ += reductions.__all__
+__all__ += scattering.__all__
 __all__ += shapes.__all__
+__all__ += sorting.__all__
+__all__ += special.__all__
+__all__ += statistics.__all__

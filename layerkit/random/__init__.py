@@ -1,6 +1,7 @@
 """Random tensors."""
 
+from layerkit.random.distributions import categorical, normal, randint, shuffle, truncated_normal, uniform
 from layerkit.random.dropping import dropout
 from layerkit.random.generator import SeedGenerator
 
-__all__ = ["SeedGenerator", "dropout"]
+__all__ = ["SeedGenerator", "uniform", "normal", "truncated_normal", "randint", "categorical", "shuffle", "dropout"]

@@ -43,3 +43,8 @@ def draw_key(seed: int | SeedGenerator | None) -> Key:
     if isinstance(seed, SeedGenerator):
         return seed.next_key()
     return _key(new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
+
+
+def subkey(key: Key, stream: int) -> Key:
+    """An independent key for the same elements, for a draw that needs more than 32 bits for each."""
+    return *_key(key[0] << 32 | key[1], stream)[:2], key[2]
