@@ -10,13 +10,14 @@ from layerkit._common.settings import (
     set_image_data_format,
     standardize_dtype,
 )
-from layerkit.backend import matmul, native  # noqa: F401 (importing an engine registers it)
+from layerkit.backend import cuda, cudnn, devices, dispatch, matmul, native  # noqa: F401 (importing an engine registers it)
 from layerkit.backend.dispatch import Unsupported, autotune, engines, register_kernel, use
 
 __all__ = [
     "engines",
     "use",
     "autotune",
+    "set_device",
     "register_kernel",
     "Unsupported",
     "backend",
@@ -36,8 +37,18 @@ def backend() -> str:
     return "layerkit"
 
 
+def set_device(device: str | None) -> None:
+    """Computes on "cpu", "gpu" or "gpu:n" from now on, or with None on a GPU if there is one.
+
+    Variables move there, and so models do. Other tensors stay where they were made.
+    """
+    devices.select(device)
+    dispatch.forget_choices()
+
+
 def clear_session(free_memory: bool = True) -> None:
     """Starts automatic layer names from the beginning again, and gives cached memory back."""
     reset_unique_names()
     if free_memory:
         native.release_memory()
+        devices.release_memory()

@@ -1,6 +1,15 @@
-"""The array library in use, and every transfer between the host and a device."""
+"""The array library in use, and every transfer between the host and a device.
 
-from typing import Any
+The device is settled when it is first needed: the one that LAYERKIT_DEVICE names, else a working GPU, else the CPU.
+"""
+
+import os
+import re
+import sys
+import threading
+import warnings
+import weakref
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,25 +17,127 @@ import numpy as np
 Array = Any
 
 
+class Unavailable(RuntimeError):
+    """A GPU, or a library for it, cannot be used. The message is one line: the cause, then the cure."""
+
+
+class Faulty(Unavailable):
+    """It is there, but failed its check against the CPU."""
+
+
+class _Device(NamedTuple):
+    name: str
+    xp: Any
+    gpu_index: int = 0
+    why_not_gpu: Unavailable | None = None
+
+
+_current: _Device | None = None
+_settling = threading.RLock()
+_residents: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+def _open(name: str | None, source: str) -> _Device:
+    if name == "cpu":
+        return _Device("cpu", np, why_not_gpu=Unavailable(f"{source} chose the CPU. Choose 'gpu' instead"))
+    if name is not None and not (isinstance(name, str) and re.fullmatch(r"gpu(:[0-9]+)?", name)):
+        raise ValueError(f"{source} expects 'cpu', 'gpu' or a numbered GPU such as 'gpu:1', got {name!r}")
+    from layerkit.backend import gpus
+
+    index = int((name or "").partition(":")[2] or 0)
+    try:
+        return _Device(f"gpu:{index}", gpus.open_gpu(index), index)
+    except Unavailable as error:
+        if name is not None:
+            raise type(error)(f"{source} asked for {name!r}, but {error}") from None
+        if isinstance(error, Faulty):
+            warnings.warn(f"Running on the CPU, because {error}", RuntimeWarning, stacklevel=2)
+        return _Device("cpu", np, why_not_gpu=type(error)(str(error)))  # a copy, which keeps no frames alive
+
+
+def _settle() -> _Device:
+    global _current
+    with _settling:
+        if _current is None:
+            _current = _open(os.environ.get("LAYERKIT_DEVICE") or None, "LAYERKIT_DEVICE")
+        return _current
+
+
+def select(name: str | None) -> None:
+    """Changes the device, and moves the residents there. If that fails, nothing has changed."""
+    global _current
+    with _settling:
+        chosen = _open(name, "set_device")
+        moved = [(resident, _move(resident.data, chosen)) for resident in list(_residents.values())]
+        _current = chosen
+        for resident, array in moved:
+            resident.data = array
+
+
+def add_resident(holder: Any) -> None:
+    """Has `holder.data` follow every change of device, for as long as the holder lives."""
+    _residents[id(holder)] = holder
+
+
 def device() -> str:
-    """Where new tensors live."""
-    return "cpu"
+    """Where new tensors live: "cpu", or "gpu:0" and so on."""
+    return (_current or _settle()).name
+
+
+def why_not_gpu() -> Unavailable | None:
+    return (_current or _settle()).why_not_gpu
+
+
+def _enter(target: _Device) -> Any:
+    """CuPy, with the calling thread on the right GPU: each thread starts on the first."""
+    runtime = target.xp.cuda.runtime
+    if runtime.getDevice() != target.gpu_index:
+        runtime.setDevice(target.gpu_index)
+    return target.xp
+
+
+def _is_cupy(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def namespace(array: Array | None = None) -> Any:
     """The module that makes arrays like `array`, or arrays on the current device."""
-    return np
+    if type(array) is np.ndarray:
+        return np
+    if array is not None:
+        return sys.modules["cupy"] if _is_cupy(array) else np
+    target = _current or _settle()
+    return np if target.xp is np else _enter(target)
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray)
+    return isinstance(value, np.ndarray) or _is_cupy(value)
+
+
+def _move(array: Array, target: _Device) -> Array:
+    if target.xp is np:
+        return to_host(array)
+    return array if array.dtype.kind in "OSTU" else _enter(target).asarray(array)
 
 
 def to_device(array: Array) -> Array:
-    """The array on the current device. Strings stay on the host."""
-    return array
+    """The array on the current device, without a copy if it is there already. Strings stay on the host."""
+    target = _current or _settle()
+    return array if target.xp is np and type(array) is np.ndarray else _move(array, target)
 
 
 def to_host(array: Array) -> np.ndarray:
     """The array in NumPy, without a copy if it is there already."""
-    return array
+    return array if type(array) is np.ndarray or not _is_cupy(array) else array.get()
+
+
+def synchronize() -> None:
+    """Waits for the work that has been queued, so that it can be timed."""
+    if (xp := namespace()) is not np:
+        xp.cuda.get_current_stream().synchronize()
+
+
+def release_memory() -> None:
+    """Gives the blocks that CuPy has cached back to the GPU."""
+    if _current is not None and _current.xp is not np:
+        _enter(_current).get_default_memory_pool().free_all_blocks()

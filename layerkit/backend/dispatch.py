@@ -7,7 +7,7 @@ A kernel is `function(spec, *arrays)`. Its first array decides the data type. It
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -32,6 +32,8 @@ class EngineStatus:
 
     available: bool
     detail: str = ""
+    declined: Mapping[str, str] = field(default_factory=dict, repr=False)  # kernels left to others, and why
+    is_faulty: bool = field(default=False, repr=False)  # whether it failed its check against the CPU
 
     def __bool__(self) -> bool:
         return self.available
@@ -42,6 +44,12 @@ class Kernel(NamedTuple):
     function: Callable[..., Any]
     supports: Supports | None
     epilogue: bool  # whether it also takes `bias` and `relu`
+
+    def objection(self, spec: Any, dtype: str) -> str | None:
+        verdict = self.supports is None or self.supports(spec, dtype)
+        if isinstance(verdict, str):
+            return verdict
+        return None if verdict else "does not support this case"
 
 
 @dataclass
@@ -108,15 +116,27 @@ def register_kernel(
     return register
 
 
+def kernels_of(engine: str) -> dict[str, Kernel]:
+    return _engines[engine].kernels
+
+
 def forget_choices() -> None:
     global generation
     generation += 1
     _choices.clear()
 
 
+def _status(engine: Engine) -> EngineStatus:
+    if devices.device().partition(":")[0] in engine.device_kinds:
+        return engine.status()
+    if (reason := devices.why_not_gpu()) is not None:
+        return EngineStatus(False, f"needs a GPU, and {reason}")
+    return EngineStatus(False, f"runs on the CPU, and the device is {devices.device()}. Set LAYERKIT_DEVICE=cpu")
+
+
 def engines() -> dict[str, EngineStatus]:
     """Each engine, best first, with whether it is available and, if not, why."""
-    return {name: _engines[name].status() for name in sorted(_engines, key=lambda name: -_engines[name].priority)}
+    return {name: _status(_engines[name]) for name in sorted(_engines, key=lambda name: -_engines[name].priority)}
 
 
 def forced_engine() -> str | None:
@@ -124,7 +144,7 @@ def forced_engine() -> str | None:
 
 
 def _require(name: str) -> None:
-    status = _engines[check_choice("engine", name, _engines)].status()
+    status = _status(_engines[check_choice("engine", name, _engines)])
     if not status:
         raise RuntimeError(f"The engine {name!r} was asked for, but is not available: {status.detail}")
 
@@ -165,7 +185,7 @@ def autotune(
     """Times the engines the first time that each convolution or pooling kernel meets a spec, and keeps the fastest.
 
     `include` and `exclude` limit the engines that compete. Results may then differ in their last bits from one run
-    to the next. A forced engine still comes first. Also works in a `with` statement.
+    to the next. A forced engine still comes first. cuDNN times its own algorithms too. Also works in `with`.
     """
 
     def names(given: Iterable[str] | str) -> set[str]:
@@ -188,13 +208,9 @@ def is_autotuning() -> bool:
 def _objection(engine: Engine, name: str, spec: Any, dtype: str) -> str | None:
     if not (status := engine.status()):
         return status.detail
-    if name not in engine.kernels:
-        return f"has no {name} kernel"
-    supports = engine.kernels[name].supports
-    verdict = supports is None or supports(spec, dtype)
-    if isinstance(verdict, str):
-        return verdict
-    return None if verdict else "does not support this case"
+    if name in status.declined:
+        return status.declined[name]
+    return engine.kernels[name].objection(spec, dtype) if name in engine.kernels else f"has no {name} kernel"
 
 
 def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: dict[str, str]) -> Choice:
@@ -226,11 +242,13 @@ def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: 
 def _time(kernel: Kernel, spec: Any, arrays: tuple[Any, ...]) -> float:
     best = float("inf")
     for _ in range(_AUTOTUNE_RUNS):
+        devices.synchronize()
         start = time.perf_counter()
         try:
             kernel.function(spec, *arrays)
         except Unsupported:
             break
+        devices.synchronize()
         best = min(best, time.perf_counter() - start)
     return best
 

@@ -1,9 +1,14 @@
 """The engine that implements every kernel, in one body of code for NumPy and CuPy. It defines what each one means."""
 
-import numpy as np
-
+from layerkit.backend.devices import namespace
 from layerkit.backend.dispatch import EngineStatus, register_engine
 
-register_engine("matmul", 10, lambda: EngineStatus(True, f"NumPy {np.__version__}"), ("cpu", "gpu"))
+
+def _status() -> EngineStatus:
+    xp = namespace()
+    return EngineStatus(True, f"{'NumPy' if xp.__name__ == 'numpy' else 'CuPy'} {xp.__version__}")
+
+
+register_engine("matmul", 10, _status, ("cpu", "gpu"))
 
 from layerkit.backend.matmul import conv, normalization, pointwise, pool, random, select, update  # noqa: E402, F401

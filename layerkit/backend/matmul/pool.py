@@ -1,9 +1,11 @@
 """Pooling, one tap at a time."""
 
+import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from layerkit.backend.devices import Array, namespace, to_device
+from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import PoolSpec
 from layerkit.backend.matmul.windows import interior, pad, padded_buffer, taps, windows
@@ -49,8 +51,13 @@ def max_pool_gather(spec: PoolSpec, values: Array, x: Array, y: Array) -> Array:
     return picked
 
 
-def _divide(spec: PoolSpec, sums: Array) -> Array:
-    return sums if spec.divisor == "one" else sums / to_device(spec.divisors().astype(sums.dtype))
+@functools.lru_cache(maxsize=256)
+def _divisors(spec: PoolSpec, xp: Any, dtype: Any, device: str) -> Array:
+    return xp.asarray(spec.divisors().astype(dtype))
+
+
+def divide(spec: PoolSpec, sums: Array) -> Array:
+    return sums if spec.divisor == "one" else sums / _divisors(spec, namespace(sums), sums.dtype, str(sums.device))
 
 
 @register_kernel("average_pool", "matmul")
@@ -59,12 +66,12 @@ def average_pool(spec: PoolSpec, x: Array) -> Array:
     sums = namespace(x).zeros((len(x), *spec.output_shape), x.dtype)
     for tap in taps(spec):
         sums += source[tap]
-    return _divide(spec, sums)
+    return divide(spec, sums)
 
 
 @register_kernel("average_pool_gradient", "matmul")
 def average_pool_gradient(spec: PoolSpec, dy: Array) -> Array:
-    padded, share = padded_buffer(spec, dy), _divide(spec, dy)
+    padded, share = padded_buffer(spec, dy), divide(spec, dy)
     targets = windows(spec, padded)
     for tap in taps(spec):
         target = targets[tap]

@@ -17,10 +17,10 @@ def _mix(bits: Array) -> Array:
     return bits
 
 
-def random_bits(key: Key, count: int) -> Array:
-    """`count` uint32 values."""
+def random_bits(key: Key, count: int, like: Array | None = None) -> Array:
+    """`count` uint32 values, where `like` is or on the current device."""
     first, second, start = key
-    bits = namespace().arange(count, dtype="uint32")
+    bits = namespace(like).arange(count, dtype="uint32")
     bits += (start + first) & 0xFFFFFFFF
     return _mix(_mix(bits) ^ second)
 
@@ -33,5 +33,5 @@ def drop_threshold(rate: float) -> int:
 @register_kernel("dropout", "matmul")
 def dropout(spec: None, x: Array, rate: float, key: Key) -> Array:
     """Zeros some elements and scales the rest up. It is its own gradient, so no mask is kept."""
-    kept = random_bits(key, x.size).reshape(x.shape) >= drop_threshold(rate)
+    kept = random_bits(key, x.size, x).reshape(x.shape) >= drop_threshold(rate)
     return namespace(x).where(kept, x * (1 / (1 - rate)), 0)

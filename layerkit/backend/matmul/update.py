@@ -1,7 +1,9 @@
 """The optimizer's step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
@@ -33,9 +35,15 @@ def optimizer_step(
     rule: UpdateRule, weights: list[Array], gradients: list[Array], slots: list[list[Array]], scalars: Sequence[float]
 ) -> None:
     """Applies the rule to each weight and its slots, in place."""
-    for weight, gradient, own_slots in zip(weights, gradients, slots, strict=True):
-        results = rule(namespace(weight), weight, gradient, *own_slots, *scalars)
-        for target, result in zip((weight, *own_slots), results, strict=True):
+    xp = namespace(weights[0])
+    updates: Iterable[tuple[Sequence[Array], Sequence[Array]]] = (
+        ((weight, *own_slots), rule(xp, weight, gradient, *own_slots, *scalars))
+        for weight, gradient, own_slots in zip(weights, gradients, slots, strict=True)
+    )
+    if xp is not np:
+        updates = list(updates)  # a GPU's memory does run out, and must do so before the first write
+    for targets, results in updates:
+        for target, result in zip(targets, results, strict=True):
             target[...] = result
 
 

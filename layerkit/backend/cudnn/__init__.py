@@ -1,0 +1,21 @@
+"""Convolution, pooling, batch normalisation and softmax through NVIDIA's cuDNN 9. It is loaded at first use."""
+
+from layerkit.backend.dispatch import EngineStatus, register_engine
+
+
+def _load() -> str:
+    from layerkit.backend.cudnn import binding
+
+    version = binding.library().version
+    from layerkit.backend.cudnn import conv, normalization, pool  # noqa: F401 (importing them registers their kernels)
+
+    return f"cuDNN {version}"
+
+
+def _status() -> EngineStatus:
+    from layerkit.backend.verification import checked_status
+
+    return checked_status("cudnn", _load)
+
+
+register_engine("cudnn", 30, _status, ("gpu",))

@@ -1,0 +1,185 @@
+"""The check at first use: tiny cases that an engine runs on a GPU, against the matmul engine on the CPU."""
+
+import math
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layerkit._common import nest
+from layerkit.backend import devices, dispatch
+from layerkit.backend.devices import Faulty, Unavailable
+from layerkit.backend.dispatch import EngineStatus, Unsupported
+from layerkit.backend.geometry import Axis, ConvSpec, NormSpec, PoolSpec
+from layerkit.backend.gpus import one_line
+from layerkit.backend.matmul import normalization, pointwise, pool, update
+
+# Of the largest expected value. The check looks for faults, which are gross, and must let any algorithm's rounding by.
+_TOLERANCE = 1e-3
+_BATCH = 2
+
+
+class Case(NamedTuple):
+    kernel: str
+    title: str
+    spec: Hashable
+    arguments: tuple[Any, ...]
+    # Ties, NaN and infinities, where libraries differ without being at fault. A mismatch costs only this kernel.
+    is_convention: bool = False
+
+
+class Report(NamedTuple):
+    agreed: int
+    declined: dict[str, str]  # the kernels that follow another convention, and how
+
+
+reports: dict[tuple[str, int], Report] = {}  # by engine and GPU, for those that passed
+_statuses: dict[tuple[str, int], EngineStatus] = {}
+
+
+def _values(*shape: int) -> np.ndarray:
+    """Distinct numbers from -2 to 2, with so few bits that TF32 holds them exactly."""
+    size = math.prod(shape)
+    ranks = np.random.default_rng(shape).permutation(size) - size // 2
+    return (ranks / 2 ** max(size.bit_length() - 2, 0)).astype("float32").reshape(shape)
+
+
+def _convolution(title: str, spec: ConvSpec) -> Iterator[Case]:
+    x, kernel, dy = _values(_BATCH, *spec.input_shape), _values(*spec.kernel_shape), _values(_BATCH, *spec.output_shape)
+    yield Case("conv", title, spec, (x, kernel))
+    yield Case("conv_input_gradient", title, spec, (dy, kernel))
+    yield Case("conv_kernel_gradient", title, spec, (x, dy))
+
+
+def _max_pooling(title: str, spec: PoolSpec, change: Callable[[np.ndarray], Any] | None = None) -> Iterator[Case]:
+    x, dy = _values(_BATCH, *spec.input_shape), _values(_BATCH, *spec.output_shape)
+    x = x if change is None else change(x).astype("float32")
+    yield Case("max_pool", title, spec, (x,), change is not None)
+    yield Case("max_pool_gradient", title, spec, (dy, x, pool.max_pool(spec, x)), change is not None)
+
+
+def _average_pooling(title: str, spec: PoolSpec) -> Iterator[Case]:
+    yield Case("average_pool", title, spec, (_values(_BATCH, *spec.input_shape),))
+    yield Case("average_pool_gradient", title, spec, (_values(_BATCH, *spec.output_shape),))
+
+
+_PLANE = Axis(5, 3, 1, 1, 1, 1), Axis(6, 2, 2)
+_VOLUME = Axis(3, 2), Axis(4, 3, 2, 1, 0, 1), Axis(5, 2, 1, 1, 1, 1)
+
+
+def _basic_cases() -> Iterator[Case]:
+    """All that matmul is asked. Its code is the same on the CPU, and CuPy takes a while to compile each new line."""
+    yield from _convolution("a matrix product", ConvSpec((), 5, 3))
+    yield from _convolution("two dimensions", ConvSpec(_PLANE, 3, 4))
+    yield from _max_pooling("two dimensions", PoolSpec(_PLANE, 3))
+    yield Case("softmax_crossentropy", "7 classes", None, (_values(3, 7), np.array([6, 0, 2], "int32")))
+
+
+def _all_cases() -> Iterator[Case]:
+    yield from _basic_cases()
+    yield from _convolution("one dimension, dilated and causal", ConvSpec((Axis(9, 3, 1, 2, 4, 0),), 2, 3))
+    yield from _convolution("three dimensions", ConvSpec(_VOLUME, 2, 3))
+    yield from _convolution("groups", ConvSpec(_PLANE, 4, 6, 2))
+    yield from _convolution("depthwise", ConvSpec(_PLANE, 4, 4, 4))
+    for axes in (_PLANE, _VOLUME):
+        yield from _max_pooling(f"ties in {len(axes)} dimensions", PoolSpec(axes, 3), np.sign)
+        for special in (np.nan, -np.inf):
+            change = lambda x, special=special: np.where(x < 1, special, x)  # noqa: E731
+            yield from _max_pooling(f"{special} in {len(axes)} dimensions", PoolSpec(axes, 3), change)
+    yield from _max_pooling("three dimensions", PoolSpec(_VOLUME, 2))
+    yield from _average_pooling("padding left out", PoolSpec(_PLANE, 3))
+    yield from _average_pooling("padding counted", PoolSpec(_PLANE, 3, "window"))
+    yield from _average_pooling("three dimensions", PoolSpec(_VOLUME, 2))
+
+    x, dy, gamma, beta = _values(2, 3, 5), _values(5, 3, 2).T.copy(), _values(5) + 3, _values(5)
+    for spec in (NormSpec(1e-3), NormSpec(0.5, relu=True)):
+        _, mean, variance = normalization.batch_norm(spec, x, gamma, beta)
+        yield Case("batch_norm", str(spec), spec, (x, gamma, beta))
+        yield Case("batch_norm_gradient", str(spec), spec, (dy, x, gamma, beta, mean, variance))
+        yield Case("normalize", str(spec), spec, (x, gamma, beta, mean + 1, variance))
+    yield Case("softmax", "large logits", None, (x + 500,))
+    yield Case("softmax", "-inf", None, (np.where(np.arange(5) % 2, -np.inf, x).astype("float32"),), True)
+    yield Case("softmax", "nan", None, (np.where(x < -1.5, np.nan, x),), True)
+    yield Case("softmax_gradient", "5 classes", None, (dy, pointwise.softmax(None, x)))
+    yield Case("softmax_crossentropy", "700 classes", None, (_values(2, 700) * 9, np.array([699, 3], "int32")))
+
+    yield Case("bias_activation", "a bias and ReLU", True, (np.where(x < -1.5, np.nan, x), beta))
+    yield Case("bias_activation_gradient", "a bias and ReLU", True, (dy, np.maximum(x, 0)))
+    yield Case("dropout", "a rate of 0.4", None, (x, 0.4, (0x9E3779B9, 0xFEDCBA98, 7)))
+    yield Case("scatter_rows", "repeated rows", 4, (_values(6, 5), np.array([3, 0, 3, 1, 0, 3], "int32")))
+    yield Case("all_finite", "finite values", None, ([x, beta],))
+    yield Case("all_finite", "an infinity", None, ([x, np.append(_values(600), np.float32("inf"))],))
+    weights = [_values(600), x]
+    slots = [[weight / 2, weight**2 + 1] for weight in weights]
+    yield Case("optimizer_step", "Adam", update.adam, (weights, [1 - w for w in weights], slots, (0.5, 0.1, 0.2, 0.3)))
+
+
+def _results(engine: str, case: Case, xp: Any) -> list[np.ndarray]:
+    arguments = nest.map_leaves(lambda leaf: xp.array(leaf) if devices.is_array(leaf) else leaf, case.arguments)
+    results = dispatch.kernels_of(engine)[case.kernel].function(case.spec, *arguments)
+    # The arguments count too: the optimizer writes to them, and no other kernel may.
+    return [np.asarray(devices.to_host(leaf)) for leaf in nest.flatten([results, arguments]) if leaf is not None]
+
+
+def _difference(actual: np.ndarray, expected: np.ndarray) -> str | None:
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return f"{actual.dtype}{actual.shape} where the CPU gives {expected.dtype}{expected.shape}"
+    allowed = _TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    wrong = ~np.isclose(actual, expected, 0, allowed, equal_nan=True)
+    if not wrong.any():
+        return None
+    return (
+        f"{wrong.sum()} of {wrong.size} values wrong, the first {actual[wrong][0]:.6g}"
+        f" where the CPU gives {expected[wrong][0]:.6g}"
+    )
+
+
+def _mismatch(engine: str, case: Case, cupy: Any) -> str | None:
+    pairs = zip(_results(engine, case, cupy), _results("matmul", case, np), strict=True)
+    difference = next(filter(None, (_difference(*pair) for pair in pairs)), None)
+    return difference and f"{case.kernel} ({case.title}) gave {difference}"
+
+
+def verify(engine: str, cupy: Any, index: int) -> Report:
+    """Runs the cases that the engine takes on one GPU, and raises `Faulty` at the first that goes wrong."""
+    kernels, agreed, declined = dispatch.kernels_of(engine), 0, dict[str, str]()
+    failed = f"{engine} failed its check on gpu:{index}"
+    cure = "See that the driver, CuPy and cuDNN are for one version of CUDA"
+    with np.errstate(all="ignore"):
+        for case in _basic_cases() if engine == "matmul" else _all_cases():
+            if case.kernel not in kernels or kernels[case.kernel].objection(case.spec, "float32"):
+                continue
+            try:
+                with cupy.cuda.Device(index):
+                    mismatch = _mismatch(engine, case, cupy)
+            except Unsupported:
+                continue
+            except Exception as error:
+                cure = "Free some of the GPU's memory" if isinstance(error, MemoryError) else cure
+                raise Faulty(f"{failed}: {case.kernel} ({case.title}) raised {one_line(error)}. {cure}") from None
+            if mismatch is None:
+                agreed += 1
+            elif case.is_convention:
+                declined.setdefault(case.kernel, mismatch)
+            else:
+                raise Faulty(f"{failed}: {mismatch}. {cure}")
+    if not agreed:
+        raise Faulty(f"{failed}: it refused every case. {cure}")
+    reports[engine, index] = Report(agreed, declined)
+    return reports[engine, index]
+
+
+def checked_status(engine: str, load: Callable[[], str]) -> EngineStatus:
+    """The status of an engine on the current GPU. `load` registers its kernels and returns its version."""
+    cupy = devices.namespace()
+    key = engine, cupy.cuda.runtime.getDevice()
+    if key not in _statuses:
+        try:
+            version = load()
+            _statuses[key] = EngineStatus(True, version, verify(engine, cupy, key[1]).declined)
+        except Unavailable as error:
+            _statuses[key] = EngineStatus(False, str(error), is_faulty=isinstance(error, Faulty))
+            if isinstance(error, Faulty):
+                warnings.warn(f"The next engine takes over, because {error}", RuntimeWarning, stacklevel=2)
+    return _statuses[key]
