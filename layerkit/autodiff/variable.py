@@ -61,6 +61,8 @@ class Variable(Tensor):
                 f"The variable {self.name!r} has shape {tuple(shape)}, but its first value has {value.shape}"
             )
         super().__init__(self._own(value.data, value.dtype))
+        if not self.lives_on_host:
+            devices.add_resident(self)
         self._trainable = bool(trainable)
         self.autocast, self.aggregation, self.synchronization = autocast, aggregation, synchronization
         self.regularizer: Callable[[Any], Any] | None = None
