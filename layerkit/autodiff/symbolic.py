@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from layerkit._common import nest
-from layerkit._common.checks import is_integer
+from layerkit._common.checks import axis_indices, is_integer
 from layerkit._common.settings import standardize_dtype
-from layerkit._common.transaction import Transaction
+from layerkit._common.transaction import Transaction, current
 from layerkit.autodiff.operators import OPS, TensorLike
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
@@ -96,8 +96,8 @@ def operation(function: Function) -> Function:
     return cast(Function, op)
 
 
-def sized_by_values(axis: int = 0, unless: str | None = None) -> Callable[[Function], Function]:
-    """`operation`, for results whose size along an axis depends on values, unless the argument `unless` gives it."""
+def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable[[Function], Function]:
+    """`operation`, for results whose size along an axis (None: any) depends on values, if `unless` is not given."""
 
     def decorate(function: Function) -> Function:
         inferring = operation(function)
@@ -107,7 +107,8 @@ def sized_by_values(axis: int = 0, unless: str | None = None) -> Callable[[Funct
             outputs = inferring(*args, **kwargs)
             for output in symbolic_leaves(outputs):
                 if inspect.signature(function).bind(*args, **kwargs).arguments.get(unless or "") is None:
-                    output.shape = tuple(None if i == axis % output.ndim else n for i, n in enumerate(output.shape))
+                    unknown = axis_indices(axis, output.ndim)
+                    output.shape = tuple(None if each in unknown else size for each, size in enumerate(output.shape))
             return outputs
 
         return cast(Function, op)
@@ -143,6 +144,12 @@ def infer_outputs(function: Callable[..., Any], args: Sequence[Any], kwargs: dic
     assert first_error is not None
     first_error.add_note("(Unknown sizes were filled in with trial values, to find the shape of the result.)")
     raise first_error
+
+
+def is_rehearsal() -> bool:
+    """Whether this call is on the zeros that stand in for symbolic tensors."""
+    transaction = current()
+    return transaction is not None and transaction.rehearsal
 
 
 def _trial_sizes(args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[list[tuple[int, int]]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,21 @@ from layerkit.backend.devices import namespace
 from layerkit.ops.core import as_tensor, sizes, zeros
 from layerkit.ops.creation import tri
 from layerkit.ops.elementwise import where
-from layerkit.ops.shapes import broadcast_to, concatenate, flip, moveaxis, place, reshape, squeeze, sum, swapaxes
+from layerkit.ops.shapes import (
+    broadcast_to,
+    concatenate,
+    flip,
+    moveaxis,
+    place,
+    reshape,
+    squeeze,
+    sum,
+    swapaxes,
+    transpose,
+)
 
 __all__ = [
-    *("ravel", "size", "tile", "roll", "rot90", "fliplr", "flipud"),
+    *("ravel", "size", "tile", "roll", "rot90", "fliplr", "flipud", "rearrange"),
     *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"),
     *("append", "hstack", "vstack", "dstack", "column_stack"),
     *("diag", "diagflat", "diagonal", "trace", "tril", "triu"),
@@ -93,6 +105,25 @@ def fliplr(x: Any) -> Tensor:
 def flipud(x: Any) -> Tensor:
     """Reverses axis 0."""
     return flip(x, 0)
+
+
+@operation
+def rearrange(tensor: Any, pattern: str, **axes_lengths: int) -> Tensor:
+    """Splits, reorders and merges named axes as einops does, such as `"b (h p) c -> b h (p c)"` with `p=2`."""
+    x, lengths = as_tensor(tensor), dict(axes_lengths)
+    sides = [[re.findall(r"\w+", g) for g in re.findall(r"\([^)]*\)|\w+", side)] for side in pattern.split("->")]
+    sides = [[[name for name in group if name != "1"] for group in side] for side in sides]
+    names = [[name for group in side for name in group] for side in sides]
+    each_once = all(sorted(side) == sorted(set(names[0])) for side in names)
+    if len(sides) != 2 or "." in pattern or len(sides[0]) != x.ndim or not each_once:
+        raise ValueError(f"rearrange expects {x.ndim} axes, '->', and each name once on each side, got {pattern!r}")
+    for group, length in zip(sides[0], x.shape, strict=True):
+        unknown = [name for name in group if name not in lengths]
+        lengths.update(dict.fromkeys(unknown, length // max(math.prod(lengths.get(name, 1) for name in group), 1)))
+        if len(unknown) > 1 or math.prod(lengths[name] for name in group) != length:
+            raise ValueError(f"rearrange cannot split an axis of size {length} into {group}, given {axes_lengths}")
+    x = transpose(reshape(x, [lengths[name] for name in names[0]]), [names[0].index(name) for name in names[1]])
+    return reshape(x, [math.prod(lengths[name] for name in group) for group in sides[1]])
 
 
 @operation

@@ -1,4 +1,4 @@
-"""The smaller ops of `ops.nn`: normalisations of each sample, attention, and trading space for channels."""
+"""The smaller ops of `ops.nn`: normalisations of each sample, attention, and changes of resolution."""
 
 import math
 from typing import Any
@@ -16,12 +16,12 @@ from layerkit.ops.crossentropy import one_hot
 from layerkit.ops.elementwise import absolute, elementwise, maximum, rsqrt, square, tanh, where
 from layerkit.ops.functions import log10
 from layerkit.ops.products import einsum
-from layerkit.ops.reductions import any, mean, var
-from layerkit.ops.shapes import repeat, reshape, sum, swapaxes, transpose
+from layerkit.ops.reductions import any, max, mean, var
+from layerkit.ops.shapes import repeat, reshape, sum, swapaxes, take, transpose
 
 __all__ = [
     *("normalize", "layer_normalization", "rms_normalization", "multi_hot", "psnr", "dot_product_attention"),
-    *("depth_to_space", "space_to_depth"),
+    *("depth_to_space", "space_to_depth", "adaptive_average_pool", "adaptive_max_pool"),
 ]
 
 
@@ -159,3 +159,34 @@ def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") 
     order = (0, 1, 3, 5, 2, 4) if data_format == "channels_first" else (0, 1, 3, 2, 4, 5)
     blocks = transpose(reshape(x, (batch, height, side, width, side, depth)), order)
     return restore_format(reshape(blocks, (batch, height, width, depth * side**2)), data_format)
+
+
+def _adaptive_pool(inputs: Any, output_size: Any, data_format: str | None, is_average: bool) -> Tensor:
+    x = floating(inputs)
+    if x.ndim < 3:
+        raise ValueError(f"Adaptive pooling expects inputs of shape (batch, *size, channels), got {x.shape}")
+    x = channels_last(x, data_format)
+    # The last axis goes first, so that of equal maxima the earliest wins.
+    for axis, count in reversed(list(enumerate(checks.integers("output_size", output_size, x.ndim - 2), 1))):
+        edges = np.arange(count + 1)[:, None] * x.shape[axis]
+        starts, stops = edges[:-1] // count, -(-edges[1:] // count)
+        places = starts + np.arange((stops - starts).max())
+        windows = take(x, np.minimum(places, stops - 1), axis)
+        if is_average:
+            weights = ((places < stops) / (stops - starts)).reshape(*places.shape, *[1] * (x.ndim - 1 - axis))
+            x = sum(where(weights > 0, windows, 0) * as_tensor(weights, x.dtype), axis + 1)
+        else:
+            x = max(windows, axis + 1)
+    return restore_format(x, data_format)
+
+
+@operation
+def adaptive_average_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """The mean of each of `output_size` windows that cover the input evenly, overlapping where they must."""
+    return _adaptive_pool(inputs, output_size, data_format, is_average=True)
+
+
+@operation
+def adaptive_max_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """Like `adaptive_average_pool`, with the maximum."""
+    return _adaptive_pool(inputs, output_size, data_format, is_average=False)

@@ -7,19 +7,20 @@ import numpy as np
 
 from layerkit._common import checks
 from layerkit._common.names import check_choice
-from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.symbolic import operation, sized_by_values
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.ops.arranging import ravel
 from layerkit.ops.core import as_tensor, floating, promote, sizes, stop_gradient
+from layerkit.ops.creation import full
 from layerkit.ops.elementwise import where
 from layerkit.ops.functions import isnan
-from layerkit.ops.shapes import moveaxis, reshape, sum, take, take_along_axis
+from layerkit.ops.shapes import concatenate, moveaxis, reshape, sum, take, take_along_axis
 from layerkit.ops.statistics import as_lines
 
 __all__ = [
     *("sort", "argsort", "argpartition", "top_k", "in_top_k", "searchsorted", "digitize", "isin"),
-    *("median", "quantile", "percentile"),
+    *("median", "quantile", "percentile", "unique", "histogram"),
 ]
 
 
@@ -127,3 +128,41 @@ def percentile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdim
 def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The middle value, or the mean of the middle two."""
     return quantile(x, 0.5, axis, keepdims=keepdims)
+
+
+@operation
+def histogram(x: Any, bins: Any = 10, range: tuple[float, float] | None = None) -> tuple[Tensor, Tensor]:
+    """The counts in a number of equal bins, or between the edges given, and the edges. Neither has a gradient."""
+    x = floating(x)
+    counts, edges = np.histogram(x.on_host(), np.asarray(bins), range)
+    return as_tensor(counts, "int32"), as_tensor(edges, x.dtype)
+
+
+@sized_by_values(axis=None, unless="size")
+def unique(
+    x: Any,
+    sorted: bool = True,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> Any:
+    """The distinct values, or slices along an axis, in ascending order, with the extras that NumPy's `unique` gives.
+
+    With `size` they are cut to that many, or filled up with `fill_value` or 0.
+    """
+    x = as_tensor(x)
+    _, first, inverse, counts = np.unique(x.on_host(), True, True, True, axis)
+    inverse = inverse.reshape(x.shape if axis is None else -1)
+    x, axis = (ravel(x), 0) if axis is None else (x, checks.axis_index(axis, x.ndim))
+    values = take(x, first[:size], axis)
+    if size is not None:
+        spare = size - values.shape[axis]
+        filler = full((*x.shape[:axis], spare, *x.shape[axis + 1 :]), 0 if fill_value is None else fill_value, x.dtype)
+        values = concatenate([values, filler], axis)
+        first, counts = np.pad(first[:size], (0, spare)), np.pad(counts[:size], (0, spare))
+    extras = [(first, return_index), (inverse, return_inverse), (counts, return_counts)]
+    wanted = [as_tensor(extra, "int32") for extra, is_wanted in extras if is_wanted]
+    return (values, *wanted) if wanted else values

@@ -1,0 +1,244 @@
+"""Control flow, which runs as plain Python, and control over derivatives."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from layerkit._common import checks, nest
+from layerkit.autodiff import tape
+from layerkit.autodiff.symbolic import KerasTensor, is_rehearsal, operation
+from layerkit.autodiff.tape import GradientTape, is_recording, record, record_joint
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices
+from layerkit.ops.arranging import along, unstack
+from layerkit.ops.core import as_tensor, convert_to_tensor, zeros, zeros_like
+from layerkit.ops.shapes import concatenate, flip, stack, unbroadcast
+
+__all__ = [
+    *("cond", "switch", "while_loop", "fori_loop", "scan", "associative_scan", "map", "vectorized_map"),
+    *("custom_gradient", "grad", "jvp"),
+]
+
+_REHEARSED_ITERATIONS = 100  # on the zeros that stand in for symbolic tensors, a loop may never end
+
+
+def _tensors(structure: Any) -> Any:
+    return nest.map_leaves(lambda leaf: leaf if leaf is None else convert_to_tensor(leaf), structure)
+
+
+def _scalar(argument: str, value: Any) -> Any:
+    if (tensor := as_tensor(value)).size != 1:
+        raise ValueError(f"{argument} must be a single value, got shape {tensor.shape}. To choose by element use where")
+    return tensor.item()
+
+
+def _chosen(index: Any, count: int) -> int:
+    return min(max(int(_scalar("The choice of a branch", index)), 0), count - 1)
+
+
+@operation
+def pick_branch(index: Any, results: Sequence[Any]) -> Any:
+    """A branch in a graph. Every result has been computed, and gradients reach the chosen one alone."""
+    results = _tensors(list(results))
+    forms = [nest.map_leaves(lambda leaf: f"{leaf.dtype}{leaf.shape}", result) for result in results]
+    if any(form != forms[0] for form in forms):
+        raise ValueError(f"In a functional model all branches must give the same shapes and types, got {forms}")
+    return results[_chosen(index, len(results))]
+
+
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """`true_fn()` if `pred` holds, and otherwise `false_fn()`."""
+    if isinstance(pred, KerasTensor):
+        return pick_branch(pred.astype("bool"), [false_fn(), true_fn()])
+    return true_fn() if _scalar("pred", pred) else false_fn()
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """`branches[index](*operands)`. An index out of range takes the nearest branch."""
+    if isinstance(index, KerasTensor):
+        return pick_branch(index, [branch(*operands) for branch in branches])
+    return branches[_chosen(index, len(branches))](*operands)
+
+
+@operation
+def while_loop(
+    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, maximum_iterations: int | None = None
+) -> Any:
+    """Replaces the loop's variables with `body(*variables)` for as long as `cond(*variables)` holds."""
+    is_sequence = isinstance(loop_vars, (list, tuple))
+    state = tuple(_tensors(loop_vars if is_sequence else [loop_vars]))
+    limit = _REHEARSED_ITERATIONS if maximum_iterations is None and is_rehearsal() else maximum_iterations
+    for _ in itertools.count() if limit is None else range(limit):
+        if not _scalar("The result of cond", cond(*state)):
+            break
+        result = body(*state)
+        following = tuple(_tensors(result if is_sequence and isinstance(result, (list, tuple)) else [result]))
+        if len(following) != len(state):
+            raise ValueError(f"body must return the loop's {len(state)} variables, got {len(following)}")
+        state = following
+    return state if is_sequence else state[0]
+
+
+@operation
+def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
+    """Replaces the value with `body_fun(i, value)` for each `i` from `lower` up to but not including `upper`."""
+    value = _tensors(init_val)
+    for index in range(lower, upper):
+        value = body_fun(as_tensor(index), value)
+    return value
+
+
+def _length(leaves: list[Tensor], axis: int = 0, given: int | None = None) -> int:
+    lengths = {leaf.shape[checks.axis_index(axis, leaf.ndim)] for leaf in leaves} | {given} - {None}
+    if len(lengths) != 1:
+        raise ValueError(f"Expected one length to loop over, got shapes {[x.shape for x in leaves]} and length={given}")
+    return int(lengths.pop() or 0)
+
+
+def _zip(function: Callable[..., Any], *structures: Any) -> Any:
+    """Applies a function to the leaves that lie in the same place in several nests."""
+    columns = zip(*(nest.flatten(structure) for structure in structures), strict=True)
+    return nest.pack_like(structures[0], [None if column[0] is None else function(*column) for column in columns])
+
+
+@operation
+def scan(
+    f: Callable[[Any, Any], Any],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Runs `carry, y = f(carry, x)` for each `x` along the first axis. Returns the last carry and the stacked `y`."""
+    carry, xs = _tensors(init), _tensors(xs)
+    count = _length([leaf for leaf in nest.flatten(xs) if leaf is not None], given=length)
+    if count == 0:  # one step on zeros shows what the results would look like
+        _, y = f(carry, _zip(lambda leaf: zeros(leaf.shape[1:], leaf.dtype), xs))
+        return carry, _zip(lambda leaf: stack([leaf])[:0], y)
+    columns = [[None] * count if leaf is None else unstack(leaf) for leaf in nest.flatten(xs)]
+    ys: list[Any] = [None] * count
+    for step in reversed(range(count)) if reverse else range(count):
+        carry, ys[step] = f(carry, nest.pack_like(xs, [column[step] for column in columns]))
+    return carry, _zip(lambda *leaves: stack(leaves), *ys)
+
+
+@operation
+def map(f: Callable[[Any], Any], xs: Any) -> Any:
+    """The stacked results of `f` on each slice along the first axis."""
+    return scan(lambda _, x: (None, f(x)), None, xs)[1]
+
+
+@operation
+def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
+    """The same as `map`: it is a loop, so ops on the whole batch are faster."""
+    return map(function, elements)
+
+
+@operation
+def associative_scan(f: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """The running results of an associative `f` along an axis, in a logarithmic number of calls."""
+    elems, reach = _tensors(elems), 1
+    if reverse:
+        turn = functools.partial(flip, axis=axis)
+        return _zip(turn, associative_scan(f, _zip(turn, elems), axis=axis))
+
+    def cut(start: int | None, stop: int | None) -> Any:
+        return _zip(lambda leaf: leaf[along(axis % leaf.ndim, slice(start, stop))], elems)
+
+    while reach < _length(nest.flatten(elems), axis):
+        elems = _zip(lambda *parts: concatenate(parts, axis), cut(None, reach), f(cut(None, -reach), cut(reach, None)))
+        reach *= 2
+    return elems
+
+
+def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator for a function that returns its result and a function that gives its gradient.
+
+    That one takes the gradient of each result, and returns one for each positional argument. If `f` reads trainable
+    variables, it also takes their list as `variables`, and returns `(for the arguments, for the variables)`.
+    """
+
+    def with_gradient(*args: Any, **kwargs: Any) -> Any:
+        args = nest.map_leaves(lambda x: as_tensor(x) if isinstance(x, Tensor) or devices.is_array(x) else x, args)
+        if not is_recording():
+            return f(*args, **kwargs)[0]
+        # The open tapes see the inside too, so that what the gradient function refers to has derivatives of its own.
+        with GradientTape() as inside:
+            result, gradient_function = f(*args, **kwargs)
+        variables, leaves = list(inside.watched_variables()), nest.flatten(args)
+        parameters = inspect.signature(gradient_function).parameters
+        if variables and not {"variables", "kwargs"} & set(parameters):
+            raise ValueError(
+                f"The function under custom_gradient reads the variables {[each.path for each in variables]}. Pass them"
+                " as arguments, or give its gradient function a `variables` argument"
+            )
+        outputs = [as_tensor(leaf) for leaf in nest.flatten(result)]
+        inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)] + [as_tensor(each) for each in variables]
+
+        def rule(upstream: list[Any], _: list[bool]) -> list[Tensor | None]:
+            upstream = [zeros_like(y) if g is None else g for g, y in zip(upstream, outputs, strict=True)]
+            options: dict[str, Any] = {"variables": variables} if variables else {}
+            if "upstream" in parameters and parameters["upstream"].kind is inspect.Parameter.KEYWORD_ONLY:
+                found = gradient_function(*args, upstream=nest.pack_like(result, upstream), **options)
+            else:
+                found = gradient_function(*upstream, **options)
+            found, for_variables = found if variables else (found, [])
+            found = nest.flatten(found)
+            if len(found) == len(leaves):
+                found = [g for g, leaf in zip(found, leaves, strict=True) if isinstance(leaf, Tensor)]
+            if len(found := found + nest.flatten(for_variables)) != len(inputs):
+                raise ValueError(f"A custom gradient must return {len(inputs)} gradients, got {len(found)}")
+            return [_fitted(gradient, source) for gradient, source in zip(found, inputs, strict=True)]
+
+        return nest.pack_like(result, record_joint([y.data for y in outputs], inputs, rule))
+
+    # `operation` lists an op under its name, which a user's function must not take from a built-in one.
+    return functools.wraps(f)(operation(with_gradient))
+
+
+def _fitted(gradient: Any, source: Tensor) -> Tensor | None:
+    if gradient is None or source.data.dtype.kind != "f":
+        return None
+    gradient = as_tensor(gradient, source.dtype)
+    pairs = zip(source.shape[::-1], gradient.shape[::-1], strict=False)
+    if gradient.ndim < source.ndim or any(own not in (1, given) for own, given in pairs):
+        raise ValueError(f"A custom gradient must have its argument's shape {source.shape}, got {gradient.shape}")
+    return unbroadcast(gradient, source.shape)
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the gradient of the sum of `f`, for the positional argument or arguments `argnums`."""
+
+    def fresh(leaf: Any) -> Tensor:
+        x = convert_to_tensor(leaf)  # a key of its own, in case it is also another argument
+        if x.data.dtype.kind != "f":
+            raise ValueError(f"grad differentiates by floats, got {x.dtype}")
+        return record(x.data, (x, lambda g: g)).with_mask(x.mask)
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        places = checks.axis_indices(argnums, len(args))
+        args = tuple(nest.map_leaves(fresh, arg) if place in places else arg for place, arg in enumerate(args))
+        sources = tuple(args[place] for place in places)
+        with GradientTape(watch_accessed_variables=False) as recorder:
+            recorder.watch(sources)
+            result = _tensors(f(*args, **kwargs))
+        return recorder.gradient(result, sources[0] if checks.is_integer(argnums) else sources, None, "zero")
+
+    return gradient
+
+
+def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`layerkit.jvp`. With `has_aux`, `fun` returns a second result, which is passed on as the third."""
+    if not has_aux:
+        return tape.jvp(fun, primals, tangents)
+    extras = []
+
+    def first(*args: Any) -> Any:
+        result, extra = fun(*args)
+        extras.append(extra)
+        return result
+
+    return *tape.jvp(first, primals, tangents), extras[0]

@@ -1,0 +1,133 @@
+"""Fourier transforms and correlation. A complex tensor is a pair of real ones, `(real, imaginary)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import record_joint
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import namespace
+from layerkit.ops.arranging import ravel
+from layerkit.ops.convolution import conv
+from layerkit.ops.core import as_tensor, floating, promote_floating, zeros_like
+from layerkit.ops.shapes import concatenate, flip, pad, take
+
+__all__ = ["fft", "fft2", "ifft2", "rfft", "irfft", "stft", "extract_sequences", "correlate"]
+
+Complex = tuple[Tensor, Tensor]
+
+
+def _transform(x: Sequence[Any], rank: int) -> Complex:
+    parts = promote_floating(*x) if isinstance(x, (list, tuple)) else []
+    if len(parts) != 2 or parts[0].shape != parts[1].shape or parts[0].ndim < rank:
+        got = [part.shape for part in parts] or type(x).__name__
+        raise ValueError(f"Expected a pair (real, imaginary) of one shape with {rank} or more axes, got {got}")
+    spectrum = namespace(parts[0].data).fft.fftn(parts[0].data + 1j * parts[1].data, axes=tuple(range(-rank, 0)))
+
+    def rule(upstream: list[Any], _: list[bool]) -> Complex:
+        given = next(g for g in upstream if g is not None)
+        return _reversed([zeros_like(given) if g is None else g for g in upstream], rank)
+
+    real, imaginary = record_joint(
+        [each.astype(parts[0].dtype) for each in (spectrum.real, spectrum.imag)], parts, rule
+    )
+    return real, imaginary
+
+
+def _reversed(x: Sequence[Any], rank: int) -> Complex:
+    """The inverse transform before its scaling, which is also the transform's transpose."""
+    return _transform(x[::-1], rank)[::-1]
+
+
+def _pad_last(x: Tensor, before: int, after: int, mode: str = "constant") -> Tensor:
+    return pad(x, [*[(0, 0)] * (x.ndim - 1), (before, after)], mode)
+
+
+def _resized(x: Tensor, length: int) -> Tensor:
+    return _pad_last(x[..., :length], 0, max(length - x.shape[-1], 0))
+
+
+@operation
+def fft(x: Any) -> Complex:
+    """The discrete Fourier transform along the last axis."""
+    return _transform(x, 1)
+
+
+@operation
+def fft2(x: Any) -> Complex:
+    """The discrete Fourier transform over the last two axes."""
+    return _transform(x, 2)
+
+
+@operation
+def ifft2(x: Any) -> Complex:
+    """The inverse of `fft2`."""
+    real, imaginary = _reversed(x, 2)
+    count = real.shape[-2] * real.shape[-1]
+    return real / count, imaginary / count
+
+
+@operation
+def rfft(x: Any, fft_length: int | None = None) -> Complex:
+    """The non-negative frequencies of a real signal, which is first cut or padded to `fft_length`."""
+    x = floating(x)
+    x = x if fft_length is None else _resized(x, checks.integer("fft_length", fft_length))
+    real, imaginary = fft((x, zeros_like(x)))
+    return real[..., : x.shape[-1] // 2 + 1], imaginary[..., : x.shape[-1] // 2 + 1]
+
+
+@operation
+def irfft(x: Any, fft_length: int | None = None) -> Tensor:
+    """The inverse of `rfft`. The length is even unless it is given."""
+    parts = promote_floating(*x)
+    length = checks.integer("fft_length", 2 * (parts[0].shape[-1] - 1) if fft_length is None else fft_length)
+    halves = [_resized(part, length // 2 + 1) for part in parts]
+    whole = [
+        concatenate([half, sign * flip(half[..., 1 : (length + 1) // 2], -1)], -1)
+        for half, sign in zip(halves, (1, -1), strict=True)
+    ]
+    return _reversed(whole, 1)[0] / length
+
+
+@operation
+def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Tensor:
+    """The windows along the last axis, as `(..., windows, sequence_length)`."""
+    x, length = as_tensor(x), checks.integer("sequence_length", sequence_length)
+    starts = np.arange(0, x.shape[-1] - length + 1, checks.integer("sequence_stride", sequence_stride))
+    return take(x, starts[:, None] + np.arange(length), -1)
+
+
+@operation
+def stft(
+    x: Any, sequence_length: int, sequence_stride: int, fft_length: int, window: Any = "hann", center: bool = True
+) -> Complex:
+    """The `rfft` of each window. `window` is "hann", "hamming", a vector or None; `center` pads by reflection."""
+    x, length = floating(x), checks.integer("sequence_length", sequence_length)
+    spare = checks.integer("fft_length", fft_length, length) - length
+    frames = extract_sequences(
+        _pad_last(x, fft_length // 2, fft_length // 2, "reflect") if center else x, fft_length, sequence_stride
+    )
+    if window is None:
+        return rfft(frames)
+    if isinstance(window, str):
+        is_hann = check_choice("window", window, ("hann", "hamming")) == "hann"
+        window = (np.hanning if is_hann else np.hamming)(length + 1)[:-1]
+    if (window := as_tensor(window, x.dtype)).shape != (length,):
+        raise ValueError(f"window must have shape ({length},), got {window.shape}")
+    return rfft(frames * _pad_last(window, spare // 2, spare - spare // 2))
+
+
+@operation
+def correlate(x1: Any, x2: Any, mode: str = "valid") -> Tensor:
+    """The cross-correlation of two vectors, with NumPy's modes "valid", "same" and "full"."""
+    a, b = promote_floating(x1, x2)
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ValueError(f"correlate expects two vectors, got shapes {a.shape} and {b.shape}")
+    if len(a) < len(b):
+        return flip(correlate(b, a, mode))
+    is_same = check_choice("mode", mode, ("valid", "same", "full")) == "same"
+    return ravel(conv(a[None, :, None], b[:, None, None], 1, (len(b) // 2, (len(b) - 1) // 2) if is_same else mode))
