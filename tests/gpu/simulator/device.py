@@ -1,4 +1,4 @@
-"""Replaces CuPy's entry points to the CUDA runtime, the driver, cuBLAS and Thrust. Import it before CuPy."""
+"""Replaces CuPy's entry points to the CUDA runtime, the driver, cuBLAS, cuSOLVER and Thrust. Import it before CuPy."""
 
 import contextlib
 import ctypes
@@ -40,11 +40,11 @@ _thread, _sources, _functions, _kept = _Thread(), [], [], []
 def watching():
     """Yields the traffic of the block."""
     global traffic
-    traffic = Traffic()
+    outer, traffic = traffic, Traffic()
     try:
         yield traffic
     finally:
-        traffic = Traffic()
+        traffic = outer
 
 
 def guarded(body, default):
@@ -142,6 +142,15 @@ def _batched_gemm_ex(_, ta, tb, m, n, k, alpha, a, kind, lda, sa, b, _b, ldb, sb
     _gemm((ta, tb), m, n, k, alpha, (a, lda, sa), (b, ldb, sb), beta, (c, ldc, sc), "fd"[kind], count)
 
 
+def _listed_gemm(dtype):
+    def gemm(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count):
+        for one_a, one_b, one_c in zip(*(view(each, (count,), dtype="intp").tolist() for each in (a, b, c)), strict=True):
+            if computes:  # or else the lists have not been filled
+                _typed_gemm(dtype)(handle, ta, tb, m, n, k, alpha, one_a, lda, one_b, ldb, beta, one_c, ldc)
+
+    return gemm
+
+
 def _sort(dtype, data, keys, shape):
     traffic.launches.append("sort")
     view(data, shape, dtype=dtype).sort()
@@ -162,7 +171,7 @@ _replace(
     getDeviceCount=GPU_COUNT,
     getDevice=lambda: _thread.gpu,
     setDevice=lambda index: setattr(_thread, "gpu", index),
-    getDeviceProperties=lambda index: {"name": b"Simulated GPU", "totalGlobalMem": 8 << 30},
+    getDeviceProperties=lambda index: {"name": b"Simulated GPU", "totalGlobalMem": 8 << 30, "warpSize": 32},
     deviceGetAttribute=lambda attribute, index: {75: 9, 76: 0}.get(attribute, 1024),  # compute capability 9.0
     streamIsCapturing=0,
     streamCreate=1234,
@@ -192,6 +201,8 @@ _replace(
     create=1,
     sgemm=_typed_gemm("float32"),
     dgemm=_typed_gemm("float64"),
+    sgemmBatched=_listed_gemm("float32"),
+    dgemmBatched=_listed_gemm("float64"),
     gemmEx=_gemm_ex,
     gemmStridedBatchedEx=_batched_gemm_ex,
 )
@@ -216,6 +227,20 @@ def _keep_source(source, *_, name_expressions=None, **__):
     return module
 
 
+def _in_numpy(name):
+    """For what CuPy leaves to cuSOLVER."""
+
+    def solve(*arguments):
+        with watching():
+            given = [each.get() if isinstance(each, cupy.ndarray) else each for each in arguments]
+            result = getattr(np.linalg, name)(*given)
+            return tuple(map(cupy.asarray, result)) if isinstance(result, tuple) else cupy.asarray(result)
+
+    return solve
+
+
+for _name in ("cholesky", "det", "eigh", "inv", "qr", "slogdet", "solve", "svd"):
+    setattr(cupy.linalg, _name, _in_numpy(_name))
 compiler._compile_module_with_cache = _keep_source
 thrust.sort, thrust.argsort = _sort, _argsort
 cupy.cuda.set_allocator(_allocate)

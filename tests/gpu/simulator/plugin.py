@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import sys
 
 import pytest
@@ -17,6 +18,11 @@ def pytest_cmdline_main():
     atexit._run_exitfuncs()
     sys.stdout.flush()
     os._exit(status)  # at shutdown CuPy would call the stand-ins after Python has torn them down
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and re.search(r"[-\[](i?r?fft|stft|istft)", item.name):
+        pytest.skip("cuFFT is not simulated")
 
 
 @pytest.fixture(autouse=True)

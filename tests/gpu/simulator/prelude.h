@@ -51,6 +51,8 @@ inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
+inline long long __float2ll_rn(float x) { return llrintf(x); }
+inline long long __double2ll_rn(double x) { return llrint(x); }
 inline float __int_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(unsigned long long bits) { return __builtin_bit_cast(double, bits); }
 

@@ -1,0 +1,32 @@
+"""The op table on a GPU: values and gradients are the CPU's, and are on the device."""
+
+import numpy as np
+import pytest
+
+from layerkit import GradientTape, ops
+from layerkit._common import nest
+from tests.gpu.helpers import assert_close, normal, on_cpu
+from tests.gradients import float_outputs
+from tests.ops.table import CASES
+
+pytestmark = pytest.mark.gpu
+
+
+def values_and_gradients(case):
+    inputs = [ops.convert_to_tensor(each) for each in case.inputs("float32")]
+    with GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = case.call(*inputs)
+    results, targets = nest.flatten(outputs), float_outputs(outputs)
+    if case.order and inputs and targets:
+        results += tape.gradient(targets, inputs, [normal(*target.shape) for target in targets], "zero")
+    return [result for result in results if ops.is_tensor(result)]
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
+def test_op(case, engine):
+    with on_cpu():
+        expected = [result.numpy() for result in values_and_gradients(case)]
+    for result, wanted in zip(values_and_gradients(case), expected, strict=True):
+        assert result.dtype == "string" or not isinstance(result.data, np.ndarray)
+        assert_close(result.numpy(), wanted, 1e-4)
