@@ -1,6 +1,38 @@
 """Keras's API for convolutional networks."""
 
-from layerkit import backend, ops
+from layerkit import (
+    activations,
+    backend,
+    callbacks,
+    constraints,
+    datasets,
+    initializers,
+    layers,
+    losses,
+    metrics,
+    models,
+    ops,
+    optimizers,
+    random,
+    regularizers,
+    utils,
+)
+from layerkit._version import __version__
+from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tape import GradientTape, jvp
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.initializers import Initializer
+from layerkit.layers import Input, InputSpec, Layer
+from layerkit.losses import Loss
+from layerkit.metrics import Metric
+from layerkit.models import Model, Sequential
+from layerkit.optimizers import Optimizer
+from layerkit.regularizers import Regularizer
 
-__all__ = ["backend", "ops", "GradientTape", "jvp"]
+__all__ = [
+    "activations", "backend", "callbacks", "constraints", "datasets", "initializers", "layers", "losses", "metrics",
+    "models", "ops", "optimizers", "random", "regularizers", "utils", "Input", "InputSpec", "Layer", "Model",
+    "Sequential", "Initializer", "Loss", "Metric", "Optimizer", "Regularizer", "Tensor", "KerasTensor", "Variable",
+    "GradientTape", "jvp", "__version__",
+]  # fmt: skip

@@ -71,6 +71,13 @@ def refuse_arguments(owner: type | Callable[..., Any], arguments: Mapping[str, A
         raise ValueError(f"{owner.__name__} has no argument {name!r}. {advice}")
 
 
+def unsupported(**arguments: Any) -> None:
+    """Raises if any of these arguments of Keras's, which we accept only as None or False, asks for something."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise ValueError(f"{name} is not supported: expected None or False, got {value!r}")
+
+
 def indices(what: str, values: np.ndarray, count: int, ignored: int | None = None) -> None:
     """Raises unless each value is a whole number below `count`, or is the ignored one."""
     if ignored is not None:

@@ -42,6 +42,16 @@ class Transaction:
             _open.transaction = self._outer
 
 
+@contextlib.contextmanager
+def permanent() -> Iterator[None]:
+    """A block whose changes no transaction undoes."""
+    outer, _open.transaction = _open.transaction, None
+    try:
+        yield
+    finally:
+        _open.transaction = outer
+
+
 def current() -> Transaction | None:
     return _open.transaction
 

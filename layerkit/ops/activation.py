@@ -30,11 +30,10 @@ from layerkit.ops.reductions import max
 from layerkit.ops.shapes import moveaxis, sum
 
 __all__ = [
-    *("relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "swish", "threshold", "glu"),
-    *("sigmoid", "log_sigmoid", "hard_sigmoid", "sparse_sigmoid", "hard_silu", "hard_swish", "hard_tanh"),
-    *("softplus", "softsign", "sparse_plus", "squareplus", "hard_shrink", "soft_shrink", "tanh_shrink"),
-    *("softmax", "log_softmax", "sparsemax"),
-]
+    "relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "swish", "threshold", "glu", "sigmoid",
+    "log_sigmoid", "hard_sigmoid", "sparse_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "softplus", "softsign",
+    "sparse_plus", "squareplus", "hard_shrink", "soft_shrink", "tanh_shrink", "softmax", "log_softmax", "sparsemax",
+]  # fmt: skip
 
 
 def _clamp(x: Tensor, low: float, high: float) -> Tensor:

@@ -17,9 +17,9 @@ from layerkit.ops.elementwise import where
 from layerkit.ops.shapes import broadcast_to, moveaxis, reshape
 
 __all__ = [
-    *("array", "copy", "empty", "empty_like", "full", "full_like", "arange", "linspace", "logspace", "meshgrid"),
-    *("eye", "identity", "tri", "bartlett", "blackman", "hamming", "hanning"),
-]
+    "array", "copy", "empty", "empty_like", "full", "full_like", "arange", "linspace", "logspace", "meshgrid", "eye",
+    "identity", "tri", "bartlett", "blackman", "hamming", "hanning",
+]  # fmt: skip
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:

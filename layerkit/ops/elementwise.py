@@ -17,12 +17,11 @@ from layerkit.ops.core import as_tensor, floating, promote, promote_floating
 from layerkit.ops.shapes import unbroadcast
 
 __all__ = [
-    *("add", "subtract", "multiply", "divide", "true_divide", "divide_no_nan", "floor_divide", "mod", "power"),
-    *("negative", "absolute", "abs", "sign", "square", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "tanh", "erf"),
-    *("maximum", "minimum", "clip", "where"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("logical_and", "logical_or", "logical_xor", "logical_not"),
-]
+    "add", "subtract", "multiply", "divide", "true_divide", "divide_no_nan", "floor_divide", "mod", "power", "negative",
+    "absolute", "abs", "sign", "square", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "maximum",
+    "minimum", "clip", "where", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
+    "logical_or", "logical_xor", "logical_not",
+]  # fmt: skip
 
 
 def elementwise(function: Function) -> Function:

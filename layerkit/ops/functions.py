@@ -27,13 +27,13 @@ from layerkit.ops.elementwise import (
 from layerkit.ops.reductions import all
 
 __all__ = [
-    *("sin", "cos", "tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2"),
-    *("exp2", "log2", "log10", "logaddexp", "logaddexp2", "cbrt", "reciprocal", "hypot", "deg2rad", "rad2deg", "fabs"),
-    *("floor", "ceil", "trunc", "round", "fmod", "fmax", "fmin", "copysign", "heaviside", "nan_to_num", "select"),
-    *("isnan", "isinf", "isfinite", "isposinf", "isneginf", "signbit", "isclose", "allclose", "saturate_cast"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_invert"),
-    *("left_shift", "right_shift", "bitwise_left_shift", "bitwise_right_shift"),
-]
+    "sin", "cos", "tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2",
+    "exp2", "log2", "log10", "logaddexp", "logaddexp2", "cbrt", "reciprocal", "hypot", "deg2rad", "rad2deg", "fabs",
+    "floor", "ceil", "trunc", "round", "fmod", "fmax", "fmin", "copysign", "heaviside", "nan_to_num", "select", "isnan",
+    "isinf", "isfinite", "isposinf", "isneginf", "signbit", "isclose", "allclose", "saturate_cast", "bitwise_and",
+    "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_invert", "left_shift", "right_shift", "bitwise_left_shift",
+    "bitwise_right_shift",
+]  # fmt: skip
 
 
 def _named(function: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:

@@ -19,9 +19,9 @@ from layerkit.ops.elementwise import maximum, minimum, multiply, where
 from layerkit.ops.shapes import broadcast_to, place, reshape
 
 __all__ = [
-    *("scatter", "scatter_update", "slice", "slice_update", "segment_sum", "segment_max", "segment_min"),
-    *("segment_prod", "bincount", "nonzero", "unravel_index"),
-]
+    "scatter", "scatter_update", "slice", "slice_update", "segment_sum", "segment_max", "segment_min", "segment_prod",
+    "bincount", "nonzero", "unravel_index",
+]  # fmt: skip
 
 
 def _whole_numbers(argument: str, values: Any) -> np.ndarray:

@@ -17,9 +17,9 @@ from layerkit.ops.reductions import all, max, mean, min, var
 from layerkit.ops.shapes import concatenate, flip, kept_shape, moveaxis, reshape, sum
 
 __all__ = [
-    *("amax", "amin", "ptp", "prod", "std", "average", "logsumexp", "count_nonzero", "cov", "corrcoef"),
-    *("cumsum", "cumprod", "diff", "nansum", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin"),
-]
+    "amax", "amin", "ptp", "prod", "std", "average", "logsumexp", "count_nonzero", "cov", "corrcoef", "cumsum",
+    "cumprod", "diff", "nansum", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin",
+]  # fmt: skip
 
 
 def as_lines(x: Tensor, axis: Any, keepdims: bool) -> tuple[Tensor, tuple[int, ...]]:

@@ -7,3 +7,7 @@ register_engine("native", 20, lambda: EngineStatus(False, "the C extension is no
 
 def release_memory() -> None:
     """Gives cached buffers back to the system."""
+
+
+def warn_if_missing() -> None:
+    """Says once that the fast path is missing, and why."""

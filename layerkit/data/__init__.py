@@ -1,0 +1,1 @@
+"""Turns what people pass to `fit`, `evaluate` and `predict` into batches."""

@@ -1,0 +1,93 @@
+"""Decides what kind of data `fit`, `evaluate` or `predict` was given."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks, nest
+from layerkit.backend import devices
+from layerkit.data.arrays import ArraySource, count_samples, take, to_arrays
+from layerkit.data.source import Batch, Source
+from layerkit.data.streams import StreamSource
+
+# How many inputs and outputs the model has, where that is known.
+Counts = tuple[int | None, int | None]
+
+
+def _is_stream(x: Any) -> bool:
+    is_array = hasattr(x, "__array__") or devices.is_array(x)
+    return isinstance(x, Iterable) and not is_array and not isinstance(x, (*nest.CONTAINERS, str, bytes, range))
+
+
+def as_batch(x: Any, y: Any, sample_weight: Any, counts: Counts) -> Batch:
+    inputs, outputs = counts
+    return to_arrays(x, "x", inputs), to_arrays(y, "y", outputs), to_arrays(sample_weight, "sample_weight", outputs)
+
+
+def make_source(data: Batch, counts: Counts, batch_size: int | None, steps: int | None) -> Source:
+    x, y, sample_weight = data
+    steps = None if steps in (None, -1) else checks.integer("the number of steps", steps)
+    if not _is_stream(x):
+        return ArraySource(as_batch(*data, counts), batch_size, steps)
+    if y is not None or sample_weight is not None:
+        raise ValueError(
+            f"When x is a {type(x).__name__} it gives the targets too, so y and sample_weight must be None"
+        )
+    return StreamSource(x, steps)
+
+
+def split_off_tail(data: Batch, counts: Counts, share: float) -> tuple[Batch, Batch]:
+    """The data to train on, and its last `share` to validate on."""
+    if _is_stream(data[0]):
+        raise ValueError(f"validation_split needs arrays, got a {type(data[0]).__name__}. Pass validation_data instead")
+    whole = as_batch(*data, counts)
+    samples = count_samples(whole)
+    cut = math.floor(samples * (1 - checks.number("validation_split", share, 0, 1)))
+    if not 0 < cut < samples:
+        raise ValueError(
+            f"validation_split={share} of {samples} samples leaves none to train on or none to validate on"
+        )
+    if any(_classes_differ(y, cut) for y in nest.flatten(whole[1]) if y is not None):
+        warnings.warn(
+            "validation_split takes the last samples, and their classes are plainly not those of the rest."
+            " Shuffle the data first.",
+            stacklevel=4,
+        )
+    return take(whole, slice(cut)), take(whole, slice(cut, None))
+
+
+def _labels(y: np.ndarray) -> np.ndarray:
+    """Class numbers, from class numbers or one-hot rows."""
+    if y.ndim > 1 and y.shape[-1] > 1:
+        return y.argmax(-1)
+    return y[..., 0] if y.ndim > 1 else y
+
+
+def _classes_differ(y: np.ndarray, cut: int) -> bool:
+    if y.dtype.kind not in "iubf" or y.ndim > 2 or (y.dtype.kind == "f" and (y != np.floor(y)).any()):
+        return False
+    classes, labels = np.unique(_labels(y), return_inverse=True)
+    head, tail = (np.bincount(part, minlength=len(classes)) / len(part) for part in (labels[:cut], labels[cut:]))
+    by_chance = math.sqrt(len(classes) / min(cut, len(y) - cut))  # well above what shuffled data shows
+    return bool(np.abs(head - tail).sum() / 2 > 0.1 + by_chance * 0.8)
+
+
+def with_class_weights(batch: Batch, class_weight: Mapping[int, float] | None) -> Batch:
+    """Turns `class_weight` into sample weights. A class that is not listed has weight 1."""
+    x, y, sample_weight = batch
+    if class_weight is None:
+        return batch
+    if not isinstance(class_weight, Mapping) or not all(map(checks.is_integer, class_weight)):
+        raise ValueError(f"class_weight must be a dict from class numbers to weights, got {class_weight!r:.200}")
+    if sample_weight is not None:
+        raise ValueError("Expected one of class_weight and sample_weight, got both")
+    if len(targets := nest.flatten(y)) != 1 or y is None:
+        raise ValueError(f"class_weight needs one array of targets, got {0 if y is None else len(targets)}")
+    labels = np.rint(_labels(targets[0]).astype(float))
+    weights = np.ones(labels.shape)
+    for label, weight in class_weight.items():
+        weights[labels == label] = weight
+    return x, y, weights

@@ -1,0 +1,59 @@
+"""What surrounds a call of a layer: the context that nested calls share, `call`'s signature, and errors."""
+
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class _Context(threading.local):
+    """Layers keep nothing from a call, so that threads can share them. It is kept here instead."""
+
+    training: bool | None = None
+    in_call = False
+    observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
+
+    def __init__(self) -> None:
+        self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+
+context = _Context()
+
+
+class CallSignature(NamedTuple):
+    positional: tuple[str, ...]
+    names: frozenset[str]
+    default_training: bool | None
+    masked_arguments: tuple[str, ...]  # each `x` that has an `x_mask` beside it
+
+
+@functools.lru_cache(maxsize=1024)
+def _signature(function: Callable[..., Any], is_method: bool) -> CallSignature:
+    parameters = list(inspect.signature(function).parameters.values())[is_method:]
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    default = named["training"].default if "training" in named else None
+    return CallSignature(
+        tuple(name for name, parameter in named.items() if parameter.kind is not parameter.KEYWORD_ONLY),
+        frozenset(named),
+        default if isinstance(default, bool) else None,
+        tuple(name for name in named if f"{name}_mask" in named),
+    )
+
+
+def signature_of(method: Callable[..., Any]) -> CallSignature:
+    function = getattr(method, "__func__", None)
+    return _signature(function or method, function is not None)
+
+
+def blame(layer: Any, error: BaseException) -> None:
+    """Makes an error name the innermost layer that it came through."""
+    if getattr(error, "names_its_layer", False):
+        return
+    vars(error)["names_its_layer"] = True
+    label = type(layer).__name__ + (f" {layer.name!r}" if "name" in vars(layer) else "")
+    if type(error) is ValueError and len(error.args) == 1:
+        error.args = (f"{label}: {error.args[0]}",)
+    else:
+        error.add_note(f"(This happened in {label}.)")

@@ -1,0 +1,67 @@
+"""Layers that change a sample's shape and keep its values."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from layerkit import ops
+from layerkit._common import checks
+from layerkit._common.settings import standardize_data_format
+from layerkit.autodiff.symbolic import Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.input_spec import InputSpec
+from layerkit.layers.layer import Layer
+from layerkit.ops.convolution import channels_last
+
+__all__ = ["Flatten", "Reshape"]
+
+
+class Rearranging(Layer):
+    """A layer that only moves values about, so that integers stay integers."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.input_spec = InputSpec(min_ndim=1)
+
+    def _output_dtype(self, inputs: Any) -> str:
+        return self.dtype if self.autocast and inputs.dtype.startswith("float") else inputs.dtype
+
+
+class Flatten(Rearranging):
+    """Makes each sample a vector. The channels vary fastest in either `data_format`."""
+
+    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.data_format = standardize_data_format(data_format)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = channels_last(inputs, self.data_format) if inputs.ndim > 2 else inputs
+        return ops.reshape(x, self.compute_output_shape(x.shape))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape[0], None if None in input_shape[1:] else math.prod(input_shape[1:])
+
+
+class Reshape(Rearranging):
+    """Gives each sample the shape `target_shape`, in which one size may be -1."""
+
+    def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        count = len(target_shape) if isinstance(target_shape, (list, tuple)) else 1
+        self.target_shape = checks.integers("target_shape", target_shape, count, minimum=-1)
+        if self.target_shape.count(-1) > 1:
+            raise ValueError(f"target_shape may have only one -1, got {target_shape}")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.reshape(inputs, self.compute_output_shape(inputs.shape))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        free = None
+        if None not in input_shape[1:]:
+            total, fixed = math.prod(input_shape[1:]), abs(math.prod(self.target_shape))
+            if (not fixed or total % fixed) if -1 in self.target_shape else total != fixed:
+                raise ValueError(
+                    f"cannot put the {total} values of a sample {input_shape[1:]} in the shape {self.target_shape}"
+                )
+            free = total // max(fixed, 1)
+        return (input_shape[0], *(free if size == -1 else size for size in self.target_shape))

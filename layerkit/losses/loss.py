@@ -1,0 +1,139 @@
+"""What all losses share: lining targets up with outputs, weights, masks and the reduction."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from layerkit import ops
+from layerkit._common import nest
+from layerkit._common.config import Configurable
+from layerkit._common.names import check_choice, unique_name
+from layerkit._common.settings import compute_dtype
+from layerkit.autodiff.tensor import Tensor
+from layerkit.ops.core import as_tensor, floating
+
+_REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none")
+
+
+def same_rank(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+    """Lines `(n,)` up with `(n, 1)`, which would otherwise broadcast to `(n, n)`."""
+    if y_true.ndim == y_pred.ndim - 1 and y_pred.shape[-1] == 1:
+        y_true = ops.expand_dims(y_true, -1)
+    elif y_pred.ndim == y_true.ndim - 1 and y_true.shape[-1] == 1 and y_pred.ndim == 1:
+        y_pred = ops.expand_dims(y_pred, -1)
+    elif y_pred.ndim == y_true.ndim - 1 and y_true.shape[-1] == 1:
+        y_true = ops.squeeze(y_true, -1)
+    return y_true, y_pred
+
+
+def paired(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
+    """Targets and outputs of one type, for a loss or metric that compares them element by element."""
+    y_pred = floating(y_pred)
+    y_true, y_pred = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+    if y_true.ndim and y_true.shape != y_pred.shape:
+        sizes = zip(y_true.shape, y_pred.shape, strict=False)
+        if y_true.ndim != y_pred.ndim or any(wanted not in (1, given) for wanted, given in sizes):
+            raise ValueError(f"Expected targets of the output's shape {y_pred.shape}, got {y_true.shape}")
+    return y_true, y_pred
+
+
+def spread(weights: Any, values: Tensor, argument: str = "sample_weight") -> Tensor:
+    """Weights, given along the leading axes of `values`, in the shape and type of `values`."""
+    weights = as_tensor(weights, values.dtype)
+    shape = weights.shape
+    if len(shape) == values.ndim + 1 and shape[-1] == 1:
+        shape = shape[:-1]
+    if len(shape) > values.ndim or any(size not in (1, full) for size, full in zip(shape, values.shape, strict=False)):
+        raise ValueError(f"{argument} of shape {weights.shape} does not fit values of shape {values.shape}")
+    if weights.shape == values.shape:
+        return weights
+    return ops.broadcast_to(ops.reshape(weights, (*shape, *[1] * (values.ndim - len(shape)))), values.shape)
+
+
+class Loss(Configurable):
+    """A loss. A subclass defines `call(y_true, y_pred)`, which gives a value for each sample.
+
+    `reduction` is "sum_over_batch_size" (or "mean"), "mean_with_sample_weight", "sum", or None.
+    Masked steps count for nothing, not even in a mean's divisor.
+    """
+
+    def __init__(
+        self, name: str | None = None, reduction: str | None = "sum_over_batch_size", dtype: Any = None
+    ) -> None:
+        self.name = name or unique_name(type(self).__name__)
+        self.reduction = None if reduction is None else check_choice("reduction", reduction, _REDUCTIONS)
+        self._dtype = None if dtype is None else compute_dtype(dtype)
+
+    @property
+    def dtype(self) -> str:
+        return compute_dtype(self._dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_config().items() if name != "dtype" or self._dtype}
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define call(y_true, y_pred)")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        y_true, y_pred = self._standardize(y_true, y_pred)
+        values = floating(self.call(y_true, y_pred))
+        masks = [mask for mask in (getattr(y_pred, "mask", None), values.mask) if mask is not None and values.ndim]
+        masks = [mask for mask in masks if mask.ndim <= values.ndim or mask.shape[values.ndim :] == (1,)]
+        kept = None
+        for mask in masks:
+            kept = spread(mask, values, "the mask") * (1 if kept is None else kept)
+        return self._reduce(values, sample_weight, kept)
+
+    def _standardize(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+        if not (_is_single(y_true) and _is_single(y_pred)):
+            return nest.map_leaves(as_tensor, y_true), nest.map_leaves(as_tensor, y_pred)
+        y_pred = floating(as_tensor(y_pred, self._dtype))
+        if y_true is None:
+            return None, y_pred
+        y_true = as_tensor(y_true)
+        return same_rank(y_true if y_true.dtype == "string" else as_tensor(y_true, y_pred.dtype), y_pred)
+
+    def _reduce(self, values: Tensor, sample_weight: Any, kept: Tensor | None) -> Tensor:
+        weights = kept
+        if sample_weight is not None:
+            if not values.ndim:  # a function that has already reduced its values gets the mean weight, as in Keras
+                sample_weight = ops.mean(sample_weight)
+            weights = spread(sample_weight, values) if kept is None else spread(sample_weight, values) * kept
+        if kept is not None:
+            values = ops.where(kept, values, 0)
+        if weights is not None:
+            values = values * weights
+        if self.reduction in (None, "none") or not values.ndim:
+            return values
+        total = ops.sum(values)
+        if self.reduction == "sum":
+            return total
+        counted = weights if self.reduction == "mean_with_sample_weight" else kept
+        return total / max(values.size, 1) if counted is None else ops.divide_no_nan(total, ops.sum(counted))
+
+    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
+        """Raises if the loss would refuse these targets. `fit` asks before its first step."""
+
+
+def _is_single(value: Any) -> bool:
+    return not isinstance(value, nest.CONTAINERS) or nest.is_literal(value)
+
+
+class LossFunctionWrapper(Loss):
+    """A function `fn(y_true, y_pred, **kwargs)` as a `Loss`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name or getattr(fn, "__name__", None), reduction, dtype)
+        self.fn, self._option_names = fn, tuple(kwargs)
+        vars(self).update(kwargs)
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self.fn(y_true, y_pred, **{name: getattr(self, name) for name in self._option_names})

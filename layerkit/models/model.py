@@ -1,0 +1,200 @@
+"""The model: a layer that can be trained, and that may be a graph of other layers."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from layerkit._common import nest
+from layerkit._common.names import suggest
+from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.layers.layer import Layer, symbolic_like
+from layerkit.models import inspection, summary
+from layerkit.models.graph import Graph, Program, Step
+from layerkit.models.trainer import Trainer
+
+
+def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return bool(args) or "inputs" in kwargs or "outputs" in kwargs
+
+
+class Model(Trainer):
+    """`Model(inputs, outputs)` is the graph between symbolic tensors. Or subclass it, and define `call`."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        return super().__new__(Functional if cls is Model and _describes_graph(args, kwargs) else cls, *args, **kwargs)  # type: ignore[return-value]
+
+    def __init__(self, inputs: Any = None, outputs: Any = None, name: str | None = None, **kwargs: Any) -> None:
+        trainable = kwargs.pop("trainable", None)
+        super().__init__(name=name, trainable=trainable is None or trainable, **kwargs)
+        if inputs is not None or outputs is not None:
+            self._set_graph(Graph(*nest.map_leaves(lambda leaf: leaf, (inputs, outputs))))
+            if trainable is not None:
+                self.trainable = trainable
+
+    def _set_graph(self, graph: Graph) -> None:
+        self._graph, self.built = graph, True
+
+    def _sublayers(self) -> list[Any]:
+        in_graph = self._graph.layers if self._graph else []
+        return in_graph + [layer for layer in super()._sublayers() if layer not in in_graph]
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self._sublayers()
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """The layer with this name, or at this place in `layers`."""
+        layers = self.layers
+        if (name is None) == (index is None):
+            raise ValueError(f"get_layer expects one of name and index, got name={name!r}, index={index!r}")
+        if index is not None:
+            if not -len(layers) <= index < len(layers):
+                raise ValueError(f"The model {self.name!r} has {len(layers)} layers, and none at index {index}")
+            return layers[index]
+        if name not in (by_name := {layer.name: layer for layer in layers}):
+            raise ValueError(f"The model {self.name!r} has no layer {name!r}. {suggest(name, by_name)}")
+        return by_name[name]
+
+    # The graph.
+
+    def _runs_graph(self) -> bool:
+        return self._graph is not None and type(self).call is Model.call
+
+    def _convert(self, value: Any) -> Any:
+        # A graph's inputs have types of their own.
+        return value if type(self).call is Model.call else super()._convert(value)
+
+    def _convert_input(self, value: Any) -> Any:
+        return value if self._runs_graph() else super()._convert_input(value)
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if (graph := self._graph) is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} must define a call method, or be given inputs and outputs"
+            )
+        tensors = graph.conform(inputs)
+        if mask is not None:
+            pairs = zip(tensors, graph.arrange(mask), strict=True)
+            tensors = [x if x is None or each is None else x.with_mask(each) for x, each in pairs]
+        return self._program()(tensors)
+
+    def _program(self) -> Program:
+        assert self._graph is not None
+        return self._graph.program
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._runs_graph():
+            return super().compute_output_spec(*args, **kwargs)
+        graph = self._known_graph("output")
+        inputs: list[Any] = graph.arrange(args[0])
+        masks = [None] * len(inputs) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
+        for index, (x, mask) in enumerate(zip(inputs, masks, strict=True)):
+            if x is not None:
+                inputs[index] = twin = KerasTensor(graph.check_shape(index, x.shape), graph.inputs[index].dtype)
+                twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
+        outputs = Program([_traceless(step) for step in graph.steps], graph.inputs, graph.output_structure)(inputs)
+        return nest.map_leaves(_detached, outputs)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        if not self._runs_graph():
+            return super().compute_output_shape(input_shape)
+        return nest.map_leaves(lambda y: y.shape, self.compute_output_spec(symbolic_like(input_shape, self.dtype)))
+
+    def build(self, input_shape: Any = None) -> None:
+        """Builds the layers inside, by calling the model on zeros of this shape."""
+        if input_shape is not None and not self.built and type(self).build is Model.build:
+            self.built = True
+            self._probe((symbolic_like(input_shape, self.dtype),), {})
+
+    def _build_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.built = type(self).build is Model.build  # the call that is under way builds the layers inside
+        super()._build_for(args, kwargs)
+
+    def _known_graph(self, what: str) -> Graph:
+        if self._graph is None:
+            raise AttributeError(f"The model {self.name!r} has no {what}: it was not built from an Input")
+        return self._graph
+
+    @property
+    def inputs(self) -> list[KerasTensor]:
+        return list(self._known_graph("inputs").inputs)
+
+    @property
+    def outputs(self) -> list[KerasTensor]:
+        return list(self._known_graph("outputs").outputs)
+
+    @property
+    def input(self) -> Any:
+        return self._graph.input_structure if self._graph else super().input
+
+    @property
+    def output(self) -> Any:
+        return self._graph.output_structure if self._graph else super().output
+
+    @property
+    def input_shape(self) -> Any:
+        return _shapes(self._known_graph("input_shape").input_structure)
+
+    @property
+    def output_shape(self) -> Any:
+        return _shapes(self._known_graph("output_shape").output_structure)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._known_graph("output_names").output_names)
+
+    # Looking inside.
+
+    def summary(
+        self,
+        line_length: int | None = None,
+        positions: Any = None,
+        print_fn: Callable[[str], Any] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+        layer_range: Any = None,
+    ) -> None:
+        """Prints each layer's output shape and number of weights. The columns are as wide as they need to be."""
+        (print_fn or print)(summary.describe(self, expand_nested, show_trainable, layer_range))
+
+    def explain(self, x: Any = None) -> str:
+        """Prints and returns each layer's kernels: the device, the engine, and why a better one was passed over.
+
+        A model that was not built from an `Input`, or whose sizes vary, takes an example batch `x`.
+        """
+        return inspection.show(inspection.explain(self, x))
+
+    def profile(self, x: Any, training: bool = False) -> str:
+        """Prints and returns each layer's time on the batch `x`, its share and its GFLOP/s.
+
+        With `training`, the times include the gradients. No weight changes.
+        """
+        return inspection.show(inspection.profile(self, x, training))
+
+
+class Functional(Model):
+    """What `Model(inputs, outputs)` makes."""
+
+
+def _shapes(structure: Any) -> Any:
+    leaves = nest.flatten(structure)
+    is_single = len(leaves) == 1 and not isinstance(structure, dict)
+    return leaves[0].shape if is_single else nest.map_leaves(lambda tensor: tensor.shape, structure)
+
+
+def _traceless(step: Step) -> Step:
+    """The step, for a symbolic call that is to belong to no graph."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outputs = step.operation(*args, **kwargs)
+        if isinstance(step.operation, Layer) and symbolic_leaves(outputs):
+            step.operation._inbound_nodes.pop()
+        return outputs
+
+    return step._replace(operation=call)
+
+
+def _detached(tensor: KerasTensor) -> KerasTensor:
+    twin = KerasTensor(tensor.shape, tensor.dtype)
+    twin.origin, twin.is_window_mask = tensor.origin, tensor.is_window_mask
+    twin.mask = _detached(tensor.mask) if isinstance(tensor.mask, KerasTensor) else None
+    return twin

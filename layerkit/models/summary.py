@@ -1,0 +1,62 @@
+"""The text of `model.summary()`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from layerkit.autodiff.symbolic import Node
+from layerkit.autodiff.variable import Variable
+from layerkit.models.tables import table
+
+
+def describe(model: Any, expand_nested: bool, show_trainable: bool, layer_range: Sequence[str] | None) -> str:
+    header = ["Layer (type)", "Output Shape", "Param #", "Connected to", "Trainable"]
+    graph = model._graph
+    is_branched = graph is not None and any(
+        len(step.inputs) != 1 or graph.source(step.inputs[0]) is not before
+        for before, step in zip(graph.nodes, graph.steps, strict=False)
+    )
+    shown = [True, True, True, is_branched, show_trainable]
+    rows = [header, *_rows(model, _in_range(model.layers, layer_range), expand_nested, "")]
+    rows = [[cell for cell, is_shown in zip(row, shown, strict=True) if is_shown] for row in rows]
+    totals = {
+        "Total": model.weights,
+        "Trainable": model.trainable_weights,
+        "Non-trainable": model.non_trainable_weights,
+    }
+    lines = [f"{kind} params: {_amount(variables)}" for kind, variables in totals.items()]
+    return "\n".join([f'Model: "{model.name}"', table(rows[0], rows[1:], ["Param #"]), *lines])
+
+
+def _in_range(layers: list[Any], layer_range: Sequence[str] | None) -> list[Any]:
+    if layer_range is None:
+        return layers
+    found = [[index for index, layer in enumerate(layers) if re.match(end, layer.name)] for end in layer_range]
+    if len(found) != 2 or not all(found):
+        raise ValueError(f"layer_range must be the names of two of the model's layers, got {layer_range!r}")
+    return layers[min(found[0] + found[1]) : max(found[0] + found[1]) + 1]
+
+
+def _rows(model: Any, layers: list[Any], expand_nested: bool, indent: str) -> Iterator[list[str]]:
+    graph, nodes = model._graph, dict[Any, list[Node]]()
+    for node in graph.nodes if graph else ():
+        nodes.setdefault(node.operation, []).append(node)
+    for layer in layers:
+        own = nodes.get(layer) or layer._inbound_nodes
+        shapes = {", ".join(str(tensor.shape) for tensor in node.output_tensors) for node in own}
+        parents = [graph.source(tensor).operation for node in nodes.get(layer, ()) for tensor in node.input_tensors]
+        yield [
+            f"{indent}{layer.name} ({type(layer).__name__})",
+            shapes.pop() if len(shapes) == 1 else "multiple" if shapes else "?",
+            f"{layer.count_params():,}" if layer.built else "0 (unbuilt)",
+            ", ".join(getattr(parent, "name", None) or parent.__name__ for parent in parents),
+            "-" if not layer.weights else "Y" if layer.trainable else "N",
+        ]
+        if expand_nested and hasattr(layer, "_graph"):
+            yield from _rows(layer, layer.layers, True, indent + "  ")
+
+
+def _amount(variables: list[Variable]) -> str:
+    size = float(sum(variable.data.nbytes for variable in variables))
+    unit = min(max(int(size).bit_length() - 1, 0) // 10, 3)
+    return f"{sum(variable.size for variable in variables):,} ({size / 1024**unit:.2f} {('B', 'KB', 'MB', 'GB')[unit]})"
