@@ -100,7 +100,7 @@ def rowwise_conv(x, kernel, padding="full", flip_kernel=False):
     return _bilinear(x, kernel, (*output, *kernel.shape[2:]), "bid,iod->bod", terms)
 
 
-def transposed_axis(size, span, stride, padding, extra):
+def _transposed_axis(size, span, stride, padding, extra):
     """The output's length, and how much is cropped from its front. The two named cases are Keras's."""
     covered = (size - 1) * stride + span
     if padding == "valid":
@@ -112,13 +112,17 @@ def transposed_axis(size, span, stride, padding, extra):
     return covered - before - after + (extra or 0), before
 
 
+def transposed_size(size, window, strides, padding, output_padding, dilation_rate, **_):
+    rank = len(size)
+    spans = [(width - 1) * gap + 1 for width, gap in zip(window, _each(dilation_rate, rank), strict=True)]
+    axes = map(_transposed_axis, size, spans, *(_each(value, rank) for value in (strides, padding, output_padding)))
+    return tuple(zip(*axes, strict=True))
+
+
 def conv_transpose(x, kernel, strides=1, padding="valid", output_padding=None, dilation_rate=1, flip_kernel=False):
-    window, rank = kernel.shape[:-2], x.ndim - 2
-    strides, dilation = _each(strides, rank), _each(dilation_rate, rank)
-    spans = [(width - 1) * gap + 1 for width, gap in zip(window, dilation, strict=True)]
-    axes = list(map(transposed_axis, x.shape[1:-1], spans, strides, _each(padding, rank), _each(output_padding, rank)))
-    output, starts = [length for length, _ in axes], [-before for _, before in axes]
-    found = _walk(output, x.shape[1:-1], window, starts, strides, dilation)
+    size, window, rank = x.shape[1:-1], kernel.shape[:-2], x.ndim - 2
+    output, cropped = transposed_size(size, window, strides, padding, output_padding, dilation_rate)
+    found = _walk(output, size, window, np.negative(cropped), _each(strides, rank), _each(dilation_rate, rank))
     terms = [(target, _flipped(tap, window, flip_kernel), source) for source, tap, target in found]
     return _bilinear(x, kernel, (*output, kernel.shape[-2]), "bi,oi->bo", terms)
 
