@@ -56,7 +56,9 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
         raise ValueError(
             f"Expected real numbers, booleans or strings, got {type(x).__name__} of {array.dtype}: {x!r:.80}"
         )
-    array = array.astype(name or array.dtype.newbyteorder("="), copy=copy and array is x, subok=False)
+    array = devices.namespace(array).array(
+        array, name or array.dtype.newbyteorder("="), copy=True if copy and array is x else None
+    )
     tensor = Tensor(devices.to_device(array))
     if tensor.data is not array and isinstance(array, np.ndarray):
         tensor.host = array

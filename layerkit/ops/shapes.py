@@ -151,19 +151,36 @@ def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     return concatenate([expand_dims(part, axis) for part in promote(*x)], axis)
 
 
-def _raw_index(index: Any) -> Any:
+def _index(index: Any) -> Any:
     if isinstance(index, slice):
         return slice(*(None if bound is None else bound.__index__() for bound in (index.start, index.stop, index.step)))
     if isinstance(index, (Tensor, list, tuple, np.ndarray)):
-        return as_tensor(index, "int32" if isinstance(index, (list, tuple)) and not index else None).data
+        return as_tensor(index, "int32" if isinstance(index, (list, tuple)) and not index else None)
     return index
+
+
+def _check_range(shape: tuple[int, ...], parts: Sequence[Any]) -> None:
+    """Raises NumPy's error for an index from the host that is out of range, which CuPy would wrap around."""
+    for extreme in (np.min, np.max):
+        probe = []
+        for part in parts:
+            if not isinstance(part, Tensor):
+                probe.append(slice(None) if devices.is_array(part) else part)
+            elif part.dtype == "bool":
+                probe += [slice(None)] * part.ndim
+            else:
+                probe.append(slice(None) if part.host is None or not part.size else extreme(part.host))
+        np.broadcast_to(0, shape)[tuple(probe)]
 
 
 @operation
 def get_item(x: Any, key: Any) -> Tensor:
     """`x[key]`, with NumPy's basic and advanced indexing."""
     x = as_tensor(x)
-    shape, index = x.shape, tuple(map(_raw_index, key if isinstance(key, tuple) else (key,)))
+    shape, parts = x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
+    if type(x.data) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
+        _check_range(shape, parts)
+    index = tuple(part.data if isinstance(part, Tensor) else part for part in parts)
     picked = np.asarray(x.data[index], object) if x.data.dtype.kind == "O" else x.data[index]
     return record(picked, (x, lambda g: place(g, index, shape)))
 
