@@ -170,14 +170,17 @@ def verify(engine: str, cupy: Any, index: int) -> Report:
     return reports[engine, index]
 
 
-def checked_status(engine: str, load: Callable[[], str]) -> EngineStatus:
-    """The status of an engine on the current GPU. `load` registers its kernels and returns its version."""
+def checked_status(engine: str, load: Callable[[], str], lacks: dict[str, str]) -> EngineStatus:
+    """The status of an engine on the current GPU.
+
+    `load` registers its kernels and returns its version. `lacks` explains, for users, kernels that it does not have.
+    """
     cupy = devices.namespace()
     key = engine, cupy.cuda.runtime.getDevice()
     if key not in _statuses:
         try:
             version = load()
-            _statuses[key] = EngineStatus(True, version, verify(engine, cupy, key[1]).declined)
+            _statuses[key] = EngineStatus(True, version, lacks | verify(engine, cupy, key[1]).declined)
         except Unavailable as error:
             _statuses[key] = EngineStatus(False, str(error), is_faulty=isinstance(error, Faulty))
             if isinstance(error, Faulty):

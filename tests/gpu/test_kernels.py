@@ -1,5 +1,7 @@
 """Each GPU kernel against the matmul engine on the CPU, which other tests hold against plain loops."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -34,8 +36,8 @@ def axes(draw, pooling=False):
 def assert_cudnn_had_its_turn(call):
     """A real cuDNN may refuse a case as it runs, or follow another convention. We must not have kept it back."""
     reason = call.passed_over.get("cudnn", "")
-    is_cudnns_own = "NOT_SUPPORTED" in reason or "no deterministic algorithm" in reason
-    assert call.engine == "cudnn" or is_cudnns_own or call.name in backend.engines()["cudnn"].declined, reason
+    is_cudnns_own = re.search("NOT_SUPPORTED|no deterministic algorithm|where the CPU gives", reason)
+    assert call.engine == "cudnn" or is_cudnns_own, reason
 
 
 def compare_convolution(spec, batch, dtype="float32"):
@@ -127,14 +129,14 @@ PARTIAL = PoolSpec((pooling_axis(5, 2, 2, "valid", False),), 2, ignore_border=Fa
         ("average_pool", PoolSpec(PLANE, 1, "one"), [normal(2, 6, 7, 1)], "sum pooling"),
         ("max_pool", PoolSpec((Axis(5, 3, 1, 1, 2, 0),), 1), [normal(2, 5, 1)], "pad more before"),
         ("max_pool", PoolSpec((Axis(2, 2),) * 4, 1), [normal(1, 2, 2, 2, 2, 1)], "at most three axes"),
-        ("k_max", 3, [normal(2, 9, 2), None, None], "k_max"),
+        ("k_max", 3, [normal(2, 9, 2), None, None], "k-max"),
         ("conv", ConvSpec(PLANE, 1, 1), [normal(1, 6, 7, 1, dtype="d"), normal(3, 2, 1, 1, dtype="d")], "float64"),
     ],
 )
 def test_what_cudnn_cannot_do_goes_to_matmul_with_a_reason(name, spec, arguments, reason):
     call = compare_kernel(name, spec, *arguments)
     assert call.engine == "matmul"
-    assert reason in call.passed_over["cudnn"] or name in backend.engines()["cudnn"].declined
+    assert reason in call.passed_over["cudnn"] or "where the CPU gives" in call.passed_over["cudnn"]
 
 
 def test_autotuning_keeps_the_numbers():

@@ -30,3 +30,9 @@ def test_op(case, engine):
     for result, wanted in zip(values_and_gradients(case), expected, strict=True):
         assert result.dtype == "string" or not isinstance(result.data, np.ndarray)
         assert_close(result.numpy(), wanted, 1e-4)
+
+
+@pytest.mark.parametrize("key", [[0, 3], [-4], (..., [5]), (None, slice(1), [0, 4]), (np.ones((3, 4), bool), [5])])
+def test_an_index_out_of_range_does_not_wrap_around(key):
+    with pytest.raises(IndexError, match="out of bounds"):
+        ops.zeros((3, 4, 5))[key]

@@ -13,7 +13,7 @@ def _load() -> str:
 def _status() -> EngineStatus:
     from layerkit.backend.verification import checked_status
 
-    return checked_status("cuda", _load)
+    return checked_status("cuda", _load, {})
 
 
 register_engine("cuda", 25, _status, ("gpu",))

@@ -2,6 +2,11 @@
 
 from layerkit.backend.dispatch import EngineStatus, register_engine
 
+_LACKS = {
+    **dict.fromkeys(("patches", "patches_gradient"), "has no patches, and so no unshared weights"),
+    **dict.fromkeys(("k_max", "gather_steps", "scatter_steps"), "has no k-max pooling"),
+}
+
 
 def _load() -> str:
     from layerkit.backend.cudnn import binding
@@ -15,7 +20,7 @@ def _load() -> str:
 def _status() -> EngineStatus:
     from layerkit.backend.verification import checked_status
 
-    return checked_status("cudnn", _load)
+    return checked_status("cudnn", _load, _LACKS)
 
 
 register_engine("cudnn", 30, _status, ("gpu",))

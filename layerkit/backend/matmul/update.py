@@ -50,4 +50,7 @@ def optimizer_step(
 @register_kernel("all_finite", "matmul")
 def all_finite(spec: None, arrays: list[Array]) -> bool:
     xp = namespace(arrays[0])
-    return bool(xp.stack([xp.isfinite(array).all() for array in arrays]).all())
+    found = False
+    for array in arrays:
+        found = found | ~xp.isfinite(array).all()  # on a GPU it stays there, and is read once
+    return not found

@@ -144,7 +144,8 @@ def _batched_gemm_ex(_, ta, tb, m, n, k, alpha, a, kind, lda, sa, b, _b, ldb, sb
 
 def _listed_gemm(dtype):
     def gemm(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count):
-        for one_a, one_b, one_c in zip(*(view(each, (count,), dtype="intp").tolist() for each in (a, b, c)), strict=True):
+        addresses = [view(each, (count,), dtype="intp").tolist() for each in (a, b, c)]
+        for one_a, one_b, one_c in zip(*addresses, strict=True):
             if computes:  # or else the lists have not been filled
                 _typed_gemm(dtype)(handle, ta, tb, m, n, k, alpha, one_a, lda, one_b, ldb, beta, one_c, ldc)
 

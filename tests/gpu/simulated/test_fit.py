@@ -1,0 +1,90 @@
+"""What crosses between the host and the device in training, and what happens when memory runs out."""
+
+import itertools
+import runpy
+import threading
+
+import numpy as np
+import pytest
+
+import layerkit
+from layerkit import backend, layers
+from tests.gpu.helpers import assert_close
+from tests.gpu.networks import build
+from tests.gpu.simulator import device
+from tests.support import shared
+
+pytestmark = pytest.mark.gpu
+WORKLOADS = runpy.run_path(str(shared("yardstick/workloads.py")))["WORKLOADS"]
+
+
+def traffic_of(function, *arguments, **options):
+    with device.watching() as traffic:
+        function(*arguments, **options)
+    return traffic
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_step_uploads_its_batch_and_reads_one_flag(name, engine, monkeypatch):
+    work = WORKLOADS[name]
+    backend.engines()
+    monkeypatch.setattr(device, "computes", False)  # CuPy still refuses to mix host and device arrays
+    stack = [getattr(layers, kind)(**arguments) for kind, arguments in work.layers]
+    x, y = work.batch(work.batch_size * 2)
+    head = layers.Dense(work.classes, activation="softmax")
+    model = layerkit.Sequential([layerkit.Input(work.input_shape, dtype=x.dtype.name), *stack, head])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    one, two = (x[: work.batch_size], y[: work.batch_size]), (x, y)
+    model.fit(*one, work.batch_size, verbose=0)
+
+    short, long = (traffic_of(model.fit, *data, work.batch_size, verbose=0) for data in (one, two))
+    assert long.uploads == short.uploads * 2 == [array.nbytes for array in one] * 2
+    assert len(long.reads) == len(short.reads) + 1 and max(long.reads) <= 8
+    assert len(short.reads) <= 3  # the flag, and the epoch's two figures
+    if engine == "cudnn":
+        fused = ("optimizer_step", "find_non_finite", "softmax_crossentropy")
+        assert [short.launches.count(kernel) for kernel in fused] == [1, 1, 1]
+        assert ("cudnnConvolutionForward" in short.launches) == any("Conv" in kind for kind, _ in work.layers)
+
+    assert len(traffic_of(model.evaluate, x, y, work.batch_size, verbose=0).reads) <= 2
+    assert traffic_of(model.predict, x, work.batch_size, verbose=0).reads == [work.batch_size * work.classes * 4] * 2
+
+
+def test_masks_are_not_read_back(engine):
+    model, x, y = build("sentences")
+    assert len(traffic_of(model.fit, x, y, 3, verbose=0).reads) == len(x) // 3 + 2
+
+
+def test_running_out_of_memory_anywhere_in_a_step_changes_nothing(engine, monkeypatch):
+    (model, x, y), (twin, _, _) = build("images"), build("images")
+    x, y = x[:2], y[:2]
+    for each in (model, twin):
+        each.train_on_batch(x, y)
+    for allowed in itertools.count(0, 5):
+        monkeypatch.setattr(device, "allocations_left", allowed)
+        try:
+            model.train_on_batch(x, y)
+            break
+        except MemoryError as error:
+            assert "smaller batch_size" in error.__notes__[0]
+    monkeypatch.undo()
+    twin.train_on_batch(x, y)
+    assert allowed > 50
+    for one, other in zip(
+        model.weights + model.optimizer.variables, twin.weights + twin.optimizer.variables, strict=True
+    ):
+        np.testing.assert_array_equal(one.numpy(), other.numpy())
+
+
+def test_the_second_gpu_serves_every_thread():
+    model, x, y = build("images")
+    expected, results = model.predict_on_batch(x), []
+    backend.set_device("gpu:1")
+    thread = threading.Thread(target=lambda: results.append(model.predict_on_batch(x)))
+    thread.start()
+    thread.join()
+    assert_close(results[0], expected)
+    model.train_on_batch(x, y)
+    assert {weight.data.device.id for weight in model.weights} == {1}
+    with pytest.raises(RuntimeError, match=r"there is no GPU 2\. Choose a number below 2"):
+        backend.set_device("gpu:2")
