@@ -48,6 +48,9 @@ class TensorLike:
     def __pos__(self) -> Any:
         return self
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return OPS["round"](self, ndigits or 0)
+
     @property
     def ndim(self) -> int:
         return len(self.shape)

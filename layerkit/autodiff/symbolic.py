@@ -82,7 +82,7 @@ def operation(function: Function) -> Function:
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
         if is_symbolic(args) or (kwargs and is_symbolic(kwargs.values())):
-            outputs = infer_outputs(function, args, kwargs)
+            outputs = infer_outputs(function, args, kwargs, vary_booleans=True)
             inherit_origin(outputs, (args, kwargs))
             return Node(op, args, kwargs, outputs).outputs
         result = function(*args, **kwargs)
@@ -127,15 +127,20 @@ def inherit_origin(outputs: Any, inputs: Any) -> None:
             return
 
 
-def infer_outputs(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def infer_outputs(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], vary_booleans: bool = False
+) -> Any:
     """The symbolic result of any function of tensors, found by running it on zeros and undoing what it changed.
 
     It runs twice, with different sizes in place of None. A size that differs between the two results is unknown.
+    Booleans are true, and with `vary_booleans` false the second time, which shows the sizes that count them.
     """
     first_error = None
     for trials in _trial_sizes(args, kwargs):
         try:
             results = [_rehearse(function, args, kwargs, *sizes) for sizes in trials]
+            if vary_booleans and any(leaf.dtype == "bool" for leaf in symbolic_leaves((args, kwargs))):
+                results.append(_rehearse(function, args, kwargs, *trials[-1], truth=False))
         except (ValueError, IndexError) as error:
             first_error = first_error or error
         else:
@@ -164,14 +169,16 @@ def _trial_sizes(args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[list[t
         yield from ([(size, 64), (2 * size, 96)], [(2, size), (3, 2 * size)], [(2, size), (3, size)], [(size, size)])
 
 
-def _rehearse(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], rows: int, other: int) -> Any:
+def _rehearse(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], rows: int, other: int, truth: bool = True
+) -> Any:
     def fill(leaf: Any) -> Any:
         if not isinstance(leaf, KerasTensor):
             return leaf
         shape = [(other if axis else rows) if size is None else size for axis, size in enumerate(leaf.shape)]
         if leaf.dtype == "string":
             return Tensor(np.full(shape, "", object))
-        values = np.full(shape, leaf.dtype == "bool", leaf.dtype)
+        values = np.full(shape, truth and leaf.dtype == "bool", leaf.dtype)
         tensor = WindowMask(values, shifted=False) if leaf.is_window_mask else Tensor(devices.to_device(values))
         tensor.host, tensor.mask = values, nest.map_leaves(fill, leaf.mask)
         tensor.origin = leaf.origin and Origin(leaf.origin.width or other)

@@ -115,6 +115,8 @@ def promote(*values: Any) -> list[Tensor]:
         (isinstance(v, Tensor), t.data.dtype) for v, t in zip(values, tensors, strict=True) if _is_float(t)
     ]:
         common = max(floats)[1]
+        if common == "float64":  # a list is read again, because it was rounded to the default type
+            tensors = [v if isinstance(v, (list, tuple)) else t for v, t in zip(values, tensors, strict=True)]
     elif any(type(value) is float for value in values):
         common = np.dtype(floatx())
     elif any(type(value) is int for value in values) and all(each.kind == "b" for each in dtypes):
@@ -125,7 +127,8 @@ def promote(*values: Any) -> list[Tensor]:
 
 
 def promote_floating(*values: Any) -> list[Tensor]:
-    tensors = promote(*values)
+    # As floats, Python's integers need not fit the type of an integer tensor.
+    tensors = promote(*[float(value) if type(value) is int else value for value in values])
     return tensors if tensors[0].data.dtype in _FLOATS else [floating(tensor) for tensor in tensors]
 
 

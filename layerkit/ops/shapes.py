@@ -252,7 +252,10 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
         return x
     inside = tuple(slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True))
     shape = [size + builtins.sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
-    fill = constant_values.item() if isinstance(constant_values, Tensor) else constant_values
-    padded = namespace(x.data).full(shape, 0 if fill is None else fill, x.data.dtype)
+    fill = as_tensor(constant_values, x.dtype) if isinstance(constant_values, Tensor) else None
+    if np.ndim(constant_values):
+        raise ValueError(f"constant_values must be a single value, got {constant_values!r}")
+    value = constant_values if fill is None else fill.item()
+    padded = namespace(x.data).full(shape, 0 if value is None else value, x.data.dtype)
     padded[inside] = x.data
-    return record(padded, (x, lambda g: get_item(g, inside)))
+    return record(padded, (x, lambda g: get_item(g, inside)), (fill, lambda g: sum(g) - sum(get_item(g, inside))))
