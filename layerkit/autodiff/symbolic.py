@@ -106,11 +106,13 @@ def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable
         def op(*args: Any, **kwargs: Any) -> Any:
             outputs = inferring(*args, **kwargs)
             for output in symbolic_leaves(outputs):
+                cast(Node, output.node).operation = op
                 if inspect.signature(function).bind(*args, **kwargs).arguments.get(unless or "") is None:
                     unknown = axis_indices(axis, output.ndim)
                     output.shape = tuple(None if each in unknown else size for each, size in enumerate(output.shape))
             return outputs
 
+        OPS[function.__name__] = op
         return cast(Function, op)
 
     return decorate

@@ -6,7 +6,7 @@ import numpy as np
 
 from layerkit._common.settings import floatx, standardize_dtype
 from layerkit.autodiff.operators import OPS, TensorLike
-from layerkit.autodiff.symbolic import KerasTensor, operation
+from layerkit.autodiff.symbolic import KerasTensor, is_symbolic, operation
 from layerkit.autodiff.tape import is_recording, read, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -152,6 +152,8 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, rag
         return x if dtype is None else cast(x, dtype)
     if isinstance(x, Tensor):
         return as_tensor(x, None if dtype is None else standardize_dtype(dtype))
+    if isinstance(x, (list, tuple)) and is_symbolic(x):
+        return OPS["stack"]([convert_to_tensor(each, dtype) for each in x])
     return _from_values(x, dtype, copy=True)
 
 

@@ -29,6 +29,7 @@ from layerkit.autodiff.variable import Variable
         (lambda x: ops.top_k(x, 2).indices, (None, None), (None, 2)),
         (lambda x: ops.cholesky(ops.inv(x)), (None, 3, 3), (None, 3, 3)),
         (lambda x: ops.scan(lambda c, row: (c + row, c), x[0], x)[1], (None, 3), (None, 3)),
+        (lambda x: ops.array([x, x]), (None, 3), (2, None, 3)),
         (lambda x: ops.nonzero(x)[0], (2, 3), (None,)),
         (lambda x: ops.where(x > 0)[0], (2, 3), (None,)),
         (lambda x: x[x > 0], (2, 3), (None,)),

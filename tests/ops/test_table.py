@@ -8,7 +8,7 @@ import pytest
 import layerkit.random
 from layerkit import ops
 from layerkit._common import nest
-from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from tests.ops.cases import KERAS, TOLERANCE, assert_same, check_derivatives, check_values, find
 from tests.ops.table import CASES
 from tests.support import require
@@ -37,10 +37,14 @@ def test_values_and_derivatives(case):
 
 
 @each([case for case in CASES if case.inputs() and case.name not in NEED_VALUES])
-def test_symbolic_result_describes_the_real_one(case):
+def test_in_a_functional_model(case):
     inputs = case.inputs("float32")
-    symbolic = case.call(*(KerasTensor(each.shape) for each in inputs))
-    for promised, real in zip(nest.flatten(symbolic), nest.flatten(case.call(*inputs)), strict=True):
+    stand_ins = [layerkit.Input(batch_shape=(1, *each.shape)) for each in inputs]
+    symbolic, expected = case.call(*(each[0] for each in stand_ins)), case.call(*inputs)
+    if outputs := symbolic_leaves(symbolic):
+        found = layerkit.Model(stand_ins, [each[None] for each in outputs])([each[None] for each in inputs])
+        assert_same([each[0] for each in nest.flatten(found)], expected, TOLERANCE["float32"])
+    for promised, real in zip(nest.flatten(symbolic), nest.flatten(expected), strict=True):
         if ops.is_tensor(real):
             assert isinstance(promised, KerasTensor)
             assert promised.dtype == real.dtype
