@@ -10,7 +10,8 @@ from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.input_spec import InputSpec
-from layerkit.layers.layer import Layer, fresh_origin
+from layerkit.layers.layer import Layer
+from layerkit.layers.spans import fresh_origin
 from layerkit.layers.weighted import Activated, add_described_weight, describe_weight, known_size
 from layerkit.ops.convolution import dense
 from layerkit.ops.core import as_tensor

@@ -1,6 +1,5 @@
 """The base class of layers and models: building, and calling on real or symbolic tensors."""
 
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -11,87 +10,18 @@ from layerkit._common.config import Configurable, is_built_in
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
-from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Origin, Tensor
 from layerkit.autodiff.variable import Changes
 from layerkit.layers.calling import CallSignature, blame, context, signature_of
+from layerkit.layers.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
 from layerkit.layers.input_spec import check_inputs
 from layerkit.layers.state import LayerState
+from layerkit.layers.structures import mask_of, masks_of, shapes_of, symbolic_like
 from layerkit.ops.core import as_tensor
 
 __all__ = ["Layer"]
 
-# With these a Sequential is built from its first layer. Any layer accepts them.
-_INPUT_ARGUMENTS = ("input_shape", "input_dim", "input_length", "batch_input_shape", "batch_size")
 Arguments = tuple[Any, ...]
-
-
-def _checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(constructor)
-    def construct(self: "Layer", *args: Any, **kwargs: Any) -> None:
-        try:
-            constructor(self, *args, **kwargs)
-        except ValueError as error:
-            blame(self, error)
-            raise
-        except TypeError:
-            # A misspelt argument, not the missing one that it was meant to be, is the thing to report.
-            known = {*checks.constructor_parameters(type(self)), *_INPUT_ARGUMENTS, "weights"}
-            checks.refuse_arguments(type(self), {name: None for name in kwargs if name not in known})
-            raise
-
-    return construct
-
-
-def _recorded_build(build: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(build)
-    def build_once(self: "Layer", *args: Any, **kwargs: Any) -> None:
-        before = list(self._trainable_variables), list(self._non_trainable_variables), self.built
-        try:
-            with transaction.permanent(), Paused():
-                build(self, *args, **kwargs)
-        except BaseException as error:
-            self._trainable_variables, self._non_trainable_variables, self.built = before
-            blame(self, error)
-            raise
-        self._build_shapes = dict(zip(signature_of(self.build).positional, args, strict=False)) | kwargs
-        self.built = True
-
-    return build_once
-
-
-def _shapes(structure: Any) -> Any:
-    return nest.map_leaves(lambda leaf: getattr(leaf, "shape", None), structure)
-
-
-def _masks(structure: Any) -> Any:
-    """The masks in the structure of the inputs, or None if there are none at all."""
-    if not isinstance(structure, nest.CONTAINERS):
-        return getattr(structure, "mask", None)
-    masks = nest.map_leaves(lambda leaf: getattr(leaf, "mask", None), structure)
-    return masks if any(mask is not None for mask in nest.flatten(masks)) else None
-
-
-def mask_of(x: Tensor) -> Tensor:
-    """The op behind a symbolic tensor's mask, for graphs that pass the mask on by hand."""
-    return x.mask
-
-
-def _is_shape(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and all(size is None or checks.is_integer(size) for size in value)
-
-
-def symbolic_like(shapes: Any, dtype: Any) -> Any:
-    """A symbolic tensor for a shape, or a structure of them for a structure of shapes."""
-    if shapes is None:
-        return None
-    if _is_shape(shapes):
-        return KerasTensor(shapes, dtype)
-    if isinstance(shapes, dict):
-        return {key: symbolic_like(shape, dtype) for key, shape in shapes.items()}
-    if not isinstance(shapes, (list, tuple)):
-        raise ValueError(f"expected a shape of integers and None, got {shapes!r}")
-    return (list if isinstance(shapes, list) else tuple)(symbolic_like(shape, dtype) for shape in shapes)
 
 
 class Layer(LayerState, Configurable):
@@ -111,9 +41,9 @@ class Layer(LayerState, Configurable):
         super().__init_subclass__(**kwargs)
         own = vars(cls)
         if "__init__" in own and is_built_in(cls):
-            cls.__init__ = _checked_constructor(own["__init__"])  # type: ignore[method-assign]
+            cls.__init__ = checked_constructor(own["__init__"])  # type: ignore[method-assign]
         if "build" in own:
-            cls.build = _recorded_build(own["build"])  # type: ignore[method-assign]
+            cls.build = recorded_build(own["build"])  # type: ignore[method-assign]
         if "compute_mask" in own and "supports_masking" not in own:
             cls.supports_masking = True
         cls._own_arguments = tuple(
@@ -139,7 +69,7 @@ class Layer(LayerState, Configurable):
         self._inbound_nodes: list[Node] = []
         self._build_shapes: dict[str, Any] | None = None
         self._first_weights = kwargs.pop("weights", None)
-        self._batch_input_shape = _batch_input_shape(*(kwargs.pop(argument, None) for argument in _INPUT_ARGUMENTS))
+        self._batch_input_shape = declared_shape(*(kwargs.pop(argument, None) for argument in INPUT_ARGUMENTS))
         checks.refuse_arguments(type(self), kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -148,7 +78,7 @@ class Layer(LayerState, Configurable):
 
     # What a subclass overrides.
 
-    @_recorded_build
+    @recorded_build
     def build(self, input_shape: Any) -> None:
         """Makes the weights, once the input's shape is known."""
 
@@ -162,7 +92,7 @@ class Layer(LayerState, Configurable):
     def compute_output_shape(self, input_shape: Any) -> Any:
         inputs = symbolic_like(input_shape, self.dtype)
         self._prepare((inputs,), {})
-        return _shapes(self._probe((inputs,), {}))
+        return shapes_of(self._probe((inputs,), {}))
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """The symbolic result for symbolic arguments."""
@@ -233,10 +163,10 @@ class Layer(LayerState, Configurable):
         """What to pass to `build` or `compute_output_shape`: one shape, or `x_shape` for each argument `x`."""
         wanted = signature_of(method).positional
         given = dict(zip(signature_of(self.call).positional, args, strict=False)) | kwargs
-        named = {name: _shapes(given[name[:-6]]) for name in wanted if name.endswith("_shape") and name[:-6] in given}
+        named = {name: shapes_of(given[name[:-6]]) for name in wanted if name.endswith("_shape") and name[:-6] in given}
         if len(wanted) > 1 and named:
             return (), named
-        return ((_shapes(args[0]),) if inspect.signature(method).parameters else ()), {}
+        return ((shapes_of(args[0]),) if inspect.signature(method).parameters else ()), {}
 
     def _prepare(self, args: Arguments, kwargs: dict[str, Any]) -> None:
         """Checks the input, and builds the layer for it if need be."""
@@ -290,7 +220,7 @@ class Layer(LayerState, Configurable):
             kwargs["training"] = training
         mask = kwargs.pop("mask", None)
         if mask is None:
-            mask = _masks(args[0])
+            mask = masks_of(args[0])
         elif not is_symbolic([mask]):
             mask = as_tensor(mask) if nest.is_literal(mask) else nest.map_leaves(_optional_tensor, mask)
         if mask is not None and "mask" in signature.names:
@@ -298,7 +228,7 @@ class Layer(LayerState, Configurable):
         for name in signature.masked_arguments:
             if kwargs.get(f"{name}_mask") is None:
                 given = dict(zip(signature.positional, args, strict=False)) | kwargs
-                kwargs[f"{name}_mask"] = _masks(given.get(name))
+                kwargs[f"{name}_mask"] = masks_of(given.get(name))
         return mask
 
     def _may_make_masks(self) -> bool:
@@ -328,7 +258,7 @@ class Layer(LayerState, Configurable):
     def _connect(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
         self._prepare(args, kwargs)
         outputs = self.compute_output_spec(*args, **kwargs)
-        tensors, mask = symbolic_leaves(outputs), _masks(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
+        tensors, mask = symbolic_leaves(outputs), masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
         if self.supports_masking and (mask is not None or self._may_make_masks()):
             is_passed_on = type(self).compute_mask is Layer.compute_mask
             masks = mask if is_passed_on else infer_outputs(self.compute_mask, (args[0], mask), {})
@@ -384,9 +314,9 @@ class Layer(LayerState, Configurable):
 
     def build_from_config(self, config: Mapping[str, Any] | None) -> None:
         if config and not self.built and "input_shape" in config:
-            self.build(_shapes(symbolic_like(config["input_shape"], self.dtype)))
+            self.build(shapes_of(symbolic_like(config["input_shape"], self.dtype)))
         elif config and not self.built and "shapes_dict" in config:
-            self.build(**_shapes(symbolic_like(dict(config["shapes_dict"]), self.dtype)))
+            self.build(**shapes_of(symbolic_like(dict(config["shapes_dict"]), self.dtype)))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"
@@ -394,22 +324,3 @@ class Layer(LayerState, Configurable):
 
 def _optional_tensor(value: Any) -> Tensor | None:
     return None if value is None else as_tensor(value)
-
-
-def _batch_input_shape(shape: Any, dim: Any, length: Any, batch_shape: Any, batch_size: Any) -> tuple[Any, ...] | None:
-    if batch_shape is not None:
-        return tuple(batch_shape)
-    if shape is None and dim is not None:
-        shape = (dim,) if length is None else (length, dim)
-    elif shape is None and length is not None:
-        shape = length if isinstance(length, (list, tuple)) else (length,)
-    if shape is not None and not _is_shape(shape):
-        raise ValueError(f"input_shape must be a tuple of integers and None, such as (28, 28, 1), got {shape!r}")
-    return None if shape is None else (batch_size, *shape)
-
-
-def fresh_origin(y: Tensor, mask: Tensor | None) -> Tensor:
-    """Marks a tensor as the original sequences, which dynamic k-max pooling measures."""
-    y = y.with_mask(mask)
-    y.origin = Origin(y.shape[1], mask if mask is not None and mask.ndim > 1 else None) if y.ndim > 1 else None
-    return y

@@ -6,7 +6,7 @@ from layerkit import ops
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.activation import Pointwise
 from layerkit.layers.input_spec import InputSpec
-from layerkit.layers.layer import fresh_origin
+from layerkit.layers.spans import fresh_origin
 
 __all__ = ["Masking"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit.autodiff.tape import record
-from layerkit.autodiff.tensor import Tensor, WindowMask
+from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
 from layerkit.backend.devices import to_device
 from layerkit.backend.dispatch import run
 
@@ -69,3 +69,10 @@ def shift_steps(x: Tensor, kept: np.ndarray, offsets: np.ndarray | int, width: i
 
 def _move_rows(x: Tensor, sources: np.ndarray, targets: np.ndarray) -> Tensor:
     return record(run("move_rows", None, x.data, sources), (x, lambda g: _move_rows(g, targets, sources)))
+
+
+def fresh_origin(y: Tensor, mask: Tensor | None) -> Tensor:
+    """Marks a tensor as the original sequences, which dynamic k-max pooling measures."""
+    y = y.with_mask(mask)
+    y.origin = Origin(y.shape[1], mask if mask is not None and mask.ndim > 1 else None) if y.ndim > 1 else None
+    return y

@@ -6,7 +6,8 @@ from layerkit import ops
 from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.layer import Layer, symbolic_like
+from layerkit.layers.layer import Layer
+from layerkit.layers.structures import symbolic_like
 
 __all__ = ["Wrapper", "TimeDistributed"]
 

@@ -6,7 +6,8 @@ from typing import Any, Self
 from layerkit._common import nest
 from layerkit._common.names import suggest
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
-from layerkit.layers.layer import Layer, symbolic_like
+from layerkit.layers.layer import Layer
+from layerkit.layers.structures import symbolic_like
 from layerkit.models import inspection, summary
 from layerkit.models.graph import Graph, Program, Step
 from layerkit.models.trainer import Trainer

@@ -6,7 +6,8 @@ from typing import Any
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.inputs import Input, InputLayer
-from layerkit.layers.layer import Layer, symbolic_like
+from layerkit.layers.layer import Layer
+from layerkit.layers.structures import symbolic_like
 from layerkit.models.graph import Graph
 from layerkit.models.model import Model
 from layerkit.ops.core import as_tensor
