@@ -1,5 +1,6 @@
 """Finding a GPU through CuPy, and saying why there is none."""
 
+import contextlib
 import functools
 import importlib
 import warnings
@@ -83,4 +84,5 @@ def _explain_memory_errors(cupy: Any) -> None:
             error.add_note(OUT_OF_MEMORY)
             raise
 
-    cupy.cuda.set_allocator(allocate_or_explain)
+    with contextlib.suppress(ValueError):  # refused inside CuPy's `using_allocator` block
+        cupy.cuda.set_allocator(allocate_or_explain)

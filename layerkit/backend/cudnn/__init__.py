@@ -12,9 +12,9 @@ def _load() -> str:
     from layerkit.backend.cudnn import binding
 
     version = binding.library().version
-    from layerkit.backend.cudnn import conv, normalization, pool  # noqa: F401 (importing them registers their kernels)
+    from layerkit.backend.cudnn import algorithms, conv, normalization, pool  # noqa: F401 (they register kernels)
 
-    return f"cuDNN {version}"
+    return f"cuDNN {version}{', with TF32' * algorithms.allows_tf32()}"
 
 
 def _status() -> EngineStatus:

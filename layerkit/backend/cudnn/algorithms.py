@@ -116,9 +116,12 @@ class _Plan:
 _plan = functools.lru_cache(CACHE_SIZE)(_Plan)
 
 
+def allows_tf32() -> bool:
+    if (setting := os.environ.get("LAYERKIT_TF32") or "0") not in ("0", "1"):
+        raise ValueError(f"LAYERKIT_TF32 must be 0 or 1, got {setting!r}")
+    return setting == "1"
+
+
 def run(direction: str, spec: ConvSpec, batch: int, first: Array, second: Array, result: Array) -> None:
     """Runs a pass on packed arrays, which come in cuDNN's order of arguments."""
-    tf32 = os.environ.get("LAYERKIT_TF32") or "0"
-    if tf32 not in ("0", "1"):
-        raise ValueError(f"LAYERKIT_TF32 must be 0 or 1, got {tf32!r}")
-    _plan(direction, spec, batch, tf32 == "1", dispatch.is_autotuning(), result.device.id).run(first, second, result)
+    _plan(direction, spec, batch, allows_tf32(), dispatch.is_autotuning(), result.device.id).run(first, second, result)
