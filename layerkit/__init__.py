@@ -10,6 +10,7 @@ from layerkit import (
     layers,
     losses,
     metrics,
+    mixed_precision,
     models,
     ops,
     optimizers,
@@ -34,5 +35,5 @@ __all__ = [
     "activations", "backend", "callbacks", "constraints", "datasets", "initializers", "layers", "losses", "metrics",
     "models", "ops", "optimizers", "random", "regularizers", "utils", "Input", "InputSpec", "Layer", "Model",
     "Sequential", "Initializer", "Loss", "Metric", "Optimizer", "Regularizer", "Tensor", "KerasTensor", "Variable",
-    "GradientTape", "jvp", "__version__",
+    "GradientTape", "jvp", "mixed_precision", "__version__",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from layerkit import GradientTape, ops
+from layerkit import GradientTape, ops, random
 from layerkit._common import nest
 from tests.gpu.helpers import assert_close, normal, on_cpu
 from tests.gradients import float_outputs
@@ -36,3 +36,24 @@ def test_op(case, engine):
 def test_an_index_out_of_range_does_not_wrap_around(key):
     with pytest.raises(IndexError, match="out of bounds"):
         ops.zeros((3, 4, 5))[key]
+
+
+DRAWS = {
+    "uniform": ((40,),),
+    "normal": ((40,),),
+    "truncated_normal": ((40,),),
+    "randint": ((40,), -3, 1000),
+    "categorical": (normal(3, 5), 9),
+    "shuffle": (normal(9, 2),),
+    "dropout": (normal(40), 0.3),
+    "gamma": ((40,), 0.7),
+    "beta": ((40,), 2.0, 3.0),
+    "binomial": ((40,), 50, 0.3),
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_seed_draws_the_same_on_every_device(name):
+    with on_cpu():
+        expected = getattr(random, name)(*DRAWS[name], seed=1).numpy()
+    assert_close(getattr(random, name)(*DRAWS[name], seed=1).data.get(), expected)
