@@ -4,6 +4,8 @@ import pytest
 
 from layerkit import backend
 
+os.environ.setdefault("LAYERKIT_DEVICE", "cpu")  # the tests marked `gpu` choose their device themselves
+
 
 @pytest.fixture(params=["matmul", "native"])
 def engine(request):

@@ -26,6 +26,8 @@ class Masking(Pointwise):
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         is_nan = self.mask_value != self.mask_value
+        if (values := getattr(inputs, "host", None)) is not None:  # a GPU's mask then needs no reading back
+            return ops.convert_to_tensor((values == values if is_nan else values != self.mask_value).any(-1))
         return ops.any(ops.equal(inputs, inputs) if is_nan else ops.not_equal(inputs, self.mask_value), -1)
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""No layer reads from the device unless it is known to."""
+"""No layer reads from the device."""
 
 import pytest
 
@@ -8,7 +8,6 @@ from tests.gpu.test_layers import build, train_and_infer
 from tests.layers.table import CASES
 
 pytestmark = pytest.mark.gpu
-MAY_READ = set()
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -17,4 +16,4 @@ def test_layer(case):
     backend.engines()
     with device.watching() as traffic:
         train_and_infer(case, model)
-    assert not traffic.reads or case.name in MAY_READ
+    assert not traffic.reads
