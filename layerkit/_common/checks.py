@@ -35,6 +35,12 @@ def number(argument: str, value: Any, minimum: float = -math.inf, maximum: float
     return float(value)
 
 
+def positive(argument: str, value: Any) -> Any:
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise ValueError(f"{argument} must be a number above 0, got {value!r}")
+    return value
+
+
 def axis_index(axis: Any, rank: int) -> int:
     """An axis counted from the front."""
     if not (type(axis) is int or is_integer(axis)) or not -rank <= axis < rank:

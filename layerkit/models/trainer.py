@@ -136,6 +136,7 @@ class Trainer(Layer):
         """One step of `fit` on `(x, y)` or `(x, y, sample_weight)`. Returns the figures to show."""
         with GradientTape() as tape:
             loss, logs = self._forward(data, training=True)
+            loss = self.optimizer.scale_loss(loss)
         if variables := self.trainable_weights:
             self.optimizer.apply(tape.gradient(loss, variables), variables)
         else:

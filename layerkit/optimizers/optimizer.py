@@ -1,113 +1,252 @@
 """The one place where weights are written during training."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from layerkit._common import checks, transaction
-from layerkit._common.config import Configurable
-from layerkit._common.names import snake_case
+from layerkit._common.config import CustomObjectScope
+from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import HostVariable, Variable
-from layerkit.backend.devices import Array
+from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.update import UpdateRule
-from layerkit.ops.core import as_tensor, zeros
+from layerkit.ops.core import as_tensor
+from layerkit.optimizers import gradients as gradient_tools
+from layerkit.optimizers.state import OptimizerState
 
 
-class Optimizer(Configurable):
-    """Applies gradients to variables: all of them, or if any is not finite, none.
+def _decay(xp: Any, weight: Array, unused: Array, share: float) -> tuple[Array, ...]:
+    return (weight - weight * share,)
 
-    A built-in subclass gives an element-wise `_rule`, the names of its `_slots`, and the rule's `_scalars`.
+
+def _average(xp: Any, average: Array, weight: Array, momentum: float) -> tuple[Array, ...]:
+    return (average * momentum + weight * (1 - momentum),)
+
+
+def _optional(argument: str, value: Any) -> Any:
+    return None if value is None else checks.number(argument, value, 0)
+
+
+class Optimizer(OptimizerState):
+    """Applies gradients to variables: all of them, or if any is not finite, none. Every optimizer takes these options.
+
+    `learning_rate` is a number, a schedule, or a function without arguments. Each step first shrinks the weights by
+    `weight_decay * learning_rate`. One of `clipnorm` (for each weight), `global_clipnorm` and `clipvalue` limits the
+    gradients. With `gradient_accumulation_steps`, that many gradients are averaged into one update. `use_ema` keeps a
+    moving average of the weights, which replaces them every `ema_overwrite_frequency` updates and when `fit` ends.
+
+    Your subclass defines `build` and `update_step`. A built-in one gives an element-wise `_rule` and its `_scalars`.
     """
 
-    _rule: UpdateRule
-    _slots: tuple[str, ...] = ()
-
-    def __init__(self, learning_rate: Any, name: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         checks.refuse_arguments(type(self), kwargs)
-        self.name = name or snake_case(type(self).__name__)
-        self.iterations = HostVariable(0, "int64", "iteration")
-        self._learning_rate = HostVariable(checks.number("learning_rate", learning_rate, 0), name="learning_rate")
-        self._trainable_variables: list[Variable] = []
-        self._state: dict[Variable, list[Variable]] = {}  # each variable's slots
-        self.built = False
+        super().__init__()
+        self.name = name or type(self).__name__.lower()
+        self._learning_rate: Any = None
+        self.learning_rate = learning_rate
+        self.weight_decay = _optional("weight_decay", weight_decay)
+        self.clipnorm, self.clipvalue = _optional("clipnorm", clipnorm), _optional("clipvalue", clipvalue)
+        self.global_clipnorm = _optional("global_clipnorm", global_clipnorm)
+        if [clipnorm, clipvalue, global_clipnorm].count(None) < 2:
+            raise ValueError(f"Expected one kind of clipping, got {clipnorm=}, {clipvalue=} and {global_clipnorm=}")
+        self.use_ema, self.ema_momentum = use_ema, checks.number("ema_momentum", ema_momentum, 0, 1)
+        every, steps = ema_overwrite_frequency, gradient_accumulation_steps
+        self.ema_overwrite_frequency = every and checks.integer("ema_overwrite_frequency", every)
+        self.gradient_accumulation_steps = steps and checks.integer("gradient_accumulation_steps", steps, 2)
+        self.loss_scale_factor = _optional("loss_scale_factor", loss_scale_factor)
+        self._undecayed: set[Variable] = set()
+        self._undecayed_names: list[re.Pattern[str]] = []
 
     @property
     def learning_rate(self) -> Any:
-        return self._learning_rate
+        """The rate of the next step."""
+        rate = self._learning_rate
+        if isinstance(rate, Variable):
+            return rate
+        return rate(self._iterations) if hasattr(rate, "get_config") else rate()
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
-        self._learning_rate.assign(value)
-
-    def _serialize_argument(self, name: str, value: Any) -> Any:
-        return float(value) if isinstance(value, Variable) else super()._serialize_argument(name, value)
+        if callable(value):
+            self._learning_rate = value
+            return
+        if hasattr(self._learning_rate, "get_config"):
+            raise ValueError(
+                f"The learning rate follows the schedule {type(self._learning_rate).__name__}, so it cannot be set to"
+                f" {value!r}. Give the optimizer a number if a callback is to change it"
+            )
+        value = checks.number("learning_rate", float(value) if hasattr(value, "dtype") else value, 0)
+        if isinstance(self._learning_rate, Variable):
+            self._learning_rate.assign(value)
+        else:
+            self._learning_rate = HostVariable(value, name="learning_rate")
 
     @property
-    def variables(self) -> list[Variable]:
-        """The state, in Keras's order."""
-        return [self.iterations, self._learning_rate, *(slot for slots in self._state.values() for slot in slots)]
+    def iterations(self) -> Any:
+        """How many updates there have been."""
+        steps = self.gradient_accumulation_steps
+        return self._iterations // steps if steps else self._iterations
 
-    def build(self, variables: Iterable[Variable]) -> None:
-        """Makes the state for these variables. One that is first seen later gets its state then."""
-        for variable in variables:
-            if variable not in self._state:
-                start = zeros(variable.shape, variable.dtype) if self._slots else None
-                stem = variable.path.replace("/", "_")
-                self._state[variable] = [Variable(start, trainable=False, name=f"{stem}_{s}") for s in self._slots]
-                self._trainable_variables.append(variable)
-        self.built = True
+    def exclude_from_weight_decay(
+        self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
+    ) -> None:
+        """Spares these variables, and those whose names contain a match of one of these regular expressions."""
+        patterns = [var_names] if isinstance(var_names, str) else var_names or ()
+        self._undecayed, self._undecayed_names = set(var_list or ()), [re.compile(each) for each in patterns]
+
+    def scale_loss(self, loss: Any) -> Any:
+        """The loss times `loss_scale_factor`, by which `apply` divides the gradients."""
+        return loss * self.loss_scale_factor if self.loss_scale_factor else loss
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Variable:
+        """`apply`, for pairs of a gradient and its variable."""
         pairs = list(grads_and_vars)
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
-        return self.iterations
+        return self._iterations
 
     def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None) -> None:
-        """Takes one step. A variable whose gradient is None is left alone."""
-        variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)
-        if len(grads) != len(variables):
-            raise ValueError(f"Expected a gradient for each of {len(variables)} variables, got {len(grads)}")
-        self.build(variables)
-        pairs = [(v, as_tensor(g, v.dtype).data) for v, g in zip(variables, grads, strict=True) if g is not None]
-        if variables and not pairs:
-            raise ValueError(
-                "No variable has a gradient. Compute the loss from the variables with ops, inside the tape"
-            )
-        for variable, gradient in pairs:
-            if gradient.shape != variable.shape:
-                raise ValueError(f"{variable.path!r} has shape {variable.shape}, but its gradient has {gradient.shape}")
-        if pairs:
-            self._step([variable for variable, _ in pairs], [gradient for _, gradient in pairs])
+        """Takes one step. A variable whose gradient is None is left alone, with a warning."""
+        given = list(self._trainable_variables if trainable_variables is None else trainable_variables)
+        variables, gradients = gradient_tools.matched(given, list(grads))
+        if not variables:
+            return
+        if len(variables) < len(given):
+            unused = [variable.path for variable, gradient in zip(given, grads, strict=True) if gradient is None]
+            warnings.warn(f"The loss does not depend on {unused}, so they have no gradient", stacklevel=2)
+        self._prepare(given)
+        scale = self.loss_scale_factor
+        self._step(variables, [gradient / scale for gradient in gradients] if scale else gradients)
 
     def _step(self, variables: list[Variable], gradients: list[Array]) -> None:
-        """`apply`, for built variables and raw gradients of their shapes and types."""
-        step = transaction.current()
-        losses = step.losses if step else []
+        """`apply`, for prepared variables and raw gradients of their shapes and types. The gradients are only read."""
+        open_step = transaction.current()
+        losses = open_step.losses if open_step else []
         if not run("all_finite", None, gradients + losses):
-            raise FloatingPointError(_what_is_not_finite(variables, gradients, losses))
-        scalars = self._scalars(float(self._learning_rate.data), int(self.iterations.data) + 1)
+            raise FloatingPointError(gradient_tools.what_is_not_finite(variables, gradients, losses))
+        calls, rate, period = int(self._iterations.data), self._current_rate(), self.gradient_accumulation_steps or 1
+        step, is_due = calls // period + 1, (calls + 1) % period == 0
+        if period > 1:
+            pairs = zip(variables, gradients, strict=True)
+            gradients = [self._accumulators[variable].data + gradient for variable, gradient in pairs]
+            gradients = [gradient / period for gradient in gradients] if is_due else gradients
+        if is_due and (self.clipnorm or self.clipvalue or self.global_clipnorm):
+            gradients = gradient_tools.clipped(gradients, self.clipnorm, self.clipvalue, self.global_clipnorm)
         with transaction.uninterrupted():
-            weights = [variable.writable() for variable in variables]
-            slots = [[slot.writable() for slot in self._state[variable]] for variable in variables]
-            run("optimizer_step", self._rule, weights, gradients, slots, scalars)
+            if not is_due:
+                for variable, total in zip(variables, gradients, strict=True):
+                    self._accumulators[variable].assign(total)
+            else:
+                self._update(variables, gradients, rate, step)
+            if self.use_ema:
+                self._update_averages(step)
             for variable in variables:
                 if variable.constraint is not None:
                     variable.assign(variable.constraint(Tensor(variable.data)))
-            self.iterations.writable()[...] += 1
+            self._iterations.writable()[...] = calls + 1
             transaction.commit()
 
+    def _current_rate(self) -> float:
+        rate = float(self._learning_rate.data if type(self._learning_rate) is HostVariable else self.learning_rate)
+        if not math.isfinite(rate):
+            raise FloatingPointError(f"The learning rate is {rate}, so no weight was changed")
+        return rate
+
+    def _update(self, variables: list[Variable], gradients: list[Array], rate: float, step: int) -> None:
+        decayed = [variable for variable in variables if self._decays(variable)] if self.weight_decay else []
+        if type(self).update_step is Optimizer.update_step:
+            if decayed:
+                weights = [variable.writable() for variable in decayed]
+                run("optimizer_step", _decay, weights, weights, [[]] * len(weights), [rate * self.weight_decay])
+                del weights  # or `writable` would take them for shared, and copy them
+            self._before_update(step)
+            weights = [variable.writable() for variable in variables]
+            slots = [[slot.writable() for slot in self._slots[variable]] for variable in variables]
+            run("optimizer_step", self._rule, weights, gradients, slots, self._scalars(rate, step))
+        else:
+            with transaction.Transaction(), Paused():  # a user's code may raise halfway, so it only assigns
+                for variable in decayed:
+                    variable.assign_sub(variable * (rate * self.weight_decay))
+                self._before_update(step)
+                for variable, gradient in zip(variables, gradients, strict=True):
+                    self.update_step(as_tensor(gradient), variable, as_tensor(rate, variable.dtype))
+        for total in self._accumulators.values():
+            total.writable()[...] = 0
+
+    def _decays(self, variable: Variable) -> bool:
+        return variable not in self._undecayed and not any(name.search(variable.name) for name in self._undecayed_names)
+
+    def _update_averages(self, step: int) -> None:
+        if not (variables := [variable for variable in self._averages if variable.trainable]):
+            return
+        averages = [self._averages[variable].writable() for variable in variables]
+        weights, momentum = [variable.data for variable in variables], self.ema_momentum if step > 1 else 0.0
+        run("optimizer_step", _average, averages, weights, [[]] * len(averages), [momentum])
+        if self.ema_overwrite_frequency and step % self.ema_overwrite_frequency == 0:
+            self.finalize_variable_values(variables)
+
     def finalize_variable_values(self, var_list: Sequence[Variable]) -> None:
-        """Called when `fit` ends."""
+        """With `use_ema`, replaces the weights with their averages. `fit` calls it when it ends."""
+        with transaction.uninterrupted():
+            for variable in var_list if self._iterations.data else ():
+                if variable in self._averages:
+                    variable.assign(self._averages[variable])
 
-    def _scalars(self, learning_rate: float, step: int) -> tuple[float, ...]:
-        """The rule's last arguments. `step` counts from 1."""
-        raise NotImplementedError
+    def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
+        """Moves one variable, with `assign` and its kin."""
+        state, scalars = (
+            [variable, *self._slots[variable]],
+            self._scalars(float(learning_rate), int(self.iterations) + 1),
+        )
+        weight, *slots = (each.data for each in state)
+        results = self._rule(namespace(weight), weight, as_tensor(gradient, variable.dtype).data, *slots, *scalars)
+        for each, result in zip(state, results, strict=True):
+            each.assign(result)
 
+    def assign(self, variable: Variable, value: Any) -> None:
+        variable.assign(value)
 
-def _what_is_not_finite(variables: list[Variable], gradients: list[Array], losses: list[Array]) -> str:
-    for loss in losses:
-        if not run("all_finite", None, [loss]):
-            return f"The loss is {float(loss.sum())}, so no weight was changed"
-    culprit = next(v for v, g in zip(variables, gradients, strict=True) if not run("all_finite", None, [g]))
-    return f"The gradient of {culprit.path!r} is not finite, so no weight was changed"
+    def assign_add(self, variable: Variable, value: Any) -> None:
+        variable.assign_add(value)
+
+    def assign_sub(self, variable: Variable, value: Any) -> None:
+        variable.assign_sub(value)
+
+    @property
+    def _rule(self) -> UpdateRule:
+        raise NotImplementedError(f"{type(self).__name__} must define update_step(gradient, variable, learning_rate)")
+
+    def _scalars(self, rate: float, step: int) -> tuple[float, ...]:
+        """The rule's last arguments. `step` counts updates from 1."""
+        return ()
+
+    def _before_update(self, step: int) -> None:
+        """Advances any state that all variables share."""
+
+    def _serialize_argument(self, name: str, value: Any) -> Any:
+        if name == "learning_rate":
+            value = self._learning_rate if hasattr(self._learning_rate, "get_config") else float(self.learning_rate)
+        return super()._serialize_argument(name, value)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Self:
+        """Makes an optimizer from what `get_config` returned."""
+        with CustomObjectScope(custom_objects):
+            return super().from_config(config)

@@ -1,0 +1,48 @@
+"""What happens to gradients before a rule sees them: checks and clipping."""
+
+from typing import Any
+
+from layerkit.autodiff.variable import Variable
+from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import run
+from layerkit.ops.core import as_tensor
+
+
+def matched(variables: list[Variable], gradients: list[Any]) -> tuple[list[Variable], list[Array]]:
+    """The variables that have a gradient, and those gradients as raw arrays of their types."""
+    if len(gradients) != len(variables):
+        raise ValueError(f"Expected a gradient for each of {len(variables)} variables, got {len(gradients)}")
+    arrays: dict[Variable, Array] = {}
+    for variable, gradient in zip(variables, gradients, strict=True):
+        if not isinstance(variable, Variable):
+            raise ValueError(f"Expected a Variable to go with each gradient, got a {type(variable).__name__}")
+        if variable in arrays:
+            raise ValueError(f"Expected each variable once, got {variable.path!r} twice. Add its gradients together")
+        if gradient is not None:
+            array = arrays[variable] = as_tensor(gradient, variable.dtype).data
+            if array.shape != variable.shape:
+                raise ValueError(f"{variable.path!r} has shape {variable.shape}, but its gradient has {array.shape}")
+    if variables and not arrays:
+        raise ValueError("No variable has a gradient. Compute the loss from the variables with ops, inside the tape")
+    return list(arrays), list(arrays.values())
+
+
+def what_is_not_finite(variables: list[Variable], gradients: list[Array], losses: list[Array]) -> str:
+    for loss in losses:
+        if not run("all_finite", None, [loss]):
+            return f"The loss is {float(loss.sum())}, so no weight was changed"
+    culprit = next(v for v, g in zip(variables, gradients, strict=True) if not run("all_finite", None, [g]))
+    return f"The gradient of {culprit.path!r} is not finite, so no weight was changed"
+
+
+def clipped(gradients: list[Array], norm: float | None, value: float | None, global_norm: float | None) -> list[Array]:
+    xp = namespace(gradients[0])
+    if value:
+        return [xp.asarray(xp.clip(gradient, -value, value)) for gradient in gradients]
+    # In float64, because the gradients that need clipping are those whose squares overflow.
+    squares = xp.stack([xp.square(gradient, dtype="float64").sum() for gradient in gradients])
+    if global_norm:
+        squares = xp.broadcast_to(squares.sum(), squares.shape)
+    limit = norm or global_norm
+    scales = limit / xp.maximum(xp.sqrt(squares), limit)
+    return [xp.asarray(gradient * scales[index].astype(gradient.dtype)) for index, gradient in enumerate(gradients)]
