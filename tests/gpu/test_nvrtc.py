@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 from layerkit import backend
-from layerkit.backend.matmul.update import adam
+from layerkit.backend import dispatch
+from tests.gpu.helpers import on_cpu
 from tests.gpu.test_kernels import every_operation
+from tests.gpu.test_optimizers import descend
+from tests.optimizers.table import OPTIMIZERS
 from tests.support import require
 
 require("cupy")
@@ -45,9 +48,20 @@ def test_program(name):
     compile_for_gpus(PROGRAMS[name])
 
 
-@pytest.mark.parametrize(("rule", "slots", "scalars"), [(adam, 2, 4), (every_operation, 1, 2)])
-def test_traced_rule(rule, slots, scalars):
-    compile_for_gpus(step_program(rule, slots, scalars))
+def test_every_traced_rule(monkeypatch):
+    rules = {(every_operation, 1, 2)}
+
+    def note(rule, weights, gradients, slots, scalars):
+        rules.add((rule, len(slots[0]), len(scalars)))
+
+    kernels = dispatch.kernels_of("matmul")
+    monkeypatch.setitem(kernels, "optimizer_step", kernels["optimizer_step"]._replace(function=note))
+    with on_cpu():
+        for name, options in OPTIMIZERS:
+            descend(name, options)
+    assert len(rules) > len({name for name, _ in OPTIMIZERS})
+    for rule in rules:
+        compile_for_gpus(step_program(*rule))
 
 
 def test_bad_source_fails():

@@ -12,6 +12,7 @@ from layerkit import backend, layers
 from tests.gpu.helpers import assert_close
 from tests.gpu.networks import build
 from tests.gpu.simulator import device
+from tests.gpu.test_optimizers import ROWS, STEPS, descend
 from tests.support import shared
 
 pytestmark = pytest.mark.gpu
@@ -48,6 +49,12 @@ def test_a_step_uploads_its_batch_and_reads_one_flag(name, engine, monkeypatch):
 
     assert len(traffic_of(model.evaluate, x, y, work.batch_size, verbose=0).reads) <= 2
     assert traffic_of(model.predict, x, work.batch_size, verbose=0).reads == [work.batch_size * work.classes * 4] * 2
+
+
+@pytest.mark.parametrize(("name", "options"), ROWS)
+def test_every_optimizer_reads_one_flag_a_step(name, options):
+    backend.engines()
+    assert traffic_of(descend, name, options).reads == [4] * STEPS
 
 
 def test_masks_are_not_read_back(engine):
