@@ -90,7 +90,8 @@ class Variable(Tensor):
         """Replaces the value with one of the same shape."""
         array = value.data if isinstance(value, Tensor) else value
         if not devices.is_array(array):
-            array = OPS["convert_to_tensor"](value, self.dtype).data
+            converted = OPS["convert_to_tensor"](value, self.dtype)
+            array = converted.on_host() if self.lives_on_host else converted.data
         if array.shape != self.data.shape:
             raise ValueError(
                 f"The variable {self.path!r} has shape {self.shape}, and cannot take a value of {array.shape}"

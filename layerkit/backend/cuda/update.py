@@ -48,7 +48,7 @@ def step_program(rule: UpdateRule, slot_count: int, scalar_count: int) -> Progra
         f"const unsigned row = blockIdx.y * {len(arrays) + 1};",
         *(f"T* {name}_at = (T*)table.words[row + {index + 1}];" for index, name in enumerate(arrays)),
         "FOR_EACH(i, table.words[row]) {",
-        *(f"const T {name} = {name}_at[i];" for name in arrays),
+        *(f"[[maybe_unused]] const T {name} = {name}_at[i];" for name in arrays),
         *statements,
         *(f"{name}_at[i] = (T){result};" for name, result in zip(written, results, strict=True)),
         "}",
