@@ -62,7 +62,7 @@ class _Tracer:
         c_type = "T" if any(isinstance(each, _Value) and each.c_type == "T" for each in operands) else "double"
         result = _Value(self, f"v{len(self.statements)}", c_type)
         expression = template.format(*(f"({c_type}){_spell(each)}" for each in operands))
-        self.statements.append(f"const {c_type} {result.name} = {expression};")
+        self.statements.append(f"[[maybe_unused]] const {c_type} {result.name} = {expression};")
         return result
 
 
