@@ -81,6 +81,11 @@ class Merge(Layer):
         if is_shifted:
             inputs = _line_up(inputs, masks)
             masks = [x.mask for x in inputs]
+        else:  # a masked step reads as zeros, as it does once moved
+            inputs = [
+                x if mask is None else shift_steps(x, Spans.of(mask, x.shape).real, 0, x.shape[1])
+                for x, mask in zip(inputs, masks, strict=True)
+            ]
         real = functools.reduce(np.logical_or, [Spans.of(mask).real for mask in masks if mask is not None])
         y = self._merge_bare(inputs)
         return y.with_mask(WindowMask(real, is_shifted)) if y.shape[:2] == real.shape else y
