@@ -25,6 +25,7 @@ class Transaction:
         self.rehearsal = rehearsal
         self.changes: list[tuple[object, str, Any]] = []
         self.losses: list[Any] = []  # must be finite, or the optimizer refuses the step
+        self.held_interrupts: contextlib.AbstractContextManager[None] | None = None
 
     def __enter__(self) -> "Transaction":
         self._outer, _open.transaction = _open.transaction, self
@@ -40,6 +41,8 @@ class Transaction:
                 self._outer.changes += self.changes
         finally:
             _open.transaction = self._outer
+            if self.held_interrupts is not None:
+                self.held_interrupts.__exit__(None, None, None)
 
 
 @contextlib.contextmanager
@@ -64,9 +67,12 @@ def change(owner: object, attribute: str, value: Any) -> None:
 
 
 def commit() -> None:
-    """Keeps what has changed so far, whatever happens next."""
-    if _open.transaction is not None and not _open.transaction.rehearsal:
-        _open.transaction.changes.clear()
+    """Keeps what has changed so far. With no way back, Ctrl-C then waits for the rest, such as a second optimizer."""
+    if (step := _open.transaction) is not None and not step.rehearsal:
+        step.changes.clear()
+        if step.held_interrupts is None:
+            step.held_interrupts = uninterrupted()
+            step.held_interrupts.__enter__()
 
 
 class _Interrupts:
