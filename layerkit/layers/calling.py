@@ -3,6 +3,7 @@
 import functools
 import inspect
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ class _Context(threading.local):
     observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
 
     def __init__(self) -> None:
+        self.built_in_call: list[Any] = []  # the layers that the call under way has built
         self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
@@ -53,7 +55,22 @@ def blame(layer: Any, error: BaseException) -> None:
         return
     vars(error)["names_its_layer"] = True
     label = type(layer).__name__ + (f" {layer.name!r}" if "name" in vars(layer) else "")
-    if type(error) is ValueError and len(error.args) == 1:
+    if isinstance(error, AttributeError) and "name" not in vars(layer):
+        error.args = (f"{error}. {label}.__init__ must first call super().__init__()",)
+    elif type(error) is ValueError and len(error.args) == 1:
         error.args = (f"{label}: {error.args[0]}",)
     else:
         error.add_note(f"(This happened in {label}.)")
+
+
+def warn_of_strays(caller: Any) -> None:
+    """Warns of layers that a call has built and that the caller does not hold, since they would never learn."""
+    built, context.built_in_call = context.built_in_call, []
+    held = caller._flatten_layers()
+    for layer in built:
+        if layer.trainable_weights and not any(layer is each for each in held):
+            warnings.warn(
+                f"{caller.name!r} called a new {type(layer).__name__} that is in none of its attributes, so fit will"
+                " not train it and no file will hold it. Make layers in __init__ or build, and not in call.",
+                stacklevel=4,
+            )

@@ -11,6 +11,7 @@ from layerkit.layers.structures import is_shape
 
 # With these a Sequential is built from its first layer. Any layer accepts them.
 INPUT_ARGUMENTS = ("input_shape", "input_dim", "input_length", "batch_input_shape", "batch_size")
+_WEIGHT_LISTS = ("_trainable_variables", "_non_trainable_variables")
 
 
 def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]:
@@ -33,12 +34,13 @@ def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]
 def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def build_once(self: Any, *args: Any, **kwargs: Any) -> None:
-        before = list(self._trainable_variables), list(self._non_trainable_variables), self.built
+        before = vars(self) | {name: list(getattr(self, name)) for name in _WEIGHT_LISTS}
         try:
             with transaction.permanent(), Paused():
                 build(self, *args, **kwargs)
         except BaseException as error:
-            self._trainable_variables, self._non_trainable_variables, self.built = before
+            vars(self).clear()
+            vars(self).update(before)
             blame(self, error)
             raise
         self._build_shapes = dict(zip(signature_of(self.build).positional, args, strict=False)) | kwargs

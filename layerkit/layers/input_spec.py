@@ -64,7 +64,9 @@ def shapes_agree(one: Sequence[int | None], other: Sequence[int | None]) -> bool
 
 
 def check_inputs(specs: Any, inputs: Any) -> None:
-    if type(specs) is InputSpec and not isinstance(inputs, nest.CONTAINERS):
+    if type(specs) is InputSpec:
+        if isinstance(inputs, nest.CONTAINERS):
+            raise ValueError(f"expected one tensor as its input, got a {type(inputs).__name__} of {len(inputs)}")
         return specs._check(inputs)
     specs, inputs = nest.flatten(specs), nest.flatten(inputs)
     if len(specs) != len(inputs):

@@ -1,8 +1,11 @@
 """The base class of layers and models: building, and calling on real or symbolic tensors."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
+
+import numpy as np
 
 from layerkit import activations, ops, regularizers
 from layerkit._common import checks, nest, transaction
@@ -12,9 +15,10 @@ from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
 from layerkit.autodiff.tensor import Origin, Tensor
 from layerkit.autodiff.variable import Changes
-from layerkit.layers.calling import CallSignature, blame, context, signature_of
+from layerkit.layers.calling import CallSignature, blame, context, signature_of, warn_of_strays
 from layerkit.layers.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
 from layerkit.layers.input_spec import check_inputs
+from layerkit.layers.spans import with_measured_origin
 from layerkit.layers.state import LayerState
 from layerkit.layers.structures import mask_of, masks_of, shapes_of, symbolic_like
 from layerkit.ops.core import as_tensor
@@ -100,6 +104,9 @@ class Layer(LayerState, Configurable):
         # A built-in rule says nothing about a user's subclass that computes something else.
         if method is Layer.compute_output_shape or (is_built_in(method) and not is_built_in(self.call)):
             return self._probe(args, kwargs)
+        if not is_built_in(self.call) and not all(layer.built for layer in self._sublayers()):
+            with contextlib.suppress(Exception):  # a layer that cannot run on zeros is built by its first real call
+                self._probe(args, kwargs)
         shapes = self._shape_arguments(self.compute_output_shape, args, kwargs)
         return symbolic_like(self.compute_output_shape(*shapes[0], **shapes[1]), self._output_dtype(args[0]))
 
@@ -174,6 +181,8 @@ class Layer(LayerState, Configurable):
             check_inputs(self.input_spec, args[0])
         if not self.built:
             self._build_for(args, kwargs)
+            if context.in_call:
+                context.built_in_call.append(self)
             if self.input_spec is not None:
                 check_inputs(self.input_spec, args[0])
         if self._first_weights is not None:
@@ -193,6 +202,9 @@ class Layer(LayerState, Configurable):
         if training is None:
             training = signature.default_training if outer_training is None else outer_training
         mask = self._pass_on(signature, args, kwargs, training)
+        if type(mask) is type(inputs) is Tensor:
+            args = (with_measured_origin(inputs, mask), *args[1:])
+            inputs = args[0]
         if not is_nested and context.added_losses:
             for layer in self._flatten_layers():
                 context.added_losses.pop(layer, None)
@@ -201,8 +213,13 @@ class Layer(LayerState, Configurable):
         context.training, context.in_call = training, True
         try:
             outputs = self.call(*args, **kwargs)
+        except BaseException:
+            context.built_in_call.clear()
+            raise
         finally:
             context.training, context.in_call = outer_training, is_nested
+        if context.built_in_call and not is_nested:
+            warn_of_strays(self)
         if self.activity_regularizer is not None:
             for output in nest.flatten(outputs):
                 self.add_loss(ops.divide(self.activity_regularizer(output), max(len(output), 1) if output.ndim else 1))
@@ -258,6 +275,10 @@ class Layer(LayerState, Configurable):
     def _connect(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
         self._prepare(args, kwargs)
         outputs = self.compute_output_spec(*args, **kwargs)
+        if any(isinstance(leaf, np.ndarray) for leaf in nest.flatten(outputs)):
+            raise ValueError(
+                "expected call to return tensors, got a NumPy array. Use layerkit.ops, which has gradients"
+            )
         tensors, mask = symbolic_leaves(outputs), masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
         if self.supports_masking and (mask is not None or self._may_make_masks()):
             is_passed_on = type(self).compute_mask is Layer.compute_mask

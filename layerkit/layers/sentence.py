@@ -161,15 +161,14 @@ class DynamicKMaxPooling1D(_KMax):
         # 0.28 * 25 is 7.000000000000001. The margin covers a factor that has been through float32, too.
         return np.maximum(np.ceil(np.multiply(lengths, self.factor) * (1 - 2e-7)).astype(int), self.k_min)
 
-    def _origin(self, x: Any, mask: Any) -> Origin:
+    def _origin(self, x: Any) -> Origin:
         if self.data_format == "channels_first":
             return Origin(x.shape[-1])  # an origin counts along axis 1
-        origin = x.origin or Origin(x.shape[1])
-        return origin._replace(mask=mask) if origin.mask is None and origin.width == x.shape[1] else origin
+        return x.origin or Origin(x.shape[1])
 
-    def _counts(self, x: Tensor, mask: Any, lengths: Any) -> tuple[np.ndarray | None, int]:
+    def _counts(self, x: Tensor, lengths: Any) -> tuple[np.ndarray | None, int]:
         """Each sample's k, or None if all have the width of the output, and that width."""
-        origin = self._origin(x, mask)
+        origin = self._origin(x)
         if lengths is not None:
             given = as_tensor(lengths).on_host()
             if given.size != len(x) or given.dtype.kind not in "iuf" or not ((given >= 0) & (given % 1 == 0)).all():
@@ -182,7 +181,7 @@ class DynamicKMaxPooling1D(_KMax):
         return counts, int(counts.max(initial=int(self._k(origin.width))))
 
     def call(self, inputs: Tensor, lengths: Any = None, mask: Any = None) -> Tensor:
-        counts, width = self._counts(inputs, mask, lengths)
+        counts, width = self._counts(inputs, lengths)
         return self._select(inputs, width, counts, mask).with_mask(self._mask(counts, width, mask))
 
     def _mask(self, counts: np.ndarray | None, width: int, mask: Any) -> WindowMask | None:
@@ -191,7 +190,7 @@ class DynamicKMaxPooling1D(_KMax):
         return WindowMask(leading(counts, width), mask is not None and Spans.of(mask).moves_when_aligned)
 
     def compute_output_spec(self, inputs: KerasTensor, lengths: Any = None, mask: Any = None) -> KerasTensor:
-        full = self._origin(inputs, None).width
+        full = self._origin(inputs).width
         output = KerasTensor(self._with_width(inputs.shape, None if full is None else int(self._k(full))), self.dtype)
         is_uneven = lengths is not None or mask is not None or inputs.mask is not None
         if is_uneven and self.respect_mask and self.data_format == "channels_last":

@@ -76,3 +76,14 @@ def fresh_origin(y: Tensor, mask: Tensor | None) -> Tensor:
     y = y.with_mask(mask)
     y.origin = Origin(y.shape[1], mask if mask is not None and mask.ndim > 1 else None) if y.ndim > 1 else None
     return y
+
+
+def with_measured_origin(x: Tensor, mask: Tensor) -> Tensor:
+    """The first mask that sequences get, from wherever it comes, gives their original lengths."""
+    if (
+        x.ndim < 2
+        or mask.shape[:2] != x.shape[:2]
+        or (x.origin and (x.origin.mask is not None or x.origin.width != x.shape[1]))
+    ):
+        return x
+    return fresh_origin(x, mask).with_mask(x.mask)

@@ -27,6 +27,8 @@ class Spatial(Layer):
     _casts_integers = True
 
     def __init__(self, data_format: str | None = None, respect_mask: bool = True, **kwargs: Any) -> None:
+        if self.rank == 1 and kwargs.get("input_dim") and "input_shape" not in kwargs:
+            kwargs["input_shape"] = kwargs.get("input_length"), kwargs["input_dim"]  # the length may be left open
         super().__init__(**kwargs)
         self.data_format = standardize_data_format(data_format)
         if self.rank == 1:
@@ -49,9 +51,14 @@ class Spatial(Layer):
         return mask is not None and self.rank == 1 and self.respect_mask and self.data_format == "channels_last"
 
 
-@functools.lru_cache(maxsize=256)
 def _alone(slide: Sliding, width: int) -> tuple[np.ndarray, np.ndarray]:
     """For a sample of each length up to `width`: the length of its result, and the padding in front of it."""
+    counts, befores = _length_tables(slide, 1 << width.bit_length())  # so that batches of many widths share them
+    return counts[: width + 1], befores[: width + 1]
+
+
+@functools.lru_cache(maxsize=256)
+def _length_tables(slide: Sliding, width: int) -> tuple[np.ndarray, np.ndarray]:
     counts, befores = np.zeros(width + 1, int), np.zeros(width + 1, int)
     for length in range(1, width + 1):
         try:

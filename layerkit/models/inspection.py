@@ -1,8 +1,9 @@
 """`model.explain()` and `model.profile(x)`. Both run each layer on its own, and undo whatever that changes."""
 
 import contextlib
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +100,13 @@ def _example(model: Any) -> Any:
     return nest.map_leaves(filled, model._graph.input_structure)
 
 
+def _listed(kernels: Collection[str]) -> str:
+    """The names of kernels, where `*` marks one whose gradients are among them too."""
+    owners = {name: re.sub("(_input|_kernel)?_gradient$", "", name) for name in kernels}
+    folded = {name: owner for name, owner in owners.items() if name != owner and owner in kernels}
+    return ", ".join(name + "*" * (name in folded.values()) for name in kernels if name not in folded)
+
+
 def explain(model: Any, x: Any) -> str:
     rows = []
     for use in _uses(model, _example(model) if x is None else x):
@@ -107,8 +115,11 @@ def explain(model: Any, x: Any) -> str:
             reasons = "; ".join(f"{engine}: {reason}" for engine, reason in call.passed_over.items())
             groups.setdefault((call.engine, reasons), {})[call.name] = None
         for (engine, reasons), names in (groups or {("-", ""): {"-": None}}).items():
-            rows.append([use.label, devices.device(), engine, ", ".join(names), reasons])
-    return table(["Layer", "Device", "Engine", "Kernels", "Passed over"], rows)
+            rows.append([use.label, devices.device(), engine, _listed(names), reasons])
+    return (
+        table(["Layer", "Device", "Engine", "Kernels", "Passed over"], rows)
+        + "\n* and its gradients, unless listed apart"
+    )
 
 
 def _seconds(use: _Use, training: bool) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.inputs import Input, InputLayer
 from layerkit.layers.layer import Layer
 from layerkit.layers.structures import symbolic_like
@@ -112,7 +113,8 @@ class Sequential(Model):
 
     @property
     def _counts(self) -> tuple[int | None, int | None]:
-        return super()._counts if self._graph else (None, 1)
+        takes_one_input = self._layers and isinstance(self._layers[0].input_spec, InputSpec)
+        return super()._counts if self._graph else (1 if takes_one_input else None, 1)
 
 
 def _declared_input(layer: Layer) -> list[Any]:

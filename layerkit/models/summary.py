@@ -1,5 +1,6 @@
 """The text of `model.summary()`."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -47,13 +48,20 @@ def _rows(model: Any, layers: list[Any], expand_nested: bool, indent: str) -> It
         parents = [graph.source(tensor).operation for node in nodes.get(layer, ()) for tensor in node.input_tensors]
         yield [
             f"{indent}{layer.name} ({type(layer).__name__})",
-            shapes.pop() if len(shapes) == 1 else "multiple" if shapes else "?",
+            shapes.pop() if len(shapes) == 1 else "multiple" if shapes else _shape_when_built(layer),
             f"{layer.count_params():,}" if layer.built else "0 (unbuilt)",
             ", ".join(getattr(parent, "name", None) or parent.__name__ for parent in parents),
             "-" if not layer.weights else "Y" if layer.trainable else "N",
         ]
         if expand_nested and hasattr(layer, "_graph"):
             yield from _rows(layer, layer.layers, True, indent + "  ")
+
+
+def _shape_when_built(layer: Any) -> str:
+    """The output's shape for a layer that is in no graph, as those of a subclassed model are not."""
+    with contextlib.suppress(Exception):  # its call may need more than shapes
+        return str(layer.compute_output_shape(*layer._build_shapes.values()))
+    return "?"
 
 
 def _amount(variables: list[Variable]) -> str:

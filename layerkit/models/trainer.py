@@ -20,7 +20,7 @@ from layerkit.callbacks.progress import checked_verbosity
 from layerkit.data import intake
 from layerkit.data.arrays import count_samples
 from layerkit.data.source import Batch, Source, pack_x_y_sample_weight, unpack_x_y_sample_weight
-from layerkit.layers.calling import signature_of
+from layerkit.layers.calling import blame, signature_of
 from layerkit.layers.layer import Layer
 from layerkit.metrics import Metric
 from layerkit.models import loop
@@ -134,6 +134,8 @@ class Trainer(Layer):
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """One step of `fit` on `(x, y)` or `(x, y, sample_weight)`. Returns the figures to show."""
+        if self.optimizer is None:
+            raise ValueError(f"The model {self.name!r} cannot train: expected an optimizer in compile(), got None")
         with GradientTape() as tape:
             loss, logs = self._forward(data, training=True)
             loss = self.optimizer.scale_loss(loss)
@@ -191,15 +193,28 @@ class Trainer(Layer):
         if source.whole is None or not self._takes_data_as_given():
             return
         x, y, _ = source.whole
+        if y is None and self._objective is not None and self._objective.has_loss:
+            raise ValueError(f"The loss of {self.name!r} needs targets, in y and in validation_data, got None")
         self._build_for_data(x)
-        if (graph := self._graph) is None:
+        if (graph := self._graph) is None or not self._runs_graph():
             return
         for index, values in enumerate(graph.arrange(x)):
-            for step in graph.steps if values is not None else ():
+            if values is None:
+                continue
+            try:
+                graph.check_shape(index, values.shape)
+            except ValueError as error:
+                blame(self, error)
+                raise
+            for step in graph.steps:
                 if step.is_unary and step.args[0] is graph.inputs[index] and isinstance(step.operation, Layer):
                     step.operation._refuse_bad_values(values)
         if y is not None and self._objective is not None and graph.has_fixed_sizes:
             self._objective.check_targets(y, graph.output_structure, graph.output_names)
+
+    def _runs_graph(self) -> bool:
+        """Whether a call is that of the graph, which a subclass's own `call` need not be."""
+        return False
 
     def _takes_data_as_given(self) -> bool:
         steps = "train_step", "test_step", "compute_loss"
@@ -319,7 +334,8 @@ class Trainer(Layer):
         self._compiled("train_on_batch")
         self.reset_metrics()
         batch = intake.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
-        return self._results(loop.plain_logs(self._train_batch(batch)()), return_dict)
+        with transaction.watching_interrupts():
+            return self._results(loop.plain_logs(self._train_batch(batch)()), return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """One step of `evaluate`."""
