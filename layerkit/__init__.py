@@ -16,6 +16,7 @@ from layerkit import (
     optimizers,
     random,
     regularizers,
+    saving,
     utils,
 )
 from layerkit._version import __version__
@@ -36,4 +37,5 @@ __all__ = [
     "models", "ops", "optimizers", "random", "regularizers", "utils", "Input", "InputSpec", "Layer", "Model",
     "Sequential", "Initializer", "Loss", "Metric", "Optimizer", "Regularizer", "Tensor", "KerasTensor", "Variable",
     "GradientTape", "jvp", "mixed_precision", "__version__",
+    "saving",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """Nested lists, tuples and dicts. Dicts are walked in the order of their sorted keys, as in Keras."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,15 @@ def pack_like(structure: Any, leaves: Iterable[Any]) -> Any:
     """The inverse of `flatten`."""
     remaining = iter(leaves)
     return map_leaves(lambda _: next(remaining), structure)
+
+
+def dictionaries(structure: Any) -> Iterator[dict[Any, Any]]:
+    """Every dict in a structure, outer ones first."""
+    if isinstance(structure, dict):
+        yield structure
+    for child in list(structure.values()) if isinstance(structure, dict) else structure:
+        if isinstance(child, CONTAINERS):
+            yield from dictionaries(child)
 
 
 def is_literal(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from layerkit._common import nest
+from layerkit._common import allocation, nest
 from layerkit._common.checks import axis_indices, is_integer
 from layerkit._common.settings import standardize_dtype
 from layerkit._common.transaction import Transaction, current
@@ -178,6 +178,7 @@ def _rehearse(
         if not isinstance(leaf, KerasTensor):
             return leaf
         shape = [(other if axis else rows) if size is None else size for axis, size in enumerate(leaf.shape)]
+        allocation.check_tensor(shape[1:] if leaf.shape[:1] == (None,) else shape)
         if leaf.dtype == "string":
             return Tensor(np.full(shape, "", object))
         values = np.full(shape, truth and leaf.dtype == "bool", leaf.dtype)

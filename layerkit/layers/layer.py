@@ -339,6 +339,10 @@ class Layer(LayerState, Configurable):
         elif config and not self.built and "shapes_dict" in config:
             self.build(**shapes_of(symbolic_like(dict(config["shapes_dict"]), self.dtype)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves behind the graphs that the layer is in, unless it starts one. A model puts its own back."""
+        return {**vars(self), "_inbound_nodes": [node for node in self._inbound_nodes if not node.input_tensors]}
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from layerkit import constraints, initializers, regularizers
-from layerkit._common import checks, transaction
+from layerkit._common import allocation, checks, transaction
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import is_symbolic
 from layerkit.autodiff.tensor import Tensor
@@ -96,7 +96,9 @@ class LayerState:
             initializer = initializers.get(initializer)
         if shape is None and callable(initializer):
             shape = ()
-        variable = Variable(initializer, shape, dtype, trainable and self._trainable, autocast, aggregation, name=name)
+        make = allocation.guard.make_weight or (lambda _, *args, **kwargs: Variable(*args, **kwargs))
+        is_trainable = trainable and self._trainable
+        variable = make(self, initializer, shape, dtype, is_trainable, autocast, aggregation, name=name)
         variable.path = f"{self.name}/{variable.name}"
         variable.regularizer, variable.constraint = regularizers.get(regularizer), constraints.get(constraint)
         (self._trainable_variables if trainable else self._non_trainable_variables).append(variable)

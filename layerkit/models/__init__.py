@@ -3,7 +3,10 @@
 from layerkit._common.config import Catalog
 from layerkit.models.model import Functional, Model
 from layerkit.models.sequential import Sequential
+from layerkit.models.storage.cloning import clone_model
+from layerkit.saving.api import load_model, model_from_json, model_from_yaml, save_model
 
 __all__ = ["Model", "Functional", "Sequential"]
+__all__ += ["clone_model", "load_model", "save_model", "model_from_json", "model_from_yaml"]
 
 _catalog = Catalog("model", globals())

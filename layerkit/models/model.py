@@ -10,14 +10,14 @@ from layerkit.layers.layer import Layer
 from layerkit.layers.structures import symbolic_like
 from layerkit.models import inspection, summary
 from layerkit.models.graph import Graph, Program, Step
-from layerkit.models.trainer import Trainer
+from layerkit.models.persistence import Persistent
 
 
 def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return bool(args) or "inputs" in kwargs or "outputs" in kwargs
 
 
-class Model(Trainer):
+class Model(Persistent):
     """`Model(inputs, outputs)` is the graph between symbolic tensors. Or subclass it, and define `call`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

@@ -1,16 +1,19 @@
 """A model that is one path of layers."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
+from layerkit._common import config as configs
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.layers.calling import signature_of
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.inputs import Input, InputLayer
 from layerkit.layers.layer import Layer
 from layerkit.layers.structures import symbolic_like
 from layerkit.models.graph import Graph
 from layerkit.models.model import Model
+from layerkit.models.storage.graph_config import check_sizes
 from layerkit.ops.core import as_tensor
 
 
@@ -110,6 +113,35 @@ class Sequential(Model):
         if not self.built:
             self.build(input_shape)
         return super().compute_output_shape(input_shape)
+
+    def get_config(self) -> dict[str, Any]:
+        """The layers' configs, after the input's if one was declared."""
+        if not self._was_given("layers") and signature_of(self.__init__).positional[:1] != ("layers",):  # type: ignore[misc]
+            return configs.one_config(lambda: Layer.get_config(self))  # a subclass that adds its own layers
+        first = [self._ends[0].node.operation] if self._has_declared_input else []
+        config = {**self._settings_besides("layers"), "layers": first + self._layers}
+        if self._graph is not None and not first:
+            config["build_input_shape"] = self.input_shape
+        return configs.one_config(lambda: configs.serialize(config))
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Self:
+        apart = "layers", "build_input_shape"
+        with configs.CustomObjectScope(custom_objects), configs.sharing_objects():
+            model = cls(**{name: configs.deserialize(value) for name, value in config.items() if name not in apart})
+            for entry in config.get("layers", ()):
+                model.add(configs.deserialize(entry), rebuild=False)
+                check_sizes(model._ends[-1:])
+        model._rebuild()
+        if config.get("build_input_shape") and not model.built:
+            model.build(config["build_input_shape"])
+        return model
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        return {"input_shape": self.input_shape} if self._graph else super().get_build_config()
+
+    def _is_made_from_graph(self) -> bool:
+        return False
 
     @property
     def _counts(self) -> tuple[int | None, int | None]:

@@ -1,0 +1,1 @@
+"""Models to and from the plain configs and arrays that `layerkit.saving` reads and writes."""

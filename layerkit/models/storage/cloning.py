@@ -1,0 +1,64 @@
+"""A model of the same shape with new weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from layerkit._common import nest
+from layerkit._common.config import copy_by_config
+from layerkit.layers import Input, Layer
+from layerkit.models.model import Functional, Model
+from layerkit.models.sequential import Sequential
+from layerkit.models.storage.file_config import replay
+
+
+def clone_model(
+    model: Model,
+    input_tensors: Any = None,
+    clone_function: Callable[[Layer], Layer] | None = None,
+    call_function: Callable[..., Any] | None = None,
+    recursive: bool = False,
+) -> Model:
+    """A model with the same layers, newly made from their configs and not compiled.
+
+    `clone_function(layer)` gives the layer to put in its place, and `call_function(layer, *args, **kwargs)` makes each
+    call of a graph. With `recursive`, they are applied inside nested models too.
+    """
+    if not isinstance(model, Model):
+        raise ValueError(f"clone_model expects a model, got {model!r}")
+    if input_tensors is None and clone_function is None and call_function is None:
+        clone = copy_by_config(model)
+        clone._finish_building(model.get_build_config())
+        return clone
+    if model._graph is None and not isinstance(model, Sequential):
+        raise ValueError(
+            f"The model {model.name!r} is not a graph or a Sequential, so it can only be cloned as a whole"
+        )
+    clones: dict[int, Layer] = {}
+
+    def clone_layer(layer: Any) -> Any:
+        if id(layer) not in clones:
+            is_nested = recursive and (isinstance(layer, Sequential) or getattr(layer, "_graph", None) is not None)
+            clones[id(layer)] = rebuild(layer, None) if is_nested else (clone_function or copy_by_config)(layer)
+        return clones[id(layer)]
+
+    def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+        operation = clone_layer(operation) if isinstance(operation, Layer) else operation
+        return call_function(operation, *args, **kwargs) if call_function else operation(*args, **kwargs)
+
+    def rebuild(original: Any, inputs: Any) -> Model:
+        graph = original._graph
+        if inputs is None and graph is not None and graph.has_fixed_sizes:
+            fresh = [
+                Input(batch_shape=x.batch_shape, dtype=x.dtype, name=x.name, optional=x.optional)
+                for x in graph.input_layers
+            ]
+            inputs = nest.pack_like(graph.input_structure, fresh)
+        if isinstance(original, Sequential):
+            layers = [*([] if inputs is None else nest.flatten(inputs)), *map(clone_layer, original.layers)]
+            return Sequential(layers, name=original.name)
+        cls = type(original) if original._is_made_from_graph() else Functional
+        return cls(inputs, replay(graph, graph.arrange(inputs), call), name=original.name)
+
+    if call_function is not None and isinstance(model, Sequential):
+        raise ValueError("call_function needs a graph, got a Sequential, whose calls are fixed")
+    return rebuild(model, input_tensors)

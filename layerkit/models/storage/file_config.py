@@ -1,0 +1,131 @@
+"""A model's config as it goes into a file: with our own arguments only where they change the result.
+
+Keras refuses an argument that it does not know. So it opens whatever it would compute the same, and nothing else.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from layerkit._common import config as configs
+from layerkit._common import nest
+from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.backend.geometry import Sliding
+from layerkit.layers import GlobalAveragePooling1D, Layer, TimeDistributed
+from layerkit.layers.spatial import Spatial, Windowed
+from layerkit.models.graph import Graph, Program
+
+Config = dict[str, Any]
+
+
+def describe(model: Any) -> Config:
+    masked = {id(layer) for layer in _under_masks(model)}
+    sizes = _known_sizes(model)
+
+    def amend(layer: Any, description: Config) -> None:
+        if not isinstance(layer, Spatial):
+            return
+        config = description["config"]
+        follows_mask = layer._follows(True) and id(layer) in masked
+        if layer.rank == 1 and "respect_mask" in configs.parameters_of(type(layer)):
+            config.pop("respect_mask", None)
+            if follows_mask and not isinstance(layer, GlobalAveragePooling1D):
+                config["respect_mask"] = True
+        if isinstance(layer, Windowed) and configs.is_built_in(type(layer)) and not follows_mask:
+            _prefer_keras_padding(layer, config, sizes.get(id(layer)))
+
+    with configs.scope(after_writing=amend):
+        description = configs.serialize(model)
+    return {**description, "build_config": configs.serialize(model.get_build_config())}
+
+
+def replay(graph: Graph, inputs: Sequence[Any], call: Callable[..., Any]) -> Any:
+    """Goes through a graph with other inputs, and `call(operation, *args, **kwargs)` in place of each call."""
+    steps = [step._replace(operation=functools.partial(call, step.operation)) for step in graph.steps]
+    return Program(steps, graph.inputs, graph.output_structure)(inputs)
+
+
+def _under_masks(layer: Layer, arguments: Any = None) -> Iterator[Layer]:
+    """The layers inside this one that a mask reaches, when it is called with these symbolic arguments."""
+    inner = layer._flatten_layers()[1:]
+    if not any(isinstance(each, Spatial) and each.rank == 1 for each in inner):
+        return
+    masks = _masks_among(arguments)
+    if (graph := getattr(layer, "_graph", None)) is None:
+        # There is no telling where a mask goes in code. TimeDistributed keeps a mask of the steps to itself.
+        masks = [mask for mask in masks if len(mask.shape) > 2 or not isinstance(layer, TimeDistributed)]
+        if masks or any(each.supports_masking and each._may_make_masks() for each in inner):
+            yield from inner
+        return
+    calls = [(step.operation, (step.args, step.kwargs)) for step in graph.steps]
+    if masks:
+        calls = _calls_under_mask(graph, *arguments)
+    for operation, given in calls:
+        if isinstance(operation, Layer):
+            yield from [operation] if _masks_among(given) else ()
+            yield from _under_masks(operation, given)
+
+
+def _masks_among(arguments: Any) -> list[Any]:
+    given = nest.flatten(arguments[1].get("mask")) if arguments else []
+    return [mask for mask in [*given, *(x.mask for x in symbolic_leaves(arguments))] if mask is not None]
+
+
+def _calls_under_mask(graph: Graph, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
+    calls = []
+
+    def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+        calls.append((operation, (args, kwargs)))
+        outputs = operation(*args, **kwargs)
+        if isinstance(operation, Layer):
+            operation._inbound_nodes.pop()  # that call belongs to no graph
+        return outputs
+
+    given = graph.arrange(args[0])
+    masks = [None] * len(given) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
+    inputs = [KerasTensor(x.shape, x.dtype) for x in given]
+    for twin, x, mask in zip(inputs, given, masks, strict=True):
+        twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
+    replay(graph, inputs, call)
+    return calls
+
+
+def _known_sizes(model: Any) -> dict[int, list[tuple[Any, ...]]]:
+    """For each windowed layer in a graph, the sizes of its inputs there."""
+    sizes: dict[int, list[tuple[Any, ...]]] = {}
+    for graph in filter(None, (getattr(layer, "_graph", None) for layer in model._flatten_layers())):
+        for step in graph.steps:
+            if isinstance(layer := step.operation, Windowed):
+                own = layer._sizes(step.inputs[0].shape) if graph.has_fixed_sizes else (None,) * layer.rank
+                sizes.setdefault(id(layer), []).append(own)
+    return sizes
+
+
+def _prefer_keras_padding(layer: Any, config: Config, sizes: list[tuple[Any, ...]] | None) -> None:
+    slide = layer._slide
+    if "padding" not in config or (slide.padding in ("valid", "same") and config.get("ignore_border", True)):
+        names = []
+    else:
+        names = ["valid", "same", *(["causal"] if type(layer).__name__ == "Conv1D" else [])]
+    for name in names:
+        plain = slide._replace(padding=name, kind="pool" if "pool" in slide.kind else slide.kind, output_padding=None)
+        if _slide_alike(slide, plain, sizes or [(None,) * layer.rank]):
+            config["padding"] = name
+            config.pop("ignore_border", None)
+            config.update({"output_padding": None} if "output_padding" in config else {})
+            break
+    if config.get("padding") == "valid" or max(slide.window) == 1:
+        config.pop("count_include_pad", None)
+    if max(slide.window) == 1:
+        config.pop("flip_kernel", None)
+
+
+def _slide_alike(one: Sliding, other: Sliding, sizes: list[tuple[Any, ...]]) -> bool:
+    for index, known in enumerate(zip(*sizes, strict=True)):
+        # Padding repeats with the stride, so for a free size one period decides.
+        start = 2 * one.window[index] * one.dilation[index]
+        for size in range(start, start + one.strides[index]) if None in known else known:
+            a, b = one.axis(index, size), other.axis(index, size)
+            if (a.size, a.before, a.output_size) != (b.size, b.before, b.output_size):
+                return False
+    return True

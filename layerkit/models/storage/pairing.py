@@ -1,0 +1,160 @@
+"""Which of a file's arrays belong to which layer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from layerkit.layers.layer import Layer
+from layerkit.models.storage import tree
+from layerkit.models.storage.assignment import Mismatch, Placed, target_of
+from layerkit.saving.contents import Contents, StoredArray, StoredLayer
+from layerkit.saving.old.arrays import GATES, Conventions
+from layerkit.saving.old.provenance import LayerPath
+
+Order = dict[LayerPath, list[str]]
+_ROLES = {"kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance", "embeddings"}
+
+
+class Pairing(NamedTuple):
+    found: list[tuple[Layer, list[Placed]]]  # each layer is loaded, or skipped, with all that is inside it
+    missing: list[Layer]  # they have weights, and the file has none for them
+    unused: list[str]  # the file has weights for them, and the model no place
+
+
+def children(layer: Any, path: LayerPath, order: Order) -> list[Layer]:
+    """The layers directly inside one, in the order of the config that it came from, if any."""
+    layers = layer._sublayers()
+    places = {name: index for index, name in enumerate(order.get(path, ()))}
+    return sorted(layers, key=lambda each: places.get(each.name, len(places)))
+
+
+def descendants(layer: Layer, path: LayerPath, order: Order) -> Iterator[tuple[LayerPath, Layer]]:
+    seen, waiting = set(), [(path, layer)]
+    while waiting:
+        path, layer = waiting.pop()
+        if id(layer) not in seen:
+            seen.add(id(layer))
+            yield path, layer
+            waiting += [((*path, child.name), child) for child in reversed(children(layer, path, order))]
+
+
+def pair(model: Any, contents: Contents, conventions: Conventions, order: Order, by_name: bool) -> Pairing:
+    if contents.layers is None:
+        return _by_path(model, contents, conventions, by_name)
+    layers = [layer for layer in children(model, (), order) if layer.weights]
+    stored = [each for each in contents.layers if each.arrays]
+    if contents.writer.generation == 0:
+        if by_name:
+            raise ValueError("by_name=True needs names, and Keras 0.x saved none")
+        return _in_one_run(model, contents.arrays(), conventions, order)
+    names = {each.name: each for each in stored}
+    if by_name or (order and len(names) == len(stored) and names.keys() == {layer.name for layer in layers}):
+        pairs = [(layer, names[layer.name]) for layer in layers if layer.name in names]
+    elif len(layers) == len(stored):
+        pairs = list(zip(layers, stored, strict=True))
+    else:
+        raise Mismatch(
+            f"the model has {len(layers)} layers with weights, {_few(layers)}, but the file has {len(stored)},"
+            f" {_few(stored)}. To load those that are in both, pass by_name=True"
+        )
+    found = [(layer, _share_out(layer, each.arrays, conventions, order)) for layer, each in pairs]
+    if model._own_weights() or contents.top_level:
+        found.append((model, [Placed(model, contents.top_level, conventions)]))
+    taken = {id(part) for each in pairs for part in each}
+    unused = [str(each.name) for each in stored if id(each) not in taken]
+    return Pairing(found, [layer for layer in layers if id(layer) not in taken], unused)
+
+
+def _few(named: Sequence[Any]) -> str:
+    return str([each.name for each in named[:8]]).replace("]", ", ...]" if len(named) > 8 else "]")
+
+
+def _stored_count(layer: Layer, has_separate_gates: bool) -> int:
+    return len(layer._own_weights()) * (len(GATES.get(target_of(layer).kind, [0])) if has_separate_gates else 1)
+
+
+def _in_one_run(model: Layer, arrays: list[StoredArray], conventions: Conventions, order: Order) -> Pairing:
+    """Keras 0.x: each layer's arrays follow the last one's, however the layers are nested."""
+    owners = [layer for _, layer in descendants(model, (), order) if layer._own_weights()]
+    if (needed := sum(_stored_count(layer, True) for layer in owners)) != len(arrays):
+        raise Mismatch(f"the model's layers {_few(owners)} need {needed} arrays, but the file has {len(arrays)}")
+    remaining = iter(arrays)
+    shares = [[next(remaining) for _ in range(_stored_count(layer, True))] for layer in owners]
+    return Pairing(
+        [(layer, [Placed(layer, each, conventions)]) for layer, each in zip(owners, shares, strict=True)], [], []
+    )
+
+
+def _share_out(layer: Layer, arrays: list[StoredArray], conventions: Conventions, order: Order) -> list[Placed]:
+    """Divides one group among the layers inside a nested model or a wrapper.
+
+    The group lists all that was trainable, and then all that was not, so its order depends on what was frozen then.
+    """
+    owners = [each for _, each in descendants(layer, (layer.name,), order) if each._own_weights()]
+    if len(owners) == 1:
+        return [Placed(owners[0], arrays, conventions)]
+    scopes: dict[str, list[StoredArray]] = {}
+    for array in arrays:
+        scopes.setdefault(["", *array.name.split("/")][-2], []).append(array)
+    if Counter(each.name for each in owners) == Counter(scopes.keys()):
+        return [Placed(each, scopes[each.name], conventions) for each in owners]
+    has_separate_gates = conventions.generation < 2 and len(arrays) != len(layer.weights)
+    counts = [_stored_count(each, has_separate_gates) for each in owners]
+    if sum(counts) != len(arrays):
+        return [
+            Placed(layer, arrays, conventions, problem=f"has {sum(counts)} weights, but the file has {len(arrays)}")
+        ]
+    candidates = []
+    for trainable in ([each.trainable for each in owners], [True] * len(owners), [False] * len(owners)):
+        remaining, sizes = iter(arrays), zip(owners, counts, trainable, strict=True)
+        fronts = [(count - len(each._non_trainable_variables)) * is_on for each, count, is_on in sizes]
+        shares = [[next(remaining) for _ in range(front)] for front in fronts]
+        for share, count in zip(shares, counts, strict=True):
+            share += [next(remaining) for _ in range(count - len(share))]
+        candidates.append([Placed(each, share, conventions) for each, share in zip(owners, shares, strict=True)])
+    if fitting := next((each for each in candidates if all(map(_looks_right, each))), None):
+        return fitting
+    if all(_looks_right(each, by_role=False) for each in candidates[0]):
+        problem = (
+            "lists its weights in another order than the file. Freeze the layers that were frozen when it was saved"
+        )
+        return [Placed(layer, arrays, conventions, problem=problem)]
+    return candidates[0]
+
+
+def _looks_right(placed: Placed, by_role: bool = True) -> bool:
+    variables = placed.layer._own_weights()
+    for variable, array in zip(variables, placed.arrays, strict=True) if len(variables) == len(placed.arrays) else ():
+        role = array.name.split("/")[-1].removesuffix(":0")
+        if by_role and {role, variable.name} <= _ROLES and role != variable.name:
+            return False
+        if variable.size != array.size and "GRU" not in target_of(placed.layer).kind and variable.name != "bias":
+            return False
+    return True
+
+
+def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: bool) -> Pairing:
+    roots = _roots_by_name(model, contents.tree) if by_name else [("", model)]
+    paths = {id(owner): path for root, layer in reversed(roots) for path, owner in tree.walk(layer, root)}
+    pairing = Pairing([], [], [])
+    for layer in model._flatten_layers():
+        stored = contents.tree.get(paths[id(layer)]) if id(layer) in paths else None
+        if stored is not None and stored.arrays:
+            pairing.found.append((layer, [Placed(layer, stored.arrays, conventions, is_keyed=True)]))
+        elif layer._own_weights() and (stored is None or type(layer).load_own_variables is Layer.load_own_variables):
+            pairing.missing.append(layer)
+    taken = set(paths.values())
+    for path, stored in contents.tree.items():
+        is_weight = any(array.shape for array in stored.arrays) and not re.search("optimizer|metric|seed", path)
+        if is_weight and path not in taken:
+            pairing.unused.append(stored.name or path)
+    return pairing
+
+
+def _roots_by_name(model: Any, stored: dict[str, StoredLayer]) -> list[tuple[str, Layer]]:
+    """The path in the file of each of the model's layers. Of several with one name, the least nested counts."""
+    paths = {stored[path].name: path for path in sorted(stored, key=lambda path: -path.count("/")) if path}
+    if not any(paths):
+        raise ValueError("by_name=True needs names, and Keras saved none in this layout before 3.6")
+    return [(paths[layer.name], layer) for layer in model.layers if layer.name in paths]

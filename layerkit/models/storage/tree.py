@@ -1,0 +1,76 @@
+"""Where Keras 3 puts each layer's and optimizer's arrays: at a path of attribute names and class names."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import nest
+from layerkit._common.config import is_built_in
+from layerkit._common.names import snake_case
+from layerkit.autodiff.variable import Variable
+from layerkit.layers.layer import Layer
+from layerkit.optimizers import Optimizer
+from layerkit.saving.writing import Tree
+
+
+def walk(root: Layer, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each layer and optimizer, once, with the first path that leads to it."""
+    return _walk(root, path, set())
+
+
+def _walk(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    if id(value) in seen:
+        return
+    if isinstance(value, (Layer, Optimizer)):
+        seen.add(id(value))
+        yield path, value
+    for key, child in _attributes(value) if isinstance(value, Layer) else _items(value):
+        yield from _walk(child, posixpath.join(path, key), seen)
+
+
+def _attributes(layer: Layer) -> list[tuple[str, Any]]:
+    found = {name: value for name, value in vars(layer).items() if name not in layer._untracked}
+    if hasattr(layer, "get_layer"):
+        found["layers"] = layer.layers  # type: ignore[attr-defined]
+    comes_first = getattr(layer, "_graph", None) is not None or "_layers" in found
+    names = sorted(found, key=lambda name: (not (comes_first and name == "layers"), name.startswith("_"), name))
+    return [(name, found[name]) for name in names]
+
+
+def _items(container: Any) -> Iterator[tuple[str, Any]]:
+    uses: Counter[str] = Counter()
+    values = container.values() if isinstance(container, dict) else container
+    for value in values if isinstance(container, nest.CONTAINERS) else ():
+        if isinstance(value, (Layer, Optimizer, *nest.CONTAINERS)):
+            stem = "container" if isinstance(value, nest.CONTAINERS) else snake_case(type(value).__name__)
+            yield f"{stem}_{uses[stem]}" if uses[stem] else stem, value
+            uses[stem] += 1
+
+
+def optimized_weights(model: Layer, optimizer: Optimizer) -> list[Variable]:
+    """The weights that an optimizer has state for, in the model's order: Keras assumes it, whatever was frozen when."""
+    if not is_built_in(optimizer.build):
+        return optimizer._trainable_variables
+    places = {id(variable): index for index, variable in enumerate(model.weights)}
+    return sorted(optimizer._trainable_variables, key=lambda variable: places.get(id(variable), len(places)))
+
+
+def optimizer_variables(model: Layer, optimizer: Optimizer) -> list[Variable]:
+    return optimizer._variables_for(optimized_weights(model, optimizer))
+
+
+def gather(model: Layer, with_optimizers: bool = True) -> Tree:
+    tree = {}
+    for path, owner in walk(model):
+        store: dict[str, Any] = {}
+        if isinstance(owner, Layer):
+            owner.save_own_variables(store)
+        elif with_optimizers:
+            store = {str(index): variable.on_host() for index, variable in enumerate(optimizer_variables(model, owner))}
+        else:
+            continue
+        tree[path] = owner.name, {key: np.asarray(value) for key, value in store.items()}
+    return tree

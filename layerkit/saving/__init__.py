@@ -1,0 +1,22 @@
+"""Saving and loading. The modules here turn files into plain configs and arrays, and back, and import no model."""
+
+from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
+from layerkit.saving.api import (
+    deserialize_keras_object,
+    get_registered_name,
+    get_registered_object,
+    load_model,
+    load_weights,
+    save_model,
+    save_weights,
+    serialize_keras_object,
+)
+from layerkit.saving.bounds import limits
+
+custom_object_scope = CustomObjectScope
+
+__all__ = [
+    "load_model", "save_model", "load_weights", "save_weights", "limits",
+    "serialize_keras_object", "deserialize_keras_object", "register_keras_serializable",
+    "CustomObjectScope", "custom_object_scope", "get_custom_objects", "get_registered_name", "get_registered_object",
+]  # fmt: skip

@@ -1,0 +1,62 @@
+"""Holds a model that is being made from a config to the limits."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from layerkit._common import allocation
+from layerkit._common.config import is_built_in
+from layerkit.autodiff.variable import Variable
+from layerkit.backend import devices
+from layerkit.saving.bounds import limits
+
+_SMALL = 2**16  # elements
+_SLACK = 2**22  # a config that is wrong by less than this is left to the check that can name both shapes
+
+
+class Budget:
+    """In its block, large weights start as zeros that take no memory until they are written.
+
+    With `stored_size`, the number of values in a file, they are to be loaded. Otherwise they are initialized when the
+    block ends, once it is known that all of them fit.
+    """
+
+    def __init__(self, stored_size: int | None = None) -> None:
+        self._stored_size, self._size, self._bytes = stored_size, 0, 0
+        self._waiting: list[tuple[Variable, Any]] = []
+
+    def __enter__(self) -> Self:
+        guard = allocation.guard
+        self._outer = guard.make_weight, guard.check_size
+        guard.make_weight, guard.check_size = self._make_weight, _check_size
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        allocation.guard.make_weight, allocation.guard.check_size = self._outer
+        for variable, initializer in self._waiting if error_type is None and self._stored_size is None else ():
+            variable.assign(initializer(variable.shape, dtype=variable.dtype))
+
+    def _make_weight(self, layer: Any, initializer: Any, shape: Any, dtype: str, *args: Any, **kwargs: Any) -> Variable:
+        if not callable(initializer) or not all(isinstance(size, (int, np.integer)) and size >= 0 for size in shape):
+            return Variable(initializer, shape, dtype, *args, **kwargs)
+        size = math.prod(map(int, shape))
+        self._size, self._bytes = self._size + size, self._bytes + size * (8 if dtype.endswith("64") else 4)
+        if self._stored_size is None:
+            limits.check("max_architecture_bytes", f"with a weight of shape {shape}, the size in bytes", self._bytes)
+        elif self._size > 2 * self._stored_size + _SLACK:
+            raise ValueError(
+                f"a weight of shape {shape} makes the model too large for its file, and so over the limit:"
+                f" the config declares at least {self._size:,} values, and the file holds {self._stored_size:,}"
+            )
+        if size <= _SMALL or not is_built_in(type(layer)):  # a user's `build` may read the first value
+            return Variable(initializer, shape, dtype, *args, **kwargs)
+        variable = Variable(0, (), dtype, *args, **kwargs)
+        variable.data = devices.to_device(np.zeros(shape, dtype))
+        self._waiting.append((variable, initializer))
+        return variable
+
+
+def _check_size(shape: Sequence[int]) -> None:
+    limits.check("max_tensor_size", f"the size of a sample of shape {tuple(shape)}", math.prod(shape))

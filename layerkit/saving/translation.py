@@ -1,0 +1,181 @@
+"""A model's config from any Keras, to one that layerkit's classes take as it is."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from layerkit._common.config import custom_object, is_keras_module
+from layerkit._common.names import check_choice
+from layerkit._common.nest import dictionaries
+from layerkit.saving.contents import FORMAT_KEY, Writer, check_format_version, release_of
+from layerkit.saving.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
+from layerkit.saving.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
+from layerkit.saving.old.provenance import BACKENDS, LayerPath, Provenance, likely_backend
+
+Config = dict[str, Any]
+_KERAS_1_KEYS = {"input_dtype", "nb_filter", "border_mode", "inner_init", "W_regularizer", "concat_axis", "node_config"}
+_INNER_LAYERS = ("layer", "backward_layer", "cell", "cells")
+_LOW_PRECISION = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
+
+
+@contextlib.contextmanager
+def reporting_malformed(what: str) -> Iterator[None]:
+    """Code that follows a config fails in many ways when the config is wrong. To the caller they are all one."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
+        raise ValueError(f"{what} is malformed ({problem})") from error
+    except MemoryError as error:
+        raise ValueError(f"{what} needs more memory than there is ({error})") from error
+
+
+def identify(config: Config, writer: Writer | None = None) -> Writer:
+    """Who wrote a config: by its file's word, its own, or its vocabulary."""
+    writer = writer or Writer()
+    version, backend = writer.version or config.get("keras_version"), writer.backend or config.get("backend")
+    backend = backend if isinstance(backend, str) else None
+    if "class_name" not in config and "name" in config:
+        return Writer(0, None, backend)
+    if release := release_of(version):
+        return Writer(max(min(release[0], 3), 1), version, backend)
+    keys = {key for each in dictionaries(config) for key in each}
+    if keys & {"batch_shape", "keras_history"}:
+        return Writer(3, None, backend)
+    if keys & _KERAS_1_KEYS and "kernel_initializer" not in keys:
+        return Writer(1, None, backend)
+    is_old = keys & {"batch_input_shape", "input_layers"} or isinstance(config.get("config"), list)
+    return Writer(2 if is_old else 3, None, backend)
+
+
+def translate(config: Config, writer: Writer | None, source_backend: str | None = None) -> tuple[Config, Provenance]:
+    """The config for today's classes, and what loading its weights will need to know."""
+    check_format_version(config.get(FORMAT_KEY))
+    writer = identify(config, writer)
+    if source_backend is not None:
+        writer = dataclasses.replace(writer, backend=check_choice("source_backend", source_backend, BACKENDS))
+    source = Provenance(
+        writer, likely_backend(writer), source_backend is not None, normalization_release=writer.release
+    )
+    with reporting_malformed("the model's config"):
+        source.data_format = _prevailing_data_format(config, writer)
+        if writer.generation == 0:
+            config, source.normalization_release = keras0.modernize(config, source.notes), (0, 3, 3)
+        if "class_name" not in config or "config" not in config:
+            raise ValueError(
+                f"expected a model's config with 'class_name' and 'config', got the keys {list(config)[:6]}"
+            )
+        return _translate_layer(config, None, source), source
+
+
+def _prevailing_data_format(config: Config, writer: Writer) -> str:
+    """Some old layers followed a global setting and did not record it. The model's other layers tell what it was."""
+    for each in dictionaries(config):
+        if each.get("dim_ordering") in keras1.DATA_FORMATS:
+            return keras1.DATA_FORMATS[each["dim_ordering"]]
+        window = each.get("kernel_size")
+        if each.get("data_format") and isinstance(window, list) and len(window) > 1:
+            return each["data_format"]
+    return (
+        "channels_first" if likely_backend(dataclasses.replace(writer, backend=None)) == "theano" else "channels_last"
+    )
+
+
+def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance, position: int = 0) -> Config:
+    if entry.get("module") == OPS_MODULE or entry["class_name"] == "function":
+        return entry
+    kind, config = entry["class_name"], entry["config"]
+    is_old = source.writer.generation < 3
+    is_model = kind in topology.MODELS or is_graph(config)
+    if is_model and is_old:
+        kind, config = topology.restructure(kind, config)
+    config = dict(config)
+    if is_old:
+        config["name"] = entry.get("name") or config.get("name") or f"{kind.lower()}_{position}"
+    path = () if parent is None else (*parent, config.get("name", ""))
+    if is_model and "layers" in config:
+        config["layers"] = [_translate_layer(each, path, source, index) for index, each in enumerate(config["layers"])]
+        source.layer_order[path] = [each["config"].get("name") for each in config["layers"]]
+    elif is_old:
+        kind, config = _translate_old_layer(kind, config, path, source)
+    for key in _INNER_LAYERS:
+        inner = config.get(key)
+        if isinstance(inner, dict) and "class_name" in inner:
+            config[key] = _translate_layer(inner, path, source)
+        elif isinstance(inner, list) and key == "cells":
+            config[key] = [_translate_layer(each, path, source, index) for index, each in enumerate(inner)]
+    _widen_precision(config, source)
+    if kind.endswith("BatchNormalization") and isinstance(config.get("axis"), list) and len(config["axis"]) == 1:
+        config["axis"] = config["axis"][0]
+    translated = {**entry, "class_name": kind, "config": config}
+    if not is_old and not is_model and (source.writer.release or (3,)) < (3, 16):
+        _forget_default_training(translated)
+    if "module" not in entry and kind.startswith(NOT_IN_KERAS):
+        translated["module"] = None
+    return _replace_lambda(translated, source) if kind == "Lambda" else translated
+
+
+def _translate_old_layer(kind: str, config: Config, path: LayerPath, source: Provenance) -> tuple[str, Config]:
+    shape, input_dtype = config.pop("batch_input_shape", None), config.pop("input_dtype", None)
+    if kind == "InputLayer":
+        return kind, {"name": config["name"], "batch_shape": shape, "dtype": input_dtype or config.get("dtype")}
+    if isinstance(config.get("dtype"), str) and "float" not in config["dtype"]:
+        del config["dtype"]  # it described the input
+    if custom_object(kind):
+        return kind, config  # the user's own, which knows its arguments
+    if source.writer.generation < 2:
+        kind, config = keras1.translate(kind, config, source)
+    kind, config = keras2.translate(kind, config, source)
+    if choices := padding.by_backend(kind, config):
+        config.pop("output_shape", None)
+        config.update(choices[source.backend != "theano"])
+        if choices[0] != choices[1]:
+            source.paddings[path] = choices
+    return kind, config
+
+
+def _forget_default_training(entry: Config) -> None:
+    """Earlier releases of Keras 3 recorded a call's default `training=False`, and overrode it in `fit`."""
+    for call in entry.get("inbound_nodes", ()):
+        if call["kwargs"].get("training") is False:
+            del call["kwargs"]["training"]
+
+
+def _widen_precision(config: Config, source: Provenance) -> None:
+    policy = config.get("dtype")
+    if isinstance(policy, dict):
+        if policy.get("class_name", "").startswith(("Quantized", "GPTQ", "AWQ")):
+            raise ValueError(f"layer {config.get('name')!r} is quantized, which is not supported")
+        policy = config["dtype"] = policy["config"]["name"]
+    if policy in _LOW_PRECISION:
+        config["dtype"] = "float32"
+        if (note := f"The model was saved in {policy}, and will compute in float32.") not in source.notes:
+            source.notes.append(note)
+
+
+def _replace_lambda(entry: Config, source: Provenance) -> Config:
+    """Puts in what the caller gave for a Lambda, by the layer's name or the function's. Saved code is never read."""
+    old = entry["config"]
+    name, function = old["name"], old["function"]
+    config = {key: old[key] for key in ("name", "trainable", "dtype") if key in old}
+    replacement = custom_object(name)
+    if hasattr(replacement, "from_config"):
+        return {**entry, "module": None, "registered_name": None, "class_name": name, "config": config}
+    named = function if old.get("function_type") == "function" else None
+    if isinstance(function, dict) and function.get("class_name") == "function":
+        named = function["config"]
+    if replacement is not None or custom_object(named):
+        function = {"module": None, "class_name": "function", "config": named if replacement is None else name}
+    elif not (named and isinstance(function, dict) and is_keras_module(function.get("module"))):
+        what = f"calls a function {named!r}" if named and named != "<lambda>" else "was made from Python code"
+        raise ValueError(
+            f"the Lambda layer {name!r} {what}, and no code is ever loaded from a file. Pass a function or a layer in"
+            f" its place: custom_objects={{{name!r}: lambda x: ...}}"
+        )
+    mask = old.get("mask")
+    if isinstance(mask, dict) and custom_object(mask["config"] if mask.get("class_name") == "function" else None):
+        config["mask"] = mask
+    elif mask is not None:
+        source.notes.append(f"The mask function of the Lambda layer {name!r} was left out: pass a layer in its place.")
+    return {**entry, "config": {**config, "function": function, "arguments": old.get("arguments") or {}}}
