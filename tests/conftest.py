@@ -7,12 +7,25 @@ from layerkit import backend
 os.environ.setdefault("LAYERKIT_DEVICE", "cpu")  # the tests marked `gpu` choose their device themselves
 
 
+def _require_engine(name):
+    status = backend.engines()[name]
+    if not status:
+        give_up = pytest.fail if os.environ.get("LAYERKIT_TEST_EVERYTHING") else pytest.skip
+        give_up(f"needs the {name} engine: {status.detail}")
+
+
 @pytest.fixture(params=["matmul", "native"])
 def engine(request):
     """Runs the test once with each CPU engine forced, and gives its name. `native` takes only float32."""
-    status = backend.engines()[request.param]
-    if not status:
-        give_up = pytest.fail if os.environ.get("LAYERKIT_TEST_EVERYTHING") else pytest.skip
-        give_up(f"needs the {request.param} engine: {status.detail}")
+    _require_engine(request.param)
     with backend.use(request.param):
         yield request.param
+
+
+@pytest.fixture(scope="module", params=backend.native.instruction_sets() or ["baseline"])
+def instruction_set(request):
+    """Runs the test once for each instruction set of the native engine that this CPU has."""
+    _require_engine("native")
+    backend.native.set_instruction_set(request.param)
+    yield request.param
+    backend.native.set_instruction_set(os.environ.get("LAYERKIT_ISA"))

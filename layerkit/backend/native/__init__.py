@@ -1,13 +1,59 @@
-"""The CPU's tuned path."""
+"""The CPU's tuned path. Only inner loops are in C, in csrc/; Python works out the geometry and shares the work."""
 
+import functools
+import warnings
+
+from layerkit.backend import devices, dispatch
 from layerkit.backend.dispatch import EngineStatus, register_engine
+from layerkit.backend.native import machine, routine
+from layerkit.backend.native.machine import available_cores, instruction_sets, set_threads
 
-register_engine("native", 20, lambda: EngineStatus(False, "the C extension is not built"))
+__all__ = [
+    "available_cores",
+    "instruction_sets",
+    "set_instruction_set",
+    "set_threads",
+    "release_memory",
+    "warn_if_missing",
+]
+
+
+def _status() -> EngineStatus:
+    if machine.extension is None:
+        return EngineStatus(False, machine.why_missing)
+    return EngineStatus(True, f"{machine.isa.name}, {machine.threads} thread{'s' * (machine.threads > 1)}")
+
+
+register_engine("native", 20, _status)
+
+from layerkit.backend.native import channels, conv, pointwise, pool, select  # noqa: E402, F401 (they register kernels)
+
+
+def set_instruction_set(cap: str | None) -> None:
+    """Uses the best instruction set that this CPU has, up to `cap`. LAYERKIT_ISA does the same."""
+    machine.cap_instruction_set(cap)
+    routine.forget_routines()
+    dispatch.forget_choices()
 
 
 def release_memory() -> None:
     """Gives cached buffers back to the system."""
+    routine.forget_routines()
+    if machine.extension is not None:
+        machine.extension.release_memory()
 
 
 def warn_if_missing() -> None:
-    """Says once that the fast path is missing, and why."""
+    """Says once that the fast path is missing, and why, unless it would not have been used."""
+    if machine.extension is None and dispatch.forced_engine() is None and devices.device() == "cpu":
+        _warn_once()
+
+
+@functools.cache
+def _warn_once() -> None:
+    warnings.warn(
+        f"layerkit's fast path, the native engine, is missing: {machine.why_missing}. The matmul engine gives the same"
+        " results several times more slowly. To get it, install a C compiler and then layerkit again.",
+        RuntimeWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,23 @@
+/* Every kernel. Each instruction set's file includes this once, with its own LANES and REGISTERS. */
+#pragma once
+
+#include "channels.h"
+#include "pointwise.h"
+#include "pool.h"
+#include "product.h"
+#include "select.h"
+
+#define NAMED(kernel)                                                                                                  \
+    { #kernel, kernel }
+
+// clang-format off
+static const NamedKernel kernels[] = {
+    NAMED(product), NAMED(pack), NAMED(add_partials),
+    NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
+    NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
+    NAMED(pool), NAMED(pool_gradient),
+    NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
+    NAMED(map), NAMED(dropout), NAMED(require_finite), NAMED(adam), NAMED(softmax),
+    {NULL, NULL},
+};
+// clang-format on

@@ -1,0 +1,159 @@
+/* Kernels that treat each element, or each row, on its own. */
+#pragma once
+
+#include "simd.h"
+
+typedef struct {
+    int64_t size, floats_per_task;
+} Elements;
+
+#define EACH_VECTOR(at, left, elements, task)                                                                          \
+    for (int64_t at = (task) * (elements).floats_per_task,                                                             \
+                 left = least((elements).floats_per_task, (elements).size - at);                                       \
+         left > 0; at += LANES, left -= LANES)
+
+INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
+
+INLINE Floats sigmoid(Floats x) {
+    Floats small = exp_negative(-magnitude(x));
+    return choose(x >= 0, splat(1), small) / (1 + small);
+}
+
+INLINE Floats hyperbolic_tangent(Floats x) {
+    Floats small = exp_negative(-2 * magnitude(x)), square = x * x;
+    Floats far = (Floats)((Ints)((1 - small) / (1 + small)) | ((Ints)x & INT32_MIN));
+    Floats near = x + x * square * (-1.f / 3 + square * (2.f / 15 + square * (-17.f / 315 + square * (62.f / 2835))));
+    return choose(square < 0.09f, near, far); /* near zero, 1 - small would cancel */
+}
+
+enum { BLEND, TANH, TANH_GRADIENT, SIGMOID, SIGMOID_GRADIENT };
+
+/* BLEND is a * a_weight + b * b_weight. For a gradient, a is the output's gradient and b the output. */
+typedef struct {
+    const float *a, *b;
+    float *y;
+    Elements elements;
+    int64_t operation;
+    double a_weight, b_weight;
+} Map;
+
+KERNEL(map) {
+    const Map job = *(const Map *)arguments;
+    EACH_VECTOR (at, left, job.elements, task) {
+        Floats a = load_some(job.a + at, left), b = job.b ? load_some(job.b + at, left) : a, y;
+        switch (job.operation) {
+        case BLEND:
+            y = a * (float)job.a_weight + b * (float)job.b_weight;
+            break;
+        case TANH:
+            y = hyperbolic_tangent(a);
+            break;
+        case TANH_GRADIENT:
+            y = a * (1 - b * b);
+            break;
+        case SIGMOID:
+            y = sigmoid(a);
+            break;
+        default:
+            y = a * b * (1 - b);
+        }
+        store_some(job.y + at, y, left);
+    }
+    return 0;
+}
+
+/* MurmurHash3's finaliser. matmul/random.py has the same, so that every engine drops the same elements. */
+INLINE Bits mix(Bits bits) {
+    bits = (bits ^ bits >> 16) * 0x85EBCA6Bu;
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35u;
+    return bits ^ bits >> 16;
+}
+
+typedef struct {
+    const float *x;
+    const uint32_t *key;
+    float *y;
+    Elements elements;
+    int64_t threshold;
+    double factor;
+} Dropout;
+
+KERNEL(dropout) {
+    const Dropout job = *(const Dropout *)arguments;
+    const uint32_t first = job.key[0], second = job.key[1];
+    EACH_VECTOR (at, left, job.elements, task) {
+        Bits bits = mix(mix((Bits)lane_numbers() + (first + (uint32_t)at)) ^ second);
+        store_some(job.y + at, only(bits >= (uint32_t)job.threshold, load_some(job.x + at, left) * (float)job.factor),
+                   left);
+    }
+    return 0;
+}
+
+typedef struct {
+    const float *x;
+    Elements elements;
+} RequireFinite;
+
+KERNEL(require_finite) {
+    const RequireFinite job = *(const RequireFinite *)arguments;
+    Bits carries = {0}; /* an exponent of all ones overflows into the sign */
+    EACH_VECTOR (at, left, job.elements, task) carries |= (Bits)magnitude(load_some(job.x + at, left)) + (1u << 23);
+    return any((Ints)carries < 0);
+}
+
+/* The rule is `adam` in matmul/update.py. */
+typedef struct {
+    const float *gradient, *scalars;
+    float *weight, *mean, *square;
+    Elements elements;
+} Adam;
+
+KERNEL(adam) {
+    const Adam job = *(const Adam *)arguments;
+    const float rate = job.scalars[0], c1 = job.scalars[1], c2 = job.scalars[2], epsilon = job.scalars[3];
+    EACH_VECTOR (at, left, job.elements, task) {
+        Floats gradient = load_some(job.gradient + at, left);
+        Floats mean = load_some(job.mean + at, left), square = load_some(job.square + at, left);
+        mean += (gradient - mean) * c1;
+        square += (gradient * gradient - square) * c2;
+        store_some(job.mean + at, mean, left);
+        store_some(job.square + at, square, left);
+        store_some(job.weight + at, load_some(job.weight + at, left) - mean * rate / (root(square) + epsilon), left);
+    }
+    return 0;
+}
+
+/* The softmax of each row. With `labels`, also its cross-entropy, and y becomes that loss's gradient. */
+typedef struct {
+    const float *x;
+    const int32_t *labels;
+    float *y, *losses;
+    int64_t rows, classes, rows_per_task;
+} Softmax;
+
+KERNEL(softmax) {
+    const Softmax job = *(const Softmax *)arguments;
+    for (int64_t row = task * job.rows_per_task; row < least((task + 1) * job.rows_per_task, job.rows); row++) {
+        const float *x = job.x + row * job.classes;
+        float *y = job.y + row * job.classes, top = x[0], total = 0;
+        Floats tops = splat(top), totals = {0};
+        int64_t whole = 0;
+        for (; whole + LANES <= job.classes; whole += LANES) tops = larger(load(x + whole), tops);
+        for (int lane = 0; whole && lane < LANES; lane++) top = tops[lane] > top ? tops[lane] : top;
+        for (int64_t at = whole; at < job.classes; at++) top = x[at] > top ? x[at] : top;
+        for (int64_t at = 0, left = job.classes; left > 0; at += LANES, left -= LANES) {
+            Floats exponentials = exp_negative(load_some(x + at, left) - top);
+            totals += only(lane_numbers() < (int32_t)least(left, LANES), exponentials);
+            store_some(y + at, exponentials, left);
+        }
+        EACH (lane, LANES) total += totals[lane];
+        for (int64_t at = 0, left = job.classes; left > 0; at += LANES, left -= LANES)
+            store_some(y + at, load_some(y + at, left) / total, left);
+        if (!job.labels) continue;
+        const int64_t label = job.labels[row];
+        if (label < 0 || label >= job.classes) return 1;
+        job.losses[row] = logf(total) - (x[label] - top);
+        y[label] -= 1;
+    }
+    return 0;
+}

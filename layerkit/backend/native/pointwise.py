@@ -1,0 +1,135 @@
+"""The native kernels that treat each element, or each row, on its own."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from layerkit.backend import matmul
+from layerkit.backend.dispatch import register_kernel
+from layerkit.backend.matmul.random import Key, drop_threshold
+from layerkit.backend.matmul.update import UpdateRule, adam
+from layerkit.backend.native.machine import FLOAT, INT, empty, plain
+from layerkit.backend.native.routine import ABSENT, Buffer, Job, Routine, job, read, remembered, share_out, write
+from layerkit.backend.native.support import float32_only
+
+_BLEND, _TANH, _TANH_GRADIENT, _SIGMOID, _SIGMOID_GRADIENT = range(5)
+
+
+def _over_elements(kernel: str, size: int, cost: int, operands: dict[str, object], **numbers: float) -> Job:
+    """`cost` is the work for an element, in floats read or written."""
+    tasks, each = share_out(size, cost, multiple=16)
+    return Job(kernel, tasks, {**operands, "size": size, "floats_per_task": each, **numbers})
+
+
+@remembered
+def _map_routine(operation: int, size: int, is_binary: bool, a_weight: float, b_weight: float) -> Routine:
+    a, b, y = Buffer(size), Buffer(size) if is_binary else None, Buffer(size)
+    numbers = {"operation": operation, "a_weight": a_weight, "b_weight": b_weight}
+    return Routine(
+        [a, b, y], [_over_elements("map", size, 2, {"a": a.read(), "b": read(b), "y": y.write()}, **numbers)]
+    )
+
+
+def _map(
+    operation: int, a: np.ndarray, b: np.ndarray | None = None, weights: tuple[float, float] = (1.0, 1.0)
+) -> np.ndarray:
+    y = empty(a.shape)
+    _map_routine(operation, a.size, b is not None, *weights)(plain(a), ABSENT if b is None else plain(b), y)
+    return y
+
+
+@register_kernel("moving_average", "native", float32_only)
+def moving_average(momentum: float, average: np.ndarray, value: np.ndarray) -> np.ndarray:
+    return _map(_BLEND, average, value, (float(momentum), 1.0 - momentum))
+
+
+@remembered
+def _dropout(size: int, rate: float) -> Routine:
+    x, key, y = Buffer(size), Buffer(2), Buffer(size)
+    operands = {"x": x.read(), "key": key.read(), "y": y.write()}
+    dropping = _over_elements("dropout", size, 2, {**operands}, threshold=drop_threshold(rate), factor=1 / (1 - rate))
+    return Routine([x, key, y], [dropping])
+
+
+def key_words(key: Key) -> bytes:
+    first, second, start = key
+    return struct.pack("2I", (first + start) & 0xFFFFFFFF, second)
+
+
+@register_kernel("dropout", "native", float32_only)
+def dropout(spec: None, x: np.ndarray, rate: float, key: Key) -> np.ndarray:
+    y = empty(x.shape)
+    _dropout(x.size, rate)(plain(x), key_words(key), y)
+    return y
+
+
+@remembered
+def _softmax(rows: int, classes: int, has_labels: bool) -> Routine:
+    x, y = Buffer(rows * classes), Buffer(rows * classes)
+    labels, losses = (Buffer(rows), Buffer(rows)) if has_labels else (None, None)
+    tasks, each = share_out(rows, 4 * max(classes, 32))
+    operands = {"x": x.read(), "labels": read(labels), "y": y.write(), "losses": write(losses)}
+    return Routine(
+        [x, labels, y, losses], [job("softmax", tasks, **operands, rows=rows, classes=classes, rows_per_task=each)]
+    )
+
+
+@register_kernel("softmax", "native", float32_only)
+def softmax(spec: None, x: np.ndarray) -> np.ndarray:
+    y = empty(x.shape)
+    if x.size:
+        _softmax(x.size // x.shape[-1], x.shape[-1], False)(plain(x), ABSENT, y, ABSENT)
+    return y
+
+
+@register_kernel("softmax_crossentropy", "native", float32_only)
+def softmax_crossentropy(spec: None, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    losses, slopes = empty(labels.shape), empty(logits.shape)
+    if _softmax(*logits.shape, True)(plain(logits), plain(labels, INT), slopes, losses):
+        raise ValueError(f"expected class labels from 0 to {logits.shape[1] - 1}, got {labels.min()} to {labels.max()}")
+    return losses, slopes
+
+
+@remembered
+def _require_finite(*sizes: int) -> Routine:
+    arrays = [Buffer(size) for size in sizes]
+    return Routine(arrays, [_over_elements("require_finite", x.size, 1, {"x": x.read()}) for x in arrays])
+
+
+@register_kernel("all_finite", "native", float32_only)
+def all_finite(spec: None, arrays: list[np.ndarray]) -> bool:
+    if any(array.dtype != FLOAT for array in arrays):
+        return matmul.update.all_finite(spec, arrays)
+    return not _require_finite(*[array.size for array in arrays])(*map(plain, arrays))
+
+
+@remembered
+def _adam(*sizes: int) -> Routine:
+    scalars, arguments, jobs = Buffer(4), list[Buffer](), []
+    for size in sizes:
+        gradient, weight, mean, square = (Buffer(size) for _ in range(4))
+        state = {"weight": weight.write(), "mean": mean.write(), "square": square.write()}
+        jobs.append(_over_elements("adam", size, 4, {"gradient": gradient.read(), "scalars": scalars.read(), **state}))
+        arguments += gradient, weight, mean, square
+    return Routine([scalars, *arguments], jobs)
+
+
+def _is_adam(rule: UpdateRule, dtype: str) -> bool | str:
+    return float32_only(rule, dtype) if rule is adam else "has only Adam's rule"
+
+
+@register_kernel("optimizer_step", "native", _is_adam)
+def optimizer_step(
+    rule: UpdateRule,
+    weights: list[np.ndarray],
+    gradients: list[np.ndarray],
+    slots: list[list[np.ndarray]],
+    scalars: Sequence[float],
+) -> None:
+    if any(weight.dtype != FLOAT for weight in weights):
+        return matmul.update.optimizer_step(rule, weights, gradients, slots, scalars)
+    arrays: list[np.ndarray] = []
+    for weight, gradient, own_slots in zip(weights, gradients, slots, strict=True):
+        arrays += plain(gradient), weight, *own_slots
+    _adam(*[weight.size for weight in weights])(struct.pack("4f", *scalars), *arrays)

@@ -1,0 +1,149 @@
+"""The tables of csrc/product.h, and the jobs that use them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layerkit.backend.native import machine
+from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
+
+ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR = range(3)
+
+
+class Panel(NamedTuple):
+    a: int
+    b: int
+    b_step: int
+    c: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return (self.vectors - 1) * machine.isa.lanes + self.lanes
+
+
+def stretches(count: int, parts: int) -> list[tuple[int, int]]:
+    """`(start, end)` of that many nearly equal parts, or of fewer if there is not enough."""
+    parts = max(min(parts, count), 1)
+    return list(itertools.pairwise(count * index // parts for index in range(parts + 1)))
+
+
+def vector_groups(vectors: int) -> list[tuple[int, int]]:
+    """Splits vectors into panels. With 16 registers, two vectors make the best tile and three the next best."""
+    return stretches(vectors, ceiling(vectors, 4) if machine.isa.registers == 32 else vectors // 2)
+
+
+def column_groups(columns: int) -> Iterator[tuple[int, int, int]]:
+    """For each panel: its first column, its vectors, and the lanes of its last vector."""
+    lanes = machine.isa.lanes
+    for first, end in vector_groups(ceiling(columns, lanes)):
+        yield first * lanes, end - first, min(columns - (end - 1) * lanes, lanes)
+
+
+def runs_of(a: np.ndarray, b: np.ndarray, length: int, a_step: int) -> np.ndarray:
+    """Runs `(a, b, length)` that start at these offsets, joined wherever one goes on where another ends."""
+    starts = np.flatnonzero(np.concatenate([[len(a) > 0], (np.diff(a) != length * a_step) | (np.diff(b) != length)]))
+    return np.stack([a[starts], b[starts], np.diff(starts, append=len(a)) * length], 1)
+
+
+def limit_depth(runs: np.ndarray, deepest: int, a_step: int) -> list[np.ndarray]:
+    """Cuts runs into batches of nearly equal total length, none above `deepest`."""
+    ends = np.cumsum(runs[:, 2])
+    if not len(runs) or ends[-1] <= deepest:
+        return [runs]
+    batches = []
+    for start, end in stretches(int(ends[-1]), ceiling(int(ends[-1]), deepest)):
+        first, last = np.searchsorted(ends, start, "right"), np.searchsorted(ends, end, "left")
+        batch, skipped = runs[first : last + 1].copy(), start - (ends[first] - runs[first, 2])
+        batch[0] += skipped * a_step, skipped, -skipped
+        batch[-1, 2] -= ends[last] - end
+        batches.append(batch)
+    return batches
+
+
+class Tables:
+    """Collects the rows, runs, segments and parts for one block of samples."""
+
+    def __init__(self) -> None:
+        self._rows, self._runs = [np.empty((0, 2), int)], [np.empty((0, 3), int)]
+        self._row_count = self._run_count = 0
+        self._segments: list[tuple[int, ...]] = []
+        self._first_open_segment = 0
+        self._parts: list[tuple[int, ...]] = []
+
+    def add_rows(self, a: np.ndarray, c: np.ndarray) -> tuple[int, int]:
+        self._rows.append(np.stack([a.reshape(-1), c.reshape(-1)], 1))
+        self._row_count += a.size
+        return self._row_count - a.size, self._row_count
+
+    def add_runs(self, runs: np.ndarray) -> tuple[int, int]:
+        self._runs.append(runs)
+        self._run_count += len(runs)
+        return self._run_count - len(runs), self._run_count
+
+    def add_segment(self, rows: tuple[int, int], runs: tuple[int, int], adds: bool, finishes: bool = False) -> None:
+        self._segments.append((*rows, *runs, adds, finishes))
+
+    def add_parts(self, panel_ranges: Sequence[tuple[int, int]]) -> None:
+        """Makes a part of the segments since the last call for each range of panels."""
+        self._parts += [(self._first_open_segment, len(self._segments), *panels) for panels in panel_ranges]
+        self._first_open_segment = len(self._segments)
+
+    def job(
+        self,
+        operands: tuple[Span, Span, Span],
+        panels: Sequence[Panel],
+        kind: int,
+        blocks: int,
+        chain_length: int,
+        strides: dict[str, int],
+        ending: tuple[Span | None, Span | None, bool] = (None, None, False),
+    ) -> Job:
+        (a, b, c), (scale, shift, relu) = operands, ending
+        tables: dict[str, Any] = {
+            "rows": table(np.concatenate(self._rows)),
+            "runs": table(np.concatenate(self._runs)),
+            "segments": table(self._segments),
+            "panels": table(panels),
+            "parts": table(self._parts),
+        }
+        counts = {"kind": kind, "part_count": len(self._parts), "blocks": blocks, "chain_length": chain_length}
+        steps = {name: strides[name] for name in ("a_block", "b_block", "c_chain", "a_step", "b_vector", "c_vector")}
+        fields = {"a": a, "b": b, "scale": scale, "shift": shift, **tables, "c": c, **counts, **steps, "relu": relu}
+        return Job("product", ceiling(blocks, chain_length) * len(self._parts), fields)
+
+
+def pack(source: Buffer, pieces: list[tuple[int, ...]], packed: Buffer, source_step: int, transposes: bool) -> Job:
+    """`pieces` are `(from, to, rows, columns, to_step)`."""
+    tasks, each = share_out(len(pieces), 2 * packed.size // len(pieces))
+    return job(
+        "pack",
+        tasks,
+        source=source.read(),
+        pieces=table(pieces),
+        packed=packed.write(),
+        piece_count=len(pieces),
+        pieces_per_task=each,
+        source_step=source_step,
+        transposes=transposes,
+    )
+
+
+def add_partials(partials: Buffer, totals: Buffer, count: int, results: int = 1, factor: float = 1.0) -> Job:
+    """`partials` is `(results, count, size)`, and `totals` `(results, size)`."""
+    size = totals.size // max(results, 1)
+    tasks, each = share_out(size, count, multiple=16)
+    return job(
+        "add_partials",
+        tasks * results,
+        partials=partials.read(),
+        totals=totals.write(),
+        count=count,
+        size=size,
+        floats_per_task=each,
+        tasks_per_result=tasks,
+        factor=factor,
+    )

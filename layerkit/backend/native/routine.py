@@ -1,0 +1,177 @@
+"""Routines: lists of jobs for the C kernels, worked out once for a shape and then run in one call.
+
+Every size and offset here counts 4-byte elements. csrc/module.c describes the encoding.
+"""
+
+import functools
+import struct
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layerkit.backend.native import machine
+
+_NO_BUFFER, _TEMPORARY, _TABLES = -1, -2, 0
+_ALIGNMENT = 16
+_KERNELS = {name: number for number, name in enumerate(machine.extension.kernel_names() if machine.extension else ())}
+_MAX_REMEMBERED_BYTES, _MAX_REMEMBERED_ROUTINES = 256 << 20, 4096
+_FLOATS_PER_TASK = 16384  # a few microseconds of memory traffic; less is not worth handing to another thread
+_MAX_TASKS = 256
+
+
+class Buffer:
+    """Stands for an array: an argument of the routine, a constant table, or else a temporary."""
+
+    def __init__(self, size: int, values: np.ndarray | None = None) -> None:
+        self.size, self.values = size, values
+
+    def read(self, offset: int = 0) -> "Span":
+        return Span(self, offset, self.size - offset, False)
+
+    def write(self, offset: int = 0) -> "Span":
+        return Span(self, offset, self.size - offset, True)
+
+
+class Span(NamedTuple):
+    buffer: Buffer
+    offset: int
+    size: int
+    is_written: bool
+
+
+def table(values: Any, dtype: np.dtype = machine.INT) -> Span:
+    array = np.ascontiguousarray(values, dtype).reshape(-1)
+    return Buffer(array.size, array).read()
+
+
+def read(buffer: Buffer | None) -> Span | None:
+    return None if buffer is None else buffer.read()
+
+
+def write(buffer: Buffer | None) -> Span | None:
+    return None if buffer is None else buffer.write()
+
+
+class Job(NamedTuple):
+    kernel: str
+    tasks: int
+    fields: dict[str, Any]  # as in the kernel's struct: spans or None, and then numbers
+    scratch: int = 0  # for each thread
+
+    @property
+    def spans(self) -> list[Span]:
+        return [value for value in self.fields.values() if isinstance(value, Span)]
+
+
+def job(kernel: str, tasks: int, scratch: int = 0, /, **fields: Any) -> Job:
+    return Job(kernel, tasks, fields, scratch)
+
+
+def ceiling(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+def share_out(count: int, floats_each: int, multiple: int = 1) -> tuple[int, int]:
+    """The number of tasks for `count` items, and the items in each. Like every split, it depends on shapes alone."""
+    wanted = min(max(count * floats_each // _FLOATS_PER_TASK, 1), _MAX_TASKS)
+    each = ceiling(max(ceiling(count, wanted), 1), multiple) * multiple
+    return ceiling(count, each), each
+
+
+def _aligned(size: int) -> int:
+    return ceiling(size, _ALIGNMENT) * _ALIGNMENT
+
+
+def _place_temporaries(jobs: Sequence[Job], placed: set[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """An offset for each temporary, and their total size. Those that are never needed together share memory."""
+    last_use = {span.buffer: index for index, each in enumerate(jobs) for span in each.spans}
+    offsets: dict[Buffer, int] = {}
+    live: list[Buffer] = []
+    for index, each in enumerate(jobs):
+        live = [buffer for buffer in live if last_use[buffer] >= index]
+        for buffer in (span.buffer for span in each.spans):
+            if buffer in placed or buffer in offsets:
+                continue
+            offset = 0
+            for other in sorted(live, key=offsets.__getitem__):
+                if offset + buffer.size <= offsets[other]:
+                    break
+                offset = max(offset, offsets[other] + _aligned(other.size))
+            offsets[buffer] = offset
+            live.append(buffer)
+    return offsets, max((offset + _aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
+
+
+def _encode(each: Job, locate: Callable[[Buffer], tuple[int, int]]) -> Iterator[bytes]:
+    spans = [value for value in each.fields.values() if value is None or isinstance(value, Span)]
+    numbers = list(each.fields.values())[len(spans) :]
+    yield struct.pack("4q", _KERNELS[each.kernel], each.tasks, len(spans), len(numbers))
+    for span in spans:
+        slot, start = (_NO_BUFFER, 0) if span is None else locate(span.buffer)
+        yield struct.pack("4q", slot, *((0, 0, 0) if span is None else (start + span.offset, *span[2:])))
+    for number in numbers:
+        yield struct.pack("d" if isinstance(number, float) else "q", number)
+
+
+class _Recording(threading.local):
+    listener: Callable[["Routine", Sequence[Any]], None] | None = None
+
+
+recording = _Recording()
+
+
+class Routine:
+    """Call it with an array for each of `arguments` that is not None. It returns nonzero if a job refused the data."""
+
+    def __init__(self, arguments: Sequence[Buffer | None], jobs: Sequence[Job]) -> None:
+        self.arguments = list(arguments)
+        self.jobs = [each for each in jobs if each.tasks]
+        places = {buffer: (slot, 0) for slot, buffer in enumerate(self.arguments, 1) if buffer is not None}
+        tables = {span.buffer: None for each in self.jobs for span in each.spans if span.buffer.values is not None}
+        self._tables, start = np.empty(sum(buffer.size for buffer in tables), machine.INT), 0
+        for buffer in tables:
+            assert buffer.values is not None
+            self._tables[start : start + buffer.size] = buffer.values.view(machine.INT)
+            places[buffer], start = (_TABLES, start), start + buffer.size
+        offsets, self.temporary_size = _place_temporaries(self.jobs, set(places))
+        places |= {buffer: (_TEMPORARY, offset) for buffer, offset in offsets.items()}
+        scratch = _aligned(max((each.scratch for each in self.jobs), default=0))
+        header = struct.pack("4q", machine.isa.number, len(self.jobs), self.temporary_size, scratch)
+        self._code = header + b"".join(part for each in self.jobs for part in _encode(each, places.__getitem__))
+        self.nbytes = 2 * self._tables.nbytes + len(self._code)
+
+    def __call__(self, *arrays: Any) -> int:
+        if recording.listener is not None:
+            recording.listener(self, arrays)
+        return machine.extension.run(self._code, self._tables, *arrays)
+
+
+ABSENT = b""  # to pass for an argument that is None
+_routines: dict[Any, Routine] = {}
+_remembered_bytes = 0
+
+
+def remembered(build: Callable[..., Routine]) -> Callable[..., Routine]:
+    """Keeps the routines that a function builds. When they have grown too many, all are forgotten."""
+
+    @functools.wraps(build)
+    def find(*key: Any) -> Routine:
+        global _remembered_bytes
+        routine = _routines.get((build, key))
+        if routine is None:
+            routine = build(*key)
+            if _remembered_bytes > _MAX_REMEMBERED_BYTES or len(_routines) >= _MAX_REMEMBERED_ROUTINES:
+                forget_routines()
+            _routines[build, key] = routine
+            _remembered_bytes += routine.nbytes
+        return routine
+
+    return find
+
+
+def forget_routines() -> None:
+    global _remembered_bytes
+    _routines.clear()
+    _remembered_bytes = 0

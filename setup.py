@@ -1,0 +1,52 @@
+"""Builds the native engine. It is optional: if it cannot be compiled, the reason is kept for `fit` to report."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+NATIVE = Path("layerkit/backend/native")
+# No -march=native and no -ffast-math: each instruction set has a file of its own, and NaN must stay NaN.
+FLAGS = ["-std=gnu11", "-O2", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-strict-aliasing", "-pthread"]
+FLAGS += ["-fvisibility=hidden", "-fno-wrapv", "-Wno-psabi"]
+
+
+class OptionalBuild(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        compile_all = self.compiler.compile
+
+        def compile_in_parallel(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return [objects[0] for objects in pool.map(lambda source: compile_all([source], **options), sources)]
+
+        self.compiler.compile = compile_in_parallel
+        super().build_extension(extension)
+
+    def run(self) -> None:
+        record = (Path() if self.inplace else Path(self.build_lib)) / NATIVE / "build_error.txt"
+        try:
+            super().run()
+            record.unlink(missing_ok=True)
+        except Exception as error:  # a missing compiler shows as any of several errors
+            self.warn(f"The native engine could not be built, so layerkit will be slower: {error}")
+            self.extensions = []
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(" ".join(str(error).split())[-300:])
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "layerkit.backend.native._kernels",
+            sorted(map(str, NATIVE.glob("csrc/*.c"))),
+            depends=sorted(map(str, NATIVE.glob("csrc/*.h"))),
+            extra_compile_args=FLAGS + os.environ.get("LAYERKIT_CFLAGS", "").split(),
+            extra_link_args=["-pthread"],
+            libraries=["m"],
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": OptionalBuild},
+)
