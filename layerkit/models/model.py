@@ -6,6 +6,7 @@ from typing import Any, Self
 from layerkit._common import nest
 from layerkit._common.names import suggest
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.distribution import ranks
 from layerkit.layers.layer import Layer
 from layerkit.layers.structures import symbolic_like
 from layerkit.models import inspection, summary
@@ -155,7 +156,7 @@ class Model(Persistent):
         layer_range: Any = None,
     ) -> None:
         """Prints each layer's output shape and number of weights. The columns are as wide as they need to be."""
-        (print_fn or print)(summary.describe(self, expand_nested, show_trainable, layer_range))
+        (print_fn or ranks.say)(summary.describe(self, expand_nested, show_trainable, layer_range))
 
     def explain(self, x: Any = None) -> str:
         """Prints and returns each layer's kernels: the device, the engine, and why a better one was passed over.
