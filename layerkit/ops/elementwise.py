@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 from typing import cast as typed
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from layerkit.autodiff.symbolic import Function, operation
 from layerkit.autodiff.tape import Rule, is_recording, record
-from layerkit.autodiff.tensor import Tensor, WindowMask
+from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.devices import Array, namespace
 from layerkit.ops.core import as_tensor, floating, promote, promote_floating
+from layerkit.ops.masking import keep_window_mask
 from layerkit.ops.shapes import unbroadcast
 
 __all__ = [
@@ -29,24 +30,9 @@ def elementwise(function: Function) -> Function:
 
     @functools.wraps(function)
     def keeping_mask(*args: Any, **kwargs: Any) -> Tensor:
-        result = function(*args, **kwargs)
-        for argument in args:
-            if type(argument) is Tensor and type(argument.mask) is WindowMask:
-                return _with_window_mask(result, argument.mask, args)
-        return result
+        return keep_window_mask(function(*args, **kwargs), args)
 
     return typed(Function, operation(keeping_mask))
-
-
-def _with_window_mask(result: Tensor, mask: WindowMask, operands: Sequence[Any]) -> Tensor:
-    masks = [x.mask for x in operands if isinstance(x, Tensor) and x.mask is not None and x.mask.shape == mask.shape]
-    shifted = [each for each in masks if isinstance(each, WindowMask) and each.shifted]
-    if shifted and not all(each is mask or np.array_equal(each.on_host(), mask.on_host()) for each in masks):
-        raise ValueError(
-            "The steps of these masked sequences no longer line up: a convolution or pooling has moved one to the"
-            " left. Merge them with a layer such as layers.Add, which aligns them."
-        )
-    return result.with_mask(shifted[0] if shifted else mask) if result.shape[:2] == mask.shape else result
 
 
 def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:

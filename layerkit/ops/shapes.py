@@ -16,6 +16,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.devices import namespace
 from layerkit.ops.core import as_tensor, promote, sizes
+from layerkit.ops.masking import keep_window_mask
 
 __all__ = [
     "reshape",
@@ -142,13 +143,16 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
         return lambda g: get_item(g, (*front, slice(start, stop)))
 
     bounds = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-    return record(joined, *((part, cut(*bound)) for part, bound in zip(parts, bounds, strict=True)))
+    result = record(joined, *((part, cut(*bound)) for part, bound in zip(parts, bounds, strict=True)))
+    return keep_window_mask(result, parts) if len(front) > 1 else result
 
 
 @operation
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
-    return concatenate([expand_dims(part, axis) for part in promote(*x)], axis)
+    parts = promote(*x)
+    result = concatenate([expand_dims(part, axis) for part in parts], axis)
+    return keep_window_mask(result, parts) if axis % result.ndim > 1 else result
 
 
 def _index(index: Any) -> Any:
