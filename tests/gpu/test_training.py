@@ -92,6 +92,23 @@ def test_ids_and_labels_out_of_range_are_refused():
         model.predict_on_batch(np.full_like(x, 20))
 
 
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_a_file_from_either_device_loads_on_the_other(suffix, tmp_path):
+    def state(model):
+        return [variable.numpy() for variable in model.weights + model.optimizer.variables]
+
+    model, x, y = build("images")
+    model.train_on_batch(x, y)
+    model.save(tmp_path / f"gpu{suffix}")
+    with on_cpu():
+        loaded = layerkit.models.load_model(tmp_path / f"gpu{suffix}")
+        np.testing.assert_equal(state(loaded), state(model))
+        loaded.save(tmp_path / f"cpu{suffix}")
+    back = layerkit.models.load_model(tmp_path / f"cpu{suffix}")
+    np.testing.assert_equal(state(back), state(model))
+    np.testing.assert_array_equal(back.predict_on_batch(x), model.predict_on_batch(x))
+
+
 def test_a_pickle_holds_no_device():
     variable = layerkit.Variable(normal(3), name="v")
     with on_cpu():
