@@ -1,8 +1,6 @@
-"""Data that is in memory."""
+"""Data that is in arrays, with one row for each sample."""
 
 import math
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,24 +8,33 @@ import numpy as np
 from layerkit._common import checks, nest
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
-from layerkit.data.source import Batch, Source
+from layerkit.data import background
+from layerkit.data.foreign import LazyRows, from_foreign
+from layerkit.data.source import Batch, Batches, Counts, CyclicSource, permutation, unpack_x_y_sample_weight
 
 
-def to_arrays(value: Any, argument: str, count: int | None = None) -> Any:
-    """The same structure with NumPy arrays as its leaves.
+def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool = False) -> Any:
+    """The same structure with NumPy arrays as its leaves, or `lazily` with `LazyRows` for what is best left unread.
 
     A list of arrays is several inputs or targets, unless the model is known to have just `count=1`.
     """
     if value is None or type(value) is np.ndarray:
         return value
     if isinstance(value, dict):
-        return {key: to_arrays(each, f"{argument}[{key!r}]", 1) for key, each in value.items()}
+        return {key: to_arrays(each, f"{argument}[{key!r}]", 1, lazily) for key, each in value.items()}
     if isinstance(value, (list, tuple)) and value:
         is_one_array = nest.is_literal(value) and (count in (None, 1) or len(value) != count)
         if not is_one_array and not (count == 1 and len(value) > 1 and not isinstance(value[0], dict)):
-            return (list if isinstance(value, list) else tuple)(to_arrays(each, argument) for each in value)
+            return (list if isinstance(value, list) else tuple)(
+                to_arrays(each, argument, None, lazily) for each in value
+            )
     if isinstance(value, Tensor):
         return value.on_host()
+    if isinstance(value, LazyRows):
+        return value
+    if lazily and LazyRows.suits(value):
+        return LazyRows(value)
+    value = from_foreign(value, argument)
     try:
         array = devices.to_host(value) if devices.is_array(value) else np.asarray(value)
     except ValueError:
@@ -44,7 +51,7 @@ def count_samples(batch: Batch) -> int:
         leaves = [leaf for leaf in nest.flatten(structure) if leaf is not None]
         for index, leaf in enumerate(leaves):
             if not leaf.shape:
-                raise ValueError(f"{argument} must be an array with one row for each sample, got {leaf!r:.100}")
+                raise ValueError(f"{argument} must be an array with one row for each sample, got {leaf.item()!r:.100}")
             counts[f"{argument}[{index}]" if len(leaves) > 1 else argument] = leaf.shape[0]
     if not counts:
         raise ValueError("x must be an array with one row for each sample, got None")
@@ -56,34 +63,45 @@ def count_samples(batch: Batch) -> int:
     return count
 
 
+def as_batch(x: Any, y: Any, sample_weight: Any, counts: Counts, lazily: bool = False) -> Batch:
+    inputs, outputs = counts
+    x, y = to_arrays(x, "x", inputs, lazily), to_arrays(y, "y", outputs, lazily)
+    return x, y, to_arrays(sample_weight, "sample_weight", outputs, lazily)
+
+
+def own_batch(item: Any, counts: Counts) -> Batch:
+    """A checked copy of what a generator or the like gave, since it may fill the same buffers again."""
+    batch = as_batch(*unpack_x_y_sample_weight(item), counts)
+    count_samples(batch)
+    return nest.map_leaves(lambda array: None if array is None else array.copy(), batch)
+
+
 def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
-    def pick(array: np.ndarray | None) -> Any:
-        return None if array is None else array[rows]
-
-    x, y, sample_weight = (nest.map_leaves(pick, part) for part in batch)
-    return x, y, sample_weight
+    x, y, sample_weight = batch
+    return _take(x, rows), _take(y, rows), _take(sample_weight, rows)
 
 
-class ArraySource(Source):
-    """With fewer `steps` than the data holds, each epoch goes on where the last one stopped."""
+def _take(part: Any, rows: slice | np.ndarray) -> Any:
+    if isinstance(part, nest.CONTAINERS):
+        return nest.map_leaves(lambda array: _take(array, rows), part)
+    if type(part) is np.ndarray and type(rows) is np.ndarray and part.flags.c_contiguous:
+        return part.take(rows, 0)  # several times quicker than indexing, for a small batch
+    return None if part is None else part[rows]
 
-    whole: Batch
 
-    def __init__(self, whole: Batch, batch_size: int | None, steps: int | None = None) -> None:
-        self.whole, self._samples = whole, count_samples(whole)
+class ArraySource(CyclicSource):
+    """Batches cut from arrays. Only those on disk are read by a thread: for the others it would cost more."""
+
+    def __init__(self, arrays: Batch, batch_size: int | None, steps: int | None = None) -> None:
+        self.arrays, self._samples = arrays, count_samples(arrays)
+        self.whole = None if any(isinstance(leaf, LazyRows) for leaf in nest.flatten(arrays)) else arrays
         self._batch_size = 32 if batch_size is None else checks.integer("batch_size", batch_size)
-        self._batches = math.ceil(self._samples / self._batch_size)
-        self.steps = self._steps = min(steps or self._batches, self._batches)
-        if steps and steps > self._batches:
-            message = f"{steps} steps an epoch were asked for, but the data runs out after {self._batches} batches"
-            warnings.warn(message, stacklevel=2)
+        self._set_length(math.ceil(self._samples / self._batch_size), steps)
 
-    def epoch(self, number: int, shuffle_key: tuple[int, int] | None = None, first_step: int = 0) -> Iterator[Batch]:
-        start = (number if shuffle_key is None else shuffle_key[1]) * self._steps
-        order, ordered_lap = np.empty(0, int), None
-        for step in range(start + first_step, start + self._steps):
-            lap, index = divmod(step, self._batches)
-            rows = slice(index * self._batch_size, (index + 1) * self._batch_size)
-            if shuffle_key is not None and lap != ordered_lap:
-                order, ordered_lap = np.random.default_rng((shuffle_key[0], lap)).permutation(self._samples), lap
-            yield take(self.whole, rows if shuffle_key is None else order[rows])
+    def _lap(self, lap: int, seed: int | None, start: int, stop: int) -> Batches:
+        order, size = None if seed is None else permutation(seed, lap, self._samples), self._batch_size
+        batches = (
+            take(self.arrays, slice(first, first + size) if order is None else order[first : first + size])
+            for first in range(start * size, stop * size, size)
+        )
+        return background.prefetched(batches) if self.whole is None else batches

@@ -9,41 +9,45 @@ import numpy as np
 
 from layerkit._common import checks, nest
 from layerkit.backend import devices
-from layerkit.data.arrays import ArraySource, count_samples, take, to_arrays
-from layerkit.data.source import Batch, Source
+from layerkit.data.arrays import ArraySource, as_batch, count_samples
+from layerkit.data.dataset import Dataset, DatasetSource
+from layerkit.data.foreign import LazyRows, is_instance
+from layerkit.data.py_dataset import PyDataset, PyDatasetSource
+from layerkit.data.source import Batch, Counts, Source
 from layerkit.data.streams import StreamSource
 
-# How many inputs and outputs the model has, where that is known.
-Counts = tuple[int | None, int | None]
+_MOST_LABELS_READ = 2**22  # from a file, to look at their classes
 
 
 def _is_stream(x: Any) -> bool:
-    is_array = hasattr(x, "__array__") or devices.is_array(x)
-    return isinstance(x, Iterable) and not is_array and not isinstance(x, (*nest.CONTAINERS, str, bytes, range))
-
-
-def as_batch(x: Any, y: Any, sample_weight: Any, counts: Counts) -> Batch:
-    inputs, outputs = counts
-    return to_arrays(x, "x", inputs), to_arrays(y, "y", outputs), to_arrays(sample_weight, "sample_weight", outputs)
+    if hasattr(x, "__array__") or isinstance(x, (*nest.CONTAINERS, str, bytes, range, LazyRows)):
+        return False
+    return isinstance(x, Iterable) and not devices.is_array(x) and not LazyRows.suits(x)
 
 
 def make_source(data: Batch, counts: Counts, batch_size: int | None, steps: int | None) -> Source:
     x, y, sample_weight = data
     steps = None if steps in (None, -1) else checks.integer("the number of steps", steps)
+    if is_instance(x, "torch.utils.data", "Dataset"):
+        raise ValueError(f"x must give batches, but {type(x).__name__} gives single samples. Wrap it in a DataLoader")
     if not _is_stream(x):
-        return ArraySource(as_batch(*data, counts), batch_size, steps)
+        return ArraySource(as_batch(*data, counts, lazily=True), batch_size, steps)
     if y is not None or sample_weight is not None:
         raise ValueError(
             f"When x is a {type(x).__name__} it gives the targets too, so y and sample_weight must be None"
         )
-    return StreamSource(x, steps)
+    if isinstance(x, PyDataset):
+        return PyDatasetSource(x, counts, steps)
+    if isinstance(x, Dataset) and x.cardinality() >= 0:
+        return DatasetSource(x, counts, steps)
+    return StreamSource(x, counts, steps)
 
 
 def split_off_tail(data: Batch, counts: Counts, share: float) -> tuple[Batch, Batch]:
     """The data to train on, and its last `share` to validate on."""
     if _is_stream(data[0]):
         raise ValueError(f"validation_split needs arrays, got a {type(data[0]).__name__}. Pass validation_data instead")
-    whole = as_batch(*data, counts)
+    whole = as_batch(*data, counts, lazily=True)
     samples = count_samples(whole)
     cut = math.floor(samples * (1 - checks.number("validation_split", share, 0, 1)))
     if not 0 < cut < samples:
@@ -56,7 +60,11 @@ def split_off_tail(data: Batch, counts: Counts, share: float) -> tuple[Batch, Ba
             " Shuffle the data first.",
             stacklevel=4,
         )
-    return take(whole, slice(cut)), take(whole, slice(cut, None))
+    return _part(whole, slice(cut)), _part(whole, slice(cut, None))
+
+
+def _part(whole: Batch, rows: slice) -> Batch:
+    return nest.map_leaves(lambda a: a.part(rows) if isinstance(a, LazyRows) else a if a is None else a[rows], whole)
 
 
 def _labels(y: np.ndarray) -> np.ndarray:
@@ -66,7 +74,9 @@ def _labels(y: np.ndarray) -> np.ndarray:
     return y[..., 0] if y.ndim > 1 else y
 
 
-def _classes_differ(y: np.ndarray, cut: int) -> bool:
+def _classes_differ(y: Any, cut: int) -> bool:
+    if isinstance(y, LazyRows):
+        return math.prod(y.shape) <= _MOST_LABELS_READ and _classes_differ(y[:], cut)
     if y.dtype.kind not in "iubf" or y.ndim > 2 or (y.dtype.kind == "f" and (y != np.floor(y)).any()):
         return False
     classes, labels = np.unique(_labels(y), return_inverse=True)

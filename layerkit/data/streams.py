@@ -1,43 +1,60 @@
 """Data that comes already in batches, from a generator or anything else that can be iterated."""
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterator
 from typing import Any
 
-from layerkit.data.arrays import count_samples, to_arrays
-from layerkit.data.source import Batch, Source, unpack_x_y_sample_weight
+from layerkit.data import background
+from layerkit.data.arrays import own_batch
+from layerkit.data.source import Batches, Counts, ShuffleKey, Source
 
 
 class StreamSource(Source):
-    """With `steps`, each epoch goes on where the last one stopped."""
+    """With `steps`, each epoch goes on where the last one stopped. Nothing beyond the epoch's end is read ahead."""
 
-    def __init__(self, stream: Iterable[Any], steps: int | None) -> None:
-        self._stream, self._wanted = stream, steps
+    def __init__(self, stream: Any, counts: Counts, steps: int | None) -> None:
+        self._stream, self._counts, self._wanted = stream, counts, steps
         self._iterator: Iterator[Any] = iter(())
-        self.steps = steps or (len(stream) if isinstance(stream, Sized) else None)
+        self._running: Batches | None = None
+        self.steps = steps
+        if steps is None:
+            with contextlib.suppress(TypeError):  # a DataLoader has `__len__` even when it has no length
+                self.steps = len(stream)
 
     def _items(self) -> Iterator[Any]:
-        if self._wanted is None:
-            yield from self._stream
-            return
+        """What the last epoch left, and then a new pass. `yield from` would close the user's generator."""
         for item in self._iterator:
             yield item
         self._iterator = iter(self._stream)
         for item in self._iterator:
             yield item
 
-    def epoch(self, number: int, shuffle_key: tuple[int, int] | None = None, first_step: int = 0) -> Iterator[Batch]:
+    def epoch(self, number: int, shuffle_key: ShuffleKey = None, first_step: int = 0) -> Batches:
+        if self._wanted is None or number == 0:
+            self.close()
+        self._running = batches = background.prefetched(
+            own_batch(item, self._counts) for item in itertools.islice(self._items(), first_step, self._wanted)
+        )
         done = first_step
-        for item in itertools.islice(self._items(), first_step, self._wanted):
-            x, y, sample_weight = unpack_x_y_sample_weight(item)
-            batch = to_arrays(x, "x"), to_arrays(y, "y"), to_arrays(sample_weight, "sample_weight")
-            count_samples(batch)
-            done += 1
-            yield batch
+        with contextlib.closing(batches):
+            for batch in batches:
+                done += 1
+                yield batch
         if not done:
             raise ValueError(
-                "The data ran out: expected at least one batch, got none. A generator can be read only once"
+                "The data ran out: expected at least one batch, got none. A generator can be read only once, so for"
+                " several epochs make it loop for ever and pass steps_per_epoch (or validation_steps)"
             )
         if self._wanted is not None and done < self._wanted:
-            warnings.warn(f"The data ran out after {done} of the {self._wanted} steps asked for", stacklevel=2)
+            warnings.warn(
+                f"The data ran out after {done} of the {self._wanted} steps asked for. Make it repeat, or lower"
+                " steps_per_epoch (or validation_steps, or steps)",
+                stacklevel=2,
+            )
+
+    def close(self) -> None:
+        if self._running is not None:
+            self._running.close()
+        self._iterator = iter(())  # a DataLoader's workers end with its iterator

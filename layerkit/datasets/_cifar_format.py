@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from layerkit._common.settings import image_data_format
 from layerkit.datasets import _pickles
 from layerkit.datasets._types import Split, TrainAndTest
 
@@ -22,6 +23,7 @@ def read(archive: Path, train_names: list[str], test_name: str, label_key: str, 
     def join(names: list[str]) -> Split:
         planes = np.concatenate([batches[name][b"data"] for name in names]).reshape(-1, 3, 32, 32)
         labels = np.concatenate([batches[name][label_key.encode()] for name in names])
-        return np.ascontiguousarray(planes.transpose(0, 2, 3, 1)), labels.astype(label_dtype).reshape(-1, 1)
+        images = planes if image_data_format() == "channels_first" else planes.transpose(0, 2, 3, 1)
+        return np.ascontiguousarray(images), labels.astype(label_dtype).reshape(-1, 1)
 
     return join(train_names), join([test_name])

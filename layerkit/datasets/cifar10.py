@@ -13,7 +13,7 @@ def load_data() -> TrainAndTest:
 
     Returns:
         `(x_train, y_train), (x_test, y_test)`, with 50,000 and 10,000 samples: uint8 images `(n, 32, 32, 3)` and
-        uint8 labels `(n, 1)`.
+        uint8 labels `(n, 1)`. The images are `(n, 3, 32, 32)` if `image_data_format()` is channels-first.
     """
     archive = _download.get_dataset_file("cifar-10-batches-py-target_archive", "cifar-10-python.tar.gz", _CHECKSUM)
     return _cifar_format.read(archive, [f"data_batch_{i}" for i in range(1, 6)], "test_batch", "labels", "uint8")

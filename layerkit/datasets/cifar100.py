@@ -16,7 +16,7 @@ def load_data(label_mode: str = "fine") -> TrainAndTest:
 
     Returns:
         `(x_train, y_train), (x_test, y_test)`, with 50,000 and 10,000 samples: uint8 images `(n, 32, 32, 3)` and
-        int64 labels `(n, 1)`.
+        int64 labels `(n, 1)`. The images are `(n, 3, 32, 32)` if `image_data_format()` is channels-first.
     """
     if label_mode not in ("fine", "coarse"):
         raise ValueError(f"cifar100.load_data: `label_mode` must be 'fine' or 'coarse'; got {label_mode!r}.")

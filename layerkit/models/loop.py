@@ -97,7 +97,7 @@ class Fit(NamedTuple):
         callbacks.on_epoch_begin(epoch, {})
         latest: LazyLogs = model.get_metrics_result
         batches = self.source.epoch(epoch, model._shuffle_state if self.shuffle else None, first_step)
-        with contextlib.closing(batches), transaction.watching_interrupts():  # type: ignore[type-var]
+        with contextlib.closing(batches), transaction.watching_interrupts():
             for step, batch in enumerate(batches, first_step):
                 if is_heard:
                     callbacks.on_train_batch_begin(step, {})

@@ -1,15 +1,25 @@
 """Conveniences."""
 
 from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
+from layerkit.data.py_dataset import PyDataset
 from layerkit.data.source import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from layerkit.datasets._download import get_file
-from layerkit.utils.arrays import pad_sequences, to_categorical
+from layerkit.utils.arrays import normalize, pad_sequences, to_categorical
+from layerkit.utils.images import array_to_img, img_to_array, load_img, save_img
+from layerkit.utils.loaders import (
+    image_dataset_from_directory,
+    text_dataset_from_directory,
+    timeseries_dataset_from_array,
+)
 from layerkit.utils.seeding import set_random_seed
 
 custom_object_scope = CustomObjectScope
+Sequence = PyDataset
 
 __all__ = [
     "set_random_seed", "to_categorical", "pad_sequences", "get_file", "pack_x_y_sample_weight",
     "unpack_x_y_sample_weight", "CustomObjectScope", "custom_object_scope", "get_custom_objects",
     "register_keras_serializable",
+    "PyDataset", "Sequence", "normalize", "load_img", "save_img", "img_to_array", "array_to_img",
+    "image_dataset_from_directory", "text_dataset_from_directory", "timeseries_dataset_from_array",
 ]  # fmt: skip

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit._common.settings import floatx
+from layerkit.ops import neural
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
@@ -21,6 +23,14 @@ def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
         num_classes = int(np.max(labels, initial=0, where=np.isfinite(labels))) + 1
     checks.indices("class label", labels, checks.integer("num_classes", num_classes))
     return (labels[..., None] == np.arange(num_classes)).astype(floatx())
+
+
+def normalize(x: Any, axis: int | None = -1, order: int = 2) -> Any:
+    """Scales to a norm of 1 along an axis. Zeros stay zeros."""
+    if ops.is_tensor(x):
+        return neural.normalize(x, axis, order)
+    norms = np.linalg.norm(x, order, axis, keepdims=True)
+    return x / np.where(norms == 0, 1, norms)
 
 
 def pad_sequences(

@@ -63,6 +63,11 @@ def test_cifar100(published100, mode, train, test):
     assert_same_data(cifar100.load_data(mode), expected)
 
 
+def test_channels_first(published100, monkeypatch):
+    monkeypatch.setattr("layerkit._common.settings._image_data_format", "channels_first")
+    np.testing.assert_array_equal(cifar100.load_data()[0][0], random_rows(2).reshape(2, 3, 32, 32))
+
+
 @pytest.mark.filterwarnings("ignore:dtype")
 def test_cifar100_uses_what_keras_downloaded(published100, server, cache, monkeypatch):
     expected = keras_loader("cifar100", monkeypatch, server, cache).load_data()

@@ -1,0 +1,153 @@
+"""Finding the files of a data set in a folder, labelling them, and dividing them into subsets."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.names import check_choice, suggest
+from layerkit._common.seeds import new_seed
+from layerkit._common.settings import floatx
+from layerkit.data.dataset import Dataset
+from layerkit.distribution import ranks
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _raise(error: OSError) -> NoReturn:
+    raise error
+
+
+def _files_below(folder: str, suffixes: tuple[str, ...], follow_links: bool) -> list[str]:
+    """In Keras's order: by folder, and then by name."""
+    found, lineages = [], dict[str, set[str]]()
+    for root, folders, names in os.walk(folder, onerror=_raise, followlinks=follow_links):
+        lineages[root] = lineage = lineages.get(os.path.dirname(root), set()) | {os.path.realpath(root)}
+        # A link to a folder above would lead round in a circle.
+        folders[:] = [n for n in folders if _is_shown(n) and os.path.realpath(os.path.join(root, n)) not in lineage]
+        found += [(root, name) for name in names if _is_shown(name) and name.lower().endswith(suffixes)]
+    return [os.path.join(root, name) for root, name in sorted(found)]
+
+
+def _class_folders(directory: str, class_names: Sequence[str] | None) -> dict[str, str]:
+    """Each class's name and folder."""
+    # macOS stores an accent apart from its letter, and keyboards type the two as one.
+    folders = {
+        unicodedata.normalize("NFC", entry.name): entry.path
+        for entry in os.scandir(directory)
+        if _is_shown(entry.name) and entry.is_dir()
+    }
+    if class_names is None:
+        return dict(sorted(folders.items()))
+    chosen: dict[str, str] = {}
+    for name in class_names:
+        if (path := folders.get(unicodedata.normalize("NFC", str(name)))) is None:
+            raise ValueError(f"class_names has {name!r}, but {directory} has no such folder. {suggest(name, folders)}")
+        if path in chosen.values():
+            raise ValueError(f"class_names must name each folder once, got {name!r} twice")
+        chosen[name] = path
+    return chosen
+
+
+class Files(NamedTuple):
+    """Paths, and their targets in the form that was asked for."""
+
+    paths: list[str]
+    targets: np.ndarray | None
+    class_names: list[str] | None
+
+
+def find_files(
+    directory: Any, suffixes: tuple[str, ...], labels: Any, label_mode: str | None, class_names: Any, follow_links: bool
+) -> Files:
+    directory = os.path.normpath(os.fsdecode(directory))
+    if label_mode is not None:
+        check_choice("label_mode", label_mode, ("int", "categorical", "binary"))
+    is_inferred = isinstance(labels, str) and labels == "inferred"
+    if not (is_inferred or labels is None or np.ndim(labels)):
+        raise ValueError(f"labels must be 'inferred', None, or a list with a label for each file, got {labels!r:.100}")
+    if class_names is not None and not (is_inferred and label_mode):
+        raise ValueError("class_names names folders, so it needs labels='inferred' and a label_mode")
+    names = values = None
+    if is_inferred and label_mode:
+        folders = _class_folders(directory, class_names)
+        groups = [_files_below(folder, suffixes, follow_links) for folder in folders.values()]
+        paths, names = [path for group in groups for path in group], list(folders)
+        values = np.repeat(np.arange(len(groups), dtype="int32"), [len(group) for group in groups])
+        if paths and (empty := [name for name, group in zip(names, groups, strict=True) if not group]):
+            warnings.warn(f"The folders {empty} in {directory} count as classes, but have no files", stacklevel=3)
+    else:
+        paths = _files_below(directory, suffixes, follow_links)
+        if labels is not None and label_mode:
+            values = np.asarray(labels)
+            if len(values) != len(paths):
+                raise ValueError(
+                    f"labels must have one for each of {len(paths)} files in {directory}, got {len(values)}"
+                )
+            names = [str(label) for label in np.unique(values)]
+    if not paths:
+        advice = ". Each class needs a folder of its own, unless labels=None" if is_inferred and label_mode else ""
+        raise ValueError(f"Found no files ending in {', '.join(suffixes)} in {directory}{advice}")
+    return Files(paths, None if values is None else _targets(values, label_mode, len(names or ())), names)
+
+
+def _targets(labels: np.ndarray, label_mode: str | None, classes: int) -> np.ndarray:
+    if labels.dtype.kind not in "biuf":
+        raise ValueError(f"labels must be numbers, got {labels.flat[0]!r}")
+    if label_mode == "int":
+        return labels.astype(floatx() if labels.dtype.kind == "f" else "int32")
+    if label_mode == "binary" and classes != 2:
+        raise ValueError(f"label_mode='binary' needs exactly 2 classes, got {classes}")
+    checks.indices("label", labels, classes)
+    return (labels[..., None] if label_mode == "binary" else labels[..., None] == np.arange(classes)).astype(floatx())
+
+
+def to_datasets(
+    files: Files,
+    load: Callable[[list[str]], np.ndarray],
+    batch_size: int | None,
+    shuffle: bool,
+    seed: int | None,
+    validation_split: float | None,
+    subset: str | None,
+    verbose: bool,
+) -> Any:
+    """The dataset of a subset, or for "both" a list of two. With one seed, the split is the one that Keras makes."""
+    if bool(validation_split) != (subset is not None):
+        raise ValueError(
+            f"Expected both validation_split and subset, or neither, got {validation_split} and {subset!r}"
+        )
+    if validation_split and shuffle and seed is None and subset != "both":
+        raise ValueError("validation_split with shuffle=True needs a seed, or the two subsets would overlap")
+    seed, count = new_seed() if seed is None else checks.integer("seed", seed, 0), len(files.paths)
+    order = np.random.RandomState(seed).permutation(count) if shuffle else np.arange(count)
+    say = ranks.say if verbose else str
+    say(f"Found {count} files" + (f" belonging to {len(files.class_names)} classes." if files.class_names else "."))
+
+    def dataset(chosen: np.ndarray, is_shuffled: bool) -> Dataset:
+        def batch(rows: np.ndarray) -> Any:
+            x = load([files.paths[index] for index in chosen[rows]])
+            return x if files.targets is None else (x, files.targets[chosen[rows]])
+
+        result = Dataset._of_samples(batch, len(chosen), batch_size, seed if is_shuffled else None)
+        result.class_names, result.file_paths = files.class_names, [files.paths[index] for index in chosen]
+        return result
+
+    if subset is None:
+        return dataset(order, shuffle)
+    check_choice("subset", subset, ("training", "validation", "both"))
+    cut = count - int(checks.number("validation_split", validation_split, 0, 1) * count)
+    results = []
+    for name, chosen in (("training", order[:cut]), ("validation", order[cut:])):
+        if subset in (name, "both"):
+            if not len(chosen):
+                raise ValueError(f"validation_split={validation_split} of {count} files leaves none for {name}")
+            say(f"Using {len(chosen)} files for {name}.")
+            results.append(dataset(chosen, shuffle and name == "training"))
+    return results if subset == "both" else results[0]
