@@ -18,7 +18,7 @@ def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool 
 
     A list of arrays is several inputs or targets, unless the model is known to have just `count=1`.
     """
-    if value is None or type(value) is np.ndarray:
+    if value is None or (type(value) is np.ndarray and not value.dtype.hasobject):
         return value
     if isinstance(value, dict):
         return {key: to_arrays(each, f"{argument}[{key!r}]", 1, lazily) for key, each in value.items()}
@@ -37,6 +37,8 @@ def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool 
     value = from_foreign(value, argument)
     try:
         array = devices.to_host(value) if devices.is_array(value) else np.asarray(value)
+        if array.dtype.hasobject and array.size and not isinstance(array.flat[0], (str, bytes)):
+            array = np.array(array.tolist())  # numbers held as objects, as a table of mixed columns gives them
     except ValueError:
         raise ValueError(
             f"{argument} must have samples of one shape, got several. Pad them, as utils.pad_sequences does"

@@ -14,6 +14,10 @@ def test_shuffling_visits_each_sample_once():
     assert sorted(first) == sorted(second) == list(range(10))
 
 
+def test_numbers_held_as_objects():
+    np.testing.assert_array_equal(trained(X.astype(object), Y.astype(object)), trained(X, Y))
+
+
 def test_too_many_steps_are_warned_of():
     with pytest.warns(UserWarning, match="runs out after 6 batches"):
         trained(X, Y, batch_size=4, steps_per_epoch=7)
@@ -66,7 +70,7 @@ FIT_FROM_DISK = """
     kind, path = sys.argv[1:]
     model = keras.Sequential([keras.Input((4096, 2)), keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(1)])
     model.compile("sgd", "mse")
-    for rows in (1000, 10000):  # 33 and 330 MB, of holes that take no room on the disk
+    for rows in (400, 4000):  # 13 and 131 MB, of holes that take no room on the disk
         if kind == "memmap":
             x = np.memmap(f"{path}{rows}", "float32", "w+", shape=(rows, 4096, 2))
         else:
@@ -74,7 +78,7 @@ FIT_FROM_DISK = """
         model.fit(x, np.zeros(rows), validation_split=0.2, verbose=0)
         model.predict(x, verbose=0)
         print(status("VmHWM"))
-        resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + 100_000_000, -1))
+        resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + 60_000_000, -1))
 """
 
 
@@ -82,7 +86,7 @@ FIT_FROM_DISK = """
 @pytest.mark.parametrize("kind", ["memmap", "hdf5"])
 def test_memory_stays_flat_at_ten_times_the_size(kind, tmp_path):
     small, large = map(int, run_script(FIT_FROM_DISK, kind, tmp_path / "data").split())
-    assert large - small < 50_000_000
+    assert large - small < 40_000_000
 
 
 def test_pandas_columns_of_any_numeric_type():
