@@ -1,6 +1,21 @@
 """Objects that `fit`, `evaluate` and `predict` tell of their progress."""
 
 from layerkit.callbacks.callback import Callback, CallbackList
+from layerkit.callbacks.checkpoint import ModelCheckpoint
+from layerkit.callbacks.csv_logger import CSVLogger
 from layerkit.callbacks.history import History
+from layerkit.callbacks.monitoring import EarlyStopping, ReduceLROnPlateau
+from layerkit.callbacks.steering import LambdaCallback, LearningRateScheduler, TerminateOnNaN
 
-__all__ = ["Callback", "CallbackList", "History"]
+__all__ = [
+    "Callback",
+    "CallbackList",
+    "CSVLogger",
+    "EarlyStopping",
+    "History",
+    "LambdaCallback",
+    "LearningRateScheduler",
+    "ModelCheckpoint",
+    "ReduceLROnPlateau",
+    "TerminateOnNaN",
+]

@@ -1,7 +1,9 @@
 """The base class of callbacks, and the list that calls them in turn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from layerkit._common import nest
 
 Logs = dict[str, Any] | None
 
@@ -11,6 +13,9 @@ class Callback:
 
     params: Any = None
     _model: Any = None
+    _peers: Sequence["Callback"] = ()  # all the callbacks of the run
+    _goes_last = False  # for one that saves or restores the others
+    _state_names: tuple[str, ...] = ()  # the attributes that a resumed run needs
 
     @property
     def model(self) -> Any:
@@ -51,6 +56,13 @@ class Callback:
         """Told of a step that was not finite. True ends `fit` without the error."""
         return False
 
+    def _state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._state_names}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        """Takes back what `_state` gave, after `on_train_begin`."""
+        vars(self).update({name: state[name] for name in self._state_names})
+
 
 class CallbackList(Callback):
     """Several callbacks as one."""
@@ -58,17 +70,20 @@ class CallbackList(Callback):
     def __init__(
         self, callbacks: Iterable[Callback] | Callback | None = None, model: Any = None, **params: Any
     ) -> None:
-        self.callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] if callbacks else []
-        for callback in self.callbacks:
-            if not isinstance(callback, Callback):
-                raise ValueError(f"callbacks must be a list of Callback objects, got {callback!r}")
+        self.callbacks: list[Callback] = []
+        for callback in nest.flatten(list(callbacks) if isinstance(callbacks, Iterable) else callbacks or []):
+            self.append(callback)
         if model is not None:
             self.set_model(model)
         if params:
             self.set_params(params)
 
     def append(self, callback: Callback) -> None:
+        if not isinstance(callback, Callback):
+            raise ValueError(f"callbacks must be a list of Callback objects, got {callback!r}")
         self.callbacks.append(callback)
+        self.callbacks.sort(key=lambda each: each._goes_last)
+        callback._peers = self.callbacks
 
     def _listens_to_batches(self) -> bool:
         """If none does, no step's figures need to be computed, or fetched from a GPU."""

@@ -13,6 +13,8 @@ from layerkit.autodiff.variable import Variable
 class Metric(Configurable):
     """A figure accumulated over batches. A subclass defines `update_state` and `result`, on `add_variable`'s state."""
 
+    _direction: str | None = None  # "up" if more is better and "down" if less is, for the callbacks that monitor it
+
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name, self.dtype = name or unique_name(type(self).__name__), compute_dtype(dtype)
         self._variables: list[Variable] = []

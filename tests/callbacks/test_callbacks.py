@@ -1,0 +1,171 @@
+import csv
+
+import numpy as np
+import pytest
+
+import layerkit as keras
+from layerkit import callbacks
+from tests.support import require
+
+X, Y = np.arange(6.0)[:, None], np.arange(6) % 2
+SCORES = [5, 4, 4.05, 3.98, 3, 3.1, 3.2, 3.3, 2, 2.5, 2.6, 2.7, 2.8, 2.9]
+
+
+def small_model(framework=keras, **options):
+    model = framework.Sequential([framework.Input((1,)), framework.layers.Dense(1, kernel_initializer="ones")])
+    model.compile(framework.optimizers.SGD(0.01), "mse", **options)
+    return model
+
+
+def fit(*listeners, model=None, epochs=2, y=Y, **options):
+    model = model or small_model()
+    return model.fit(X, y, batch_size=2, epochs=epochs, callbacks=list(listeners), verbose=0, shuffle=False, **options)
+
+
+def replay(callback, scores=SCORES, framework=keras, start=0, state=None):
+    """Tells the callback these validation losses. The bias counts epochs. Returns each epoch's rate, and the bias."""
+    model, rates = small_model(framework), []
+    model.stop_training = False
+    callback.set_model(model)
+    callback.on_train_begin()
+    if state is not None:
+        callback._restore(state)
+    for epoch, score in enumerate(scores, start):
+        model.weights[1].assign([epoch])
+        callback.on_epoch_begin(epoch, {})
+        callback.on_epoch_end(epoch, {"val_loss": score})
+        rates.append(float(model.optimizer.learning_rate.numpy()))
+        if model.stop_training:
+            break
+    callback.on_train_end()
+    return rates, model.get_weights()[1].item()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("EarlyStopping", {}),
+        ("EarlyStopping", {"patience": 2, "restore_best_weights": True}),
+        ("EarlyStopping", {"patience": 2, "min_delta": 0.1}),
+        ("EarlyStopping", {"patience": 3, "baseline": 2.5, "restore_best_weights": True}),
+        ("EarlyStopping", {"patience": 2, "mode": "max", "start_from_epoch": 4}),
+        ("EarlyStopping", {"patience": 99, "restore_best_weights": True}),
+        ("ReduceLROnPlateau", {"patience": 1, "factor": 0.5, "min_lr": 1e-3}),
+        ("ReduceLROnPlateau", {"patience": 1, "cooldown": 2, "min_delta": 0.1}),
+        ("ReduceLROnPlateau", {"patience": 3, "mode": "max"}),
+        ("LearningRateScheduler", {"schedule": lambda epoch, rate: rate * 0.9}),
+        ("LearningRateScheduler", {"schedule": lambda epoch: 1 / (1 + epoch)}),
+    ],
+)
+def test_decisions_are_those_of_keras(name, options):
+    ours, theirs = (
+        replay(getattr(each.callbacks, name)(**options), framework=each) for each in (keras, require("keras"))
+    )
+    assert ours == theirs
+
+
+def test_early_stopping_restores_the_best_epoch_and_nan_is_never_the_best():
+    rates, kept = replay(callbacks.EarlyStopping(patience=2, restore_best_weights=True), [np.nan, 3, 2, 4, np.nan, 1])
+    assert (len(rates), kept) == (5, 2)
+
+
+def test_a_restored_callback_carries_on():
+    first, second = (callbacks.EarlyStopping(patience=3, restore_best_weights=True) for _ in range(2))
+    replay(first, [2, 1, 3])
+    rates, kept = replay(second, [3, 3, 3, 3], start=3, state=first._state())
+    assert (len(rates), kept) == (2, 1)
+
+
+@pytest.mark.parametrize(("name", "rises"), [("val_loss", False), ("mae", False), ("accuracy", True), ("auc", True)])
+def test_the_direction_follows_the_metric(name, rises):
+    callback = callbacks.EarlyStopping(name)
+    callback.set_model(small_model(metrics=["mae", "accuracy"]))
+    assert callback._is_improvement(2, 1) is rises
+
+
+def test_an_unknown_direction_or_figure_is_reported():
+    def spread(y_true, y_pred):
+        return y_pred - y_true
+
+    with pytest.raises(ValueError, match="mode='max'"):
+        fit(callbacks.EarlyStopping("spread"), model=small_model(metrics=[spread]))
+    with pytest.warns(UserWarning, match="'val_loss', which is not logged"):
+        assert len(fit(callbacks.EarlyStopping()).epoch) == 2
+
+
+def test_the_scheduled_rate_reaches_the_history():
+    history = fit(callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2))
+    np.testing.assert_allclose(history.history["learning_rate"], [0.005, 0.0025], 1e-6)
+
+
+def test_a_mistake_inside_a_schedule_is_not_hidden():
+    with pytest.raises(TypeError, match="unsupported operand"):
+        fit(callbacks.LearningRateScheduler(lambda epoch, rate: rate + None))
+
+
+def test_checkpoints_keep_only_the_best(tmp_path):
+    path = tmp_path / "new" / "{epoch}-{val_loss:.0f}.weights.h5"
+    checkpoint = callbacks.ModelCheckpoint(path, save_best_only=True, save_weights_only=True, initial_value_threshold=6)
+    with pytest.warns(UserWarning, match="not logged"):
+        replay(checkpoint, [7, 5, np.nan, 5, None, 2, 3])
+    assert sorted(each.name for each in path.parent.iterdir()) == ["2-5.weights.h5", "6-2.weights.h5"]
+    (model := small_model()).load_weights(path.parent / "6-2.weights.h5")
+    assert model.get_weights()[1] == 5
+
+
+def test_checkpoints_by_batch_count_across_epochs(tmp_path):
+    fit(callbacks.ModelCheckpoint(tmp_path / "{epoch}-{batch}.keras", save_freq=2))
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["1-2.keras", "2-1.keras", "2-3.keras"]
+
+
+def test_epoch_callbacks_do_not_listen_to_batches():
+    quiet = [callbacks.ModelCheckpoint("a.keras"), callbacks.TerminateOnNaN(), callbacks.LambdaCallback()]
+    assert not callbacks.CallbackList(quiet)._listens_to_batches()
+
+
+def test_the_csv_file_holds_the_history(tmp_path):
+    path = tmp_path / "log.csv"
+    first = fit(callbacks.CSVLogger(path, ";"), validation_data=(X, Y), validation_freq=2).history
+    second = fit(callbacks.CSVLogger(path, ";", append=True), epochs=3, initial_epoch=2).history
+    losses = list(map(str, first["loss"] + second["loss"]))
+    assert list(csv.reader(path.read_text().splitlines(), delimiter=";")) == [
+        ["epoch", "loss", "val_loss"],
+        ["0", losses[0], "NA"],
+        ["1", losses[1], str(first["val_loss"][0])],
+        ["2", losses[2], "NA"],
+    ]
+
+
+def test_lambda_callback():
+    heard = []
+    hook = {"on_batch_end": lambda batch, logs: heard.append(batch)}
+    fit(callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: heard.append(list(logs)), **hook), epochs=1)
+    assert heard == [0, 1, 2, ["loss"]]
+
+
+def test_terminate_on_nan_stops_quietly_with_the_last_good_weights(capsys):
+    y, expected = np.where(np.arange(6) == 3, np.nan, Y), small_model()
+    expected.train_on_batch(X[:2], y[:2])
+    history = fit(callbacks.TerminateOnNaN(), y=y)
+    np.testing.assert_equal(history.model.get_weights(), expected.get_weights())
+    assert history.epoch == [0] and "batch 2" in capsys.readouterr().out
+    with pytest.raises(FloatingPointError):
+        fit(callbacks.TerminateOnNaN(raise_error=True), y=y)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: callbacks.EarlyStopping(mode="maximum"), "'max'"),
+        (lambda: callbacks.ReduceLROnPlateau(factor=1), "less than 1"),
+        (lambda: callbacks.ModelCheckpoint("a.keras", save_weights_only=True), r"\.weights\.h5"),
+        (lambda: callbacks.ModelCheckpoint("a.keras", save_freq="batch"), "save_freq"),
+        (lambda: fit(callbacks.ModelCheckpoint("{val_acc}.keras")), "val_acc"),
+        (lambda: callbacks.LambdaCallback(on_epoch_ends=print), "'on_epoch_end'"),
+        (lambda: fit(callbacks.LearningRateScheduler(lambda epoch: None)), "learning_rate"),
+        (lambda: fit(print), "Callback"),
+    ],
+)
+def test_bad_input(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
