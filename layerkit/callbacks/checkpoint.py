@@ -6,6 +6,7 @@ from typing import Any
 from layerkit._common import checks
 from layerkit.callbacks.callback import Logs
 from layerkit.callbacks.monitoring import Monitor
+from layerkit.distribution import ranks
 
 
 class ModelCheckpoint(Monitor):
@@ -75,4 +76,4 @@ class ModelCheckpoint(Monitor):
 
     def _say(self, epoch: int, message: str) -> None:
         if self.verbose:
-            print(f"Epoch {epoch + 1}: {message}")
+            ranks.say(f"Epoch {epoch + 1}: {message}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit.callbacks.callback import Callback, Logs
+from layerkit.distribution import ranks
 
 
 class CSVLogger(Callback):
@@ -19,11 +20,15 @@ class CSVLogger(Callback):
         self._columns: list[str] = []
 
     def on_train_begin(self, logs: Logs = None) -> None:
+        if not ranks.is_first():
+            return
         with open(self.filename, "a+" if self.append else "w+", newline="", encoding="utf-8") as file:
             file.seek(0)
             self._columns = next(csv.reader(file, delimiter=self.sep), [])
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        if not ranks.is_first():
+            return
         row = {**(logs or {}), "epoch": epoch}
         with open(self.filename, "a", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, delimiter=self.sep)

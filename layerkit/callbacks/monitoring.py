@@ -9,6 +9,7 @@ import numpy as np
 from layerkit._common import checks
 from layerkit._common.names import check_choice, suggest
 from layerkit.callbacks.callback import Callback, Logs
+from layerkit.distribution import ranks
 
 
 class Monitor(Callback):
@@ -98,10 +99,10 @@ class EarlyStopping(Monitor):
 
     def on_train_end(self, logs: Logs = None) -> None:
         if self.verbose and self.stopped_epoch:
-            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+            ranks.say(f"Epoch {self.stopped_epoch + 1}: early stopping")
         if self.best_weights is not None:
             if self.verbose:
-                print(f"Restoring the weights of epoch {self.best_epoch + 1}, the best")
+                ranks.say(f"Restoring the weights of epoch {self.best_epoch + 1}, the best")
             self.model.set_weights(self.best_weights)
 
 
@@ -152,4 +153,4 @@ class ReduceLROnPlateau(Monitor):
                 self.model.optimizer.learning_rate = rate = max(rate * self.factor, self.min_lr)
                 self.wait, self.cooldown_counter = 0, self.cooldown
                 if self.verbose:
-                    print(f"Epoch {epoch + 1}: ReduceLROnPlateau reduces the learning rate to {rate:g}")
+                    ranks.say(f"Epoch {epoch + 1}: ReduceLROnPlateau reduces the learning rate to {rate:g}")

@@ -7,6 +7,7 @@ from typing import Any
 
 from layerkit._common.names import check_choice
 from layerkit.callbacks.callback import Callback, Logs
+from layerkit.distribution import ranks
 
 Hook = Callable[..., Any] | None
 
@@ -27,7 +28,7 @@ class LearningRateScheduler(Callback):
             arguments = (epoch,)
         self.model.optimizer.learning_rate = rate = self.schedule(*arguments)
         if self.verbose:
-            print(f"Epoch {epoch + 1}: LearningRateScheduler sets the learning rate to {rate:g}")
+            ranks.say(f"Epoch {epoch + 1}: LearningRateScheduler sets the learning rate to {rate:g}")
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if logs is not None:
@@ -65,7 +66,7 @@ class TerminateOnNaN(Callback):
 
     def _stops_quietly(self, error: FloatingPointError) -> bool:
         if not self.raise_error:
-            print(f"Training stops. {error}")
+            ranks.say(f"Training stops. {error}")
         return not self.raise_error
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:

@@ -31,11 +31,12 @@ def paired(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     """Targets and outputs of one type, for a loss or metric that compares them element by element."""
     y_pred = floating(y_pred)
     y_true, y_pred = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
-    if y_true.ndim and y_true.shape != y_pred.shape:
-        sizes = zip(y_true.shape, y_pred.shape, strict=False)
-        if y_true.ndim != y_pred.ndim or any(wanted not in (1, given) for wanted, given in sizes):
-            raise ValueError(f"Expected targets of the output's shape {y_pred.shape}, got {y_true.shape}")
-    return y_true, y_pred
+    if y_true.shape == y_pred.shape:
+        return y_true, y_pred
+    # One target may serve a whole batch. One column against several is class numbers in the wrong place.
+    if y_true.shape not in ((), (1, *y_pred.shape[1:])):
+        raise ValueError(f"Expected targets of the output's shape {y_pred.shape}, got {y_true.shape}")
+    return ops.broadcast_to(y_true, y_pred.shape), y_pred
 
 
 def spread(weights: Any, values: Tensor, argument: str = "sample_weight") -> Tensor:
@@ -137,3 +138,14 @@ class LossFunctionWrapper(Loss):
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.fn(y_true, y_pred, **{name: getattr(self, name) for name in self._option_names})
+
+
+class PlainLoss(LossFunctionWrapper):
+    """The class of a loss `_function` that has no options."""
+
+    _function: Callable[..., Any]
+
+    def __init__(
+        self, reduction: str | None = "sum_over_batch_size", name: str | None = None, dtype: Any = None
+    ) -> None:
+        super().__init__(self._function, reduction, name, dtype)

@@ -1,72 +1,70 @@
-"""Metrics that are a sum or a mean. They keep float64 totals, which stay exact over long runs and add across ranks."""
+"""Metrics that are a sum or a mean."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from layerkit import ops
-from layerkit._common import transaction
+from layerkit._common.config import is_built_in, serialize
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Tensor
-from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import namespace
 from layerkit.losses.loss import same_rank, spread
-from layerkit.metrics.metric import Metric
+from layerkit.metrics.totals import Totals, add, ratio
 from layerkit.ops.core import as_tensor
 
 __all__ = ["Sum", "Mean", "MeanMetricWrapper"]
 
 
-def _add(total: Variable, amount: Any) -> None:
-    transaction.change(total, "data", namespace(total.data).asarray(total.data + amount))
-
-
 def _totals(values: Any, sample_weight: Any) -> tuple[Any, Any]:
-    """The weighted sum of the values, and the sum of the weights."""
+    """The weighted sum of the values and the sum of the weights. A sample counts once, however many values it has."""
     values = as_tensor(values, "float64")
     if sample_weight is None:
-        return values.data.sum(), values.size
+        return values.data.sum() / _width(values), len(values) if values.ndim else 1
     weights = as_tensor(sample_weight, "float64")
     if values.ndim == 0:
         values = ops.broadcast_to(values, weights.shape)
-    elif 0 < weights.ndim < values.ndim:  # one weight a sample counts the sample once, however many values it has
-        values = ops.mean(values, range(weights.ndim, values.ndim))
     weights = spread(weights, values).data
-    return namespace(weights).where(weights == 0, 0, values.data * weights).sum(), weights.sum()
+    total = namespace(weights).where(weights == 0, 0, values.data * weights).sum()
+    return total / _width(values), weights.sum() / _width(values)
 
 
-class Sum(Metric):
+def _width(values: Tensor) -> int:
+    return math.prod(values.shape[1:]) or 1
+
+
+class Sum(Totals):
     """The weighted sum of the values given."""
 
     def __init__(self, name: str = "sum", dtype: Any = None) -> None:
         super().__init__(dtype, name)
-        self.total = self.add_variable((), "zeros", "float64", name="total")
+        self.total = self._total("total")
 
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
         values = as_tensor(values, "float64")
-        _add(self.total, (values if sample_weight is None else values * spread(sample_weight, values)).data.sum())
+        add(self.total, (values if sample_weight is None else values * spread(sample_weight, values)).data.sum())
 
     def result(self) -> Tensor:
         return Tensor(self.total.data.astype(self.dtype))
 
 
-class Mean(Metric):
+class Mean(Totals):
     """The weighted mean of the values given."""
 
     def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
         super().__init__(dtype, name)
-        self.total = self.add_variable((), "zeros", "float64", name="total")
-        self.count = self.add_variable((), "zeros", "float64", name="count")
+        self.total = self._total("total")
+        self.count = self._total("count")
 
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
         self._accumulate(*_totals(values, sample_weight))
 
     def _accumulate(self, total: Any, count: Any) -> None:
-        _add(self.total, total)
-        _add(self.count, count)
+        add(self.total, total)
+        add(self.count, count)
 
     def result(self) -> Tensor:
-        count = self.count.data
-        return Tensor((self.total.data / (count + (count == 0))).astype(self.dtype))
+        return self._figure(ratio(self.total.data, self.count.data))
 
 
 class MeanMetricWrapper(Mean):
@@ -76,11 +74,18 @@ class MeanMetricWrapper(Mean):
         super().__init__(name or getattr(fn, "__name__", None), dtype)
         self.fn, self._option_names = fn, tuple(kwargs)
         vars(self).update(kwargs)
+        if self._direction is None and is_built_in(fn):
+            self._direction = "down" if fn.__module__.startswith("layerkit.losses") else "up"
+
+    def get_config(self) -> dict[str, Any]:
+        options = self._option_names if type(self) is MeanMetricWrapper else ()
+        return super().get_config() | {name: serialize(getattr(self, name)) for name in options}
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         with Paused():
             y_pred = as_tensor(y_pred)
-            mask, dtype = y_pred.mask, y_pred.dtype if y_pred.data.dtype.kind == "f" else self.dtype
+            # Whole numbers may be ids, which float32 would round.
+            mask, dtype = y_pred.mask, y_pred.dtype if y_pred.data.dtype.kind == "f" else "float64"
             pair = same_rank(as_tensor(y_true, dtype), as_tensor(y_pred, dtype))
             values = as_tensor(self.fn(*pair, **{name: getattr(self, name) for name in self._option_names}), "float64")
             for kept in (mask, values.mask):
@@ -88,3 +93,12 @@ class MeanMetricWrapper(Mean):
                     weights = 1.0 if sample_weight is None else spread(sample_weight, values)
                     sample_weight = spread(kept, values, "the mask") * weights
             super().update_state(values, sample_weight)
+
+
+class PlainMean(MeanMetricWrapper):
+    """The mean of a `_function` that has no options."""
+
+    _function: Callable[..., Any]
+
+    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(self._function, name, dtype)

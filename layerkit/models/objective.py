@@ -29,8 +29,10 @@ class FittingAccuracy(MeanMetricWrapper):
 
 
 def _fitting_accuracy(y_true: Tensor, y_pred: Tensor, is_binary: bool, threshold: float) -> Tensor:
+    activation = y_pred.logits and y_pred.logits[0]
+    is_binary = is_binary and activation != "softmax"  # its outputs exclude each other, whatever the loss
     if y_pred.shape == y_true.shape and (is_binary or y_pred.ndim == 1 or y_pred.shape[-1] == 1):
-        return metrics.binary_accuracy(y_true, y_pred, threshold)
+        return metrics.binary_accuracy(y_true, y_pred, 0.5 if activation else threshold)
     if y_true.shape == y_pred.shape:
         return metrics.categorical_accuracy(y_true, y_pred)
     return metrics.sparse_categorical_accuracy(y_true, y_pred)

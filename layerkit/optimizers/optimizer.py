@@ -14,6 +14,7 @@ from layerkit.autodiff.variable import HostVariable, Variable
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.update import UpdateRule
+from layerkit.distribution import ranks
 from layerkit.ops.core import as_tensor
 from layerkit.optimizers import gradients as gradient_tools
 from layerkit.optimizers.state import OptimizerState
@@ -137,7 +138,7 @@ class Optimizer(OptimizerState):
 
     def _step(self, variables: list[Variable], gradients: list[Array]) -> None:
         """`apply`, for prepared variables and raw gradients of their shapes and types. The gradients are only read."""
-        open_step = transaction.current()
+        gradients, open_step = ranks.averaged(gradients), transaction.current()
         losses = open_step.losses if open_step else []
         if not run("all_finite", None, gradients + losses):
             raise FloatingPointError(gradient_tools.what_is_not_finite(variables, gradients, losses))

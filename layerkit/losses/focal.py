@@ -1,0 +1,145 @@
+"""Cross-entropies times `(1 - p) ** gamma`, so that easy samples count for little (Lin and others, 2017)."""
+
+from typing import Any
+
+import numpy as np
+
+from layerkit import ops
+from layerkit._common.settings import epsilon
+from layerkit.autodiff.tensor import Tensor
+from layerkit.losses.loss import LossFunctionWrapper, paired
+from layerkit.losses.probabilistic import SparseLabelLoss, check_binary, ignoring, smooth
+from layerkit.ops.core import as_tensor, floating
+from layerkit.ops.crossentropy import check_one_hot
+
+__all__ = [
+    "BinaryFocalCrossentropy", "CategoricalFocalCrossentropy", "SparseCategoricalFocalCrossentropy",
+    "binary_focal_crossentropy", "categorical_focal_crossentropy", "sparse_categorical_focal_crossentropy",
+]  # fmt: skip
+
+
+def _focus(probabilities: Tensor, gamma: float) -> Tensor:
+    return ops.maximum(1 - probabilities, epsilon()) ** gamma  # at zero, a gamma below 1 has an infinite slope
+
+
+def binary_focal_crossentropy(
+    y_true: Any,
+    y_pred: Any,
+    apply_class_balancing: bool = False,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> Tensor:
+    """The focal loss of yes-or-no outputs. Class balancing weights the ones by `alpha` and the zeros by `1 - alpha`."""
+    y_true, y_pred = paired(y_true, y_pred)
+    y_true = smooth(y_true, label_smoothing, 2)
+    yes = ops.sigmoid(y_pred) if from_logits and y_pred.logits is None else y_pred
+    weights = _focus(y_true * yes + (1 - y_true) * (1 - yes), gamma)
+    if apply_class_balancing:
+        weights = weights * (y_true * alpha + (1 - y_true) * (1 - alpha))
+    return ops.mean(weights * ops.binary_crossentropy(y_true, y_pred, from_logits), axis)
+
+
+def categorical_focal_crossentropy(
+    y_true: Any,
+    y_pred: Any,
+    alpha: Any = 0.25,
+    gamma: float = 2.0,
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> Tensor:
+    """The focal loss for one-hot targets. `alpha` is one weight, or one for each class."""
+    y_pred = floating(y_pred)
+    y_true, classes = as_tensor(y_true, y_pred.dtype), y_pred.shape[axis]
+    check_one_hot(y_true.shape, y_pred.shape, axis)
+    if (alpha := as_tensor(alpha, y_pred.dtype)).ndim:
+        if alpha.size != classes:
+            raise ValueError(f"alpha must be one number, or one for each of {classes} classes, got {alpha.size}")
+        alpha = ops.reshape(alpha, (classes, *[1] * (y_pred.ndim - 1 - axis % y_pred.ndim)))
+    if from_logits and y_pred.logits is None:
+        probabilities = ops.softmax(y_pred, axis)
+    else:
+        probabilities = y_pred / ops.sum(y_pred, axis, keepdims=True)
+    weighted = smooth(y_true, label_smoothing, classes) * alpha * _focus(probabilities, gamma)
+    return ops.categorical_crossentropy(weighted, y_pred, from_logits, axis)
+
+
+def sparse_categorical_focal_crossentropy(
+    y_true: Any,
+    y_pred: Any,
+    alpha: Any = 0.25,
+    gamma: float = 2.0,
+    from_logits: bool = False,
+    ignore_class: int | None = None,
+    axis: int = -1,
+) -> Tensor:
+    """`categorical_focal_crossentropy`, for targets that are class numbers."""
+    y_pred = floating(y_pred)
+
+    def loss(labels: Tensor) -> Tensor:
+        one_hot = ops.one_hot(labels, y_pred.shape[axis], axis, y_pred.dtype)
+        return categorical_focal_crossentropy(one_hot, y_pred, alpha, gamma, from_logits, 0.0, axis)
+
+    return ignoring(ignore_class, loss, y_true, y_pred.shape, axis)
+
+
+class BinaryFocalCrossentropy(LossFunctionWrapper):
+    """`binary_focal_crossentropy` as a loss."""
+
+    def __init__(
+        self,
+        apply_class_balancing: bool = False,
+        alpha: float = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = "sum_over_batch_size",
+        name: str = "binary_focal_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        options = {"apply_class_balancing": apply_class_balancing, "alpha": alpha, "gamma": gamma, "axis": axis}
+        options |= {"from_logits": from_logits, "label_smoothing": label_smoothing}
+        super().__init__(binary_focal_crossentropy, reduction, name, dtype, **options)
+
+    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
+        check_binary(y_true)
+
+
+class CategoricalFocalCrossentropy(LossFunctionWrapper):
+    """`categorical_focal_crossentropy` as a loss."""
+
+    def __init__(
+        self,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = "sum_over_batch_size",
+        name: str = "categorical_focal_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        options = {"alpha": alpha, "gamma": gamma, "from_logits": from_logits, "label_smoothing": label_smoothing}
+        super().__init__(categorical_focal_crossentropy, reduction, name, dtype, axis=axis, **options)
+
+
+class SparseCategoricalFocalCrossentropy(SparseLabelLoss):
+    """`sparse_categorical_focal_crossentropy` as a loss."""
+
+    def __init__(
+        self,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        axis: int = -1,
+        reduction: str | None = "sum_over_batch_size",
+        name: str = "sparse_categorical_focal_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        options = {"alpha": alpha, "gamma": gamma, "from_logits": from_logits, "ignore_class": ignore_class}
+        super().__init__(sparse_categorical_focal_crossentropy, reduction, name, dtype, axis=axis, **options)

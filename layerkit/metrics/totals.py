@@ -1,0 +1,51 @@
+"""What the built-in metrics share. Their state is float64 sums on the device, which are exact and add across ranks."""
+
+from typing import Any
+
+from layerkit._common import transaction
+from layerkit._common.settings import floatx
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.backend.devices import Array, namespace
+from layerkit.losses.loss import same_rank, spread
+from layerkit.metrics.metric import Metric
+from layerkit.ops.core import as_tensor, floating, stop_gradient
+
+
+class Totals(Metric):
+    def _total(self, name: str, shape: tuple[int, ...] = ()) -> Variable:
+        return self.add_variable(shape, "zeros", "float64", name=name)
+
+    def _figure(self, value: Array) -> Tensor:
+        return Tensor(value.astype(self.dtype if self.dtype.startswith("float") else floatx()))
+
+    def _compared(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+        """Targets, outputs and float64 weights as raw arrays of one shape. What is masked has a weight of zero."""
+        y_pred = floating(stop_gradient(y_pred))
+        targets, outputs = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+        if targets.shape != outputs.shape:
+            raise ValueError(
+                f"The metric {self.name!r} expects targets of the output's shape {outputs.shape}, got {targets.shape}."
+                " Class numbers must be made one-hot, as utils.to_categorical does"
+            )
+        return targets.data, outputs.data, weights_of(outputs, sample_weight, y_pred.mask)
+
+    def _check_columns(self, total: Variable, outputs: Array) -> None:
+        if total.shape[-1:] != outputs.shape[-1:]:
+            raise ValueError(f"The metric {self.name!r} expects {total.shape[-1]} columns, got shape {outputs.shape}")
+
+
+def weights_of(values: Tensor, sample_weight: Any, mask: Tensor | None) -> Array:
+    """A float64 weight for each of the values."""
+    like = Tensor(namespace(values.data).ones(values.shape, "float64"))
+    weights = like.data if sample_weight is None else spread(sample_weight, like).data
+    return weights if mask is None or mask.ndim > values.ndim else weights * spread(mask, like, "the mask").data
+
+
+def add(total: Variable, amount: Any) -> None:
+    transaction.change(total, "data", namespace(total.data).asarray(total.data + amount))
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """The quotient of two totals, where 0 / 0 is 0."""
+    return numerator / (denominator + (denominator == 0))
