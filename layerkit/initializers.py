@@ -135,11 +135,25 @@ class RandomUniform(Initializer):
 
 
 class VarianceScaling(Initializer):
-    """A variance of `scale / n`, where `mode` says whether n counts a unit's inputs, its outputs, or their mean."""
+    """A variance of `scale / n`, where `mode` says whether n counts a unit's inputs, its outputs, or their mean.
+
+    The last two axes are the inputs and the outputs, unless `input_axes` and `output_axes` say otherwise.
+    """
+
+    _own_arguments = "input_axes", "output_axes"  # only the newest versions of Keras have them
 
     def __init__(
-        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal", seed: Seed = None
+        self,
+        scale: float = 1.0,
+        mode: str = "fan_in",
+        distribution: str = "truncated_normal",
+        seed: Seed = None,
+        input_axes: Sequence[int] | None = None,
+        output_axes: Sequence[int] | None = None,
     ) -> None:
+        if (input_axes is None) != (output_axes is None):
+            raise ValueError(f"Expected both kinds of axes or neither, got {input_axes=} and {output_axes=}")
+        self.input_axes, self.output_axes = input_axes, output_axes
         if checks.number("scale", scale) <= 0:
             raise ValueError(f"scale must be positive, got {scale}")
         self.scale, self.mode, self.seed = scale, check_choice("mode", mode, ("fan_in", "fan_out", "fan_avg")), seed
@@ -148,9 +162,12 @@ class VarianceScaling(Initializer):
         self.distribution = check_choice("distribution", distribution, known)
 
     def _values(self, shape: tuple[int, ...]) -> np.ndarray:
-        inputs, outputs = (shape[-2:] * 2)[:2] if shape else (1, 1)
+        if self.input_axes is None or self.output_axes is None:
+            inputs, outputs = (size * math.prod(shape[:-2]) for size in (shape[-2:] * 2 or (1, 1))[:2])
+        else:
+            inputs, outputs = (math.prod(shape[axis] for axis in axes) for axes in (self.input_axes, self.output_axes))
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
-        deviation = math.sqrt(self.scale / max(fan * math.prod(shape[:-2]), 1))
+        deviation = math.sqrt(self.scale / max(fan, 1))
         if self.distribution == "uniform":
             return _generator(self.seed).uniform(-math.sqrt(3) * deviation, math.sqrt(3) * deviation, shape)
         if self.distribution == "truncated_normal":
@@ -161,8 +178,10 @@ class VarianceScaling(Initializer):
 class _Preset(VarianceScaling):
     _settings: tuple[float, str, str]
 
-    def __init__(self, seed: Seed = None) -> None:
-        super().__init__(*self._settings, seed)
+    def __init__(
+        self, seed: Seed = None, input_axes: Sequence[int] | None = None, output_axes: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(*self._settings, seed, input_axes, output_axes)
 
 
 class GlorotUniform(_Preset):

@@ -51,7 +51,7 @@ LOSSES = [
     ("CategoricalCrossentropy", {"from_logits": True, "label_smoothing": 0.2}, "one-hot logits"),
     ("SparseCategoricalCrossentropy", {}, "sparse"),
     ("SparseCategoricalCrossentropy", {"from_logits": True, "ignore_class": 2}, "sparse logits"),
-    ("SparseCategoricalCrossentropy", {"axis": 1, "label_smoothing": 0.2}, "sparse first"),
+    ("SparseCategoricalCrossentropy", {"axis": 2, "label_smoothing": 0.2}, "sparse"),
     ("BinaryFocalCrossentropy", {"gamma": 0.5, "label_smoothing": 0.2, "axis": 1}, "binary"),
     ("BinaryFocalCrossentropy", {"apply_class_balancing": True, "alpha": 0.4, "from_logits": True}, "binary logits"),
     ("CategoricalFocalCrossentropy", {"gamma": 1.5, "label_smoothing": 0.2, "axis": 1}, "one-hot first"),

@@ -34,7 +34,7 @@ def test_values_and_gradients(name, options, kind):
 def test_masks():
     (y_true, y_pred), mask = sample("real"), np.arange(3) < np.arange(7)[:, None] % 4
     masked = keras.ops.convert_to_tensor(y_pred)
-    keras.src.backend.set_keras_mask(masked, mask)
+    require("keras.src.backend.common.masking").set_keras_mask(masked, mask)
     ours = layerkit.ops.convert_to_tensor(y_pred).with_mask(layerkit.ops.convert_to_tensor(mask))
     np.testing.assert_allclose(layerkit.losses.Huber()(y_true, ours), keras.losses.Huber()(y_true, masked), 1e-6)
 

@@ -31,6 +31,11 @@ def test_formula(name, kind, formula):
     np.testing.assert_allclose(losses.get(name)(y_true, y_pred), formula(y_true, y_pred), rtol=1e-5, atol=1e-6)
 
 
+def test_sparse_labels_with_the_classes_first():
+    first = losses.sparse_categorical_crossentropy(*sample("sparse first"), ignore_class=1, axis=1)
+    np.testing.assert_allclose(first, losses.sparse_categorical_crossentropy(*sample("sparse"), ignore_class=1), 1e-6)
+
+
 @every_loss
 def test_gradient_against_finite_differences(name, options, kind):
     loss, (y_true, y_pred) = getattr(losses, name)(**options | {"dtype": "float64"}), sample(kind)
