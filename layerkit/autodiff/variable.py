@@ -100,10 +100,10 @@ class Variable(Tensor):
         return self
 
     def assign_add(self, value: Any) -> "Variable":
-        return self.assign(Tensor(self.data) + value)
+        return self.assign(Tensor(devices.to_device(self.data)) + value)
 
     def assign_sub(self, value: Any) -> "Variable":
-        return self.assign(Tensor(self.data) - value)
+        return self.assign(Tensor(devices.to_device(self.data)) - value)
 
     def writable(self) -> Array:
         """The array, for writing in place. It is first copied if a tape, a tensor or a cache still refers to it."""
