@@ -12,7 +12,10 @@ from layerkit import backend, layers
 from tests.gpu.helpers import assert_close
 from tests.gpu.networks import build
 from tests.gpu.simulator import device
+from tests.gpu.test_losses_and_metrics import loss_and_gradient, updated_metric
 from tests.gpu.test_optimizers import ROWS, STEPS, descend
+from tests.losses.table import LOSSES
+from tests.metrics.table import METRICS
 from tests.support import shared
 
 pytestmark = pytest.mark.gpu
@@ -55,6 +58,20 @@ def test_a_step_uploads_its_batch_and_reads_one_flag(name, engine, monkeypatch):
 def test_every_optimizer_reads_one_flag_a_step(name, options):
     backend.engines()
     assert traffic_of(descend, name, options).reads == [4] * STEPS
+
+
+@pytest.mark.parametrize(("name", "options", "kind"), LOSSES)
+def test_no_loss_reads_back(name, options, kind):
+    backend.engines()
+    assert not traffic_of(loss_and_gradient, name, options, kind).reads
+
+
+@pytest.mark.parametrize(("name", "options", "kind"), METRICS)
+def test_metrics_read_back_only_to_check(name, options, kind):
+    backend.engines()
+    # These two check what was computed: class numbers for their range, and the count of samples.
+    checks = name == "IoU" or "num_regressors" in options
+    assert len(traffic_of(lambda: updated_metric(name, options, kind).result()).reads) <= 2 * checks
 
 
 def test_masks_are_not_read_back(engine):
