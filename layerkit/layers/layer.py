@@ -14,7 +14,6 @@ from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.autodiff.variable import Changes
 from layerkit.layers.calling import CallSignature, blame, context, signature_of, warn_of_strays
 from layerkit.layers.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
 from layerkit.layers.input_spec import check_inputs
@@ -75,10 +74,6 @@ class Layer(LayerState, Configurable):
         self._first_weights = kwargs.pop("weights", None)
         self._batch_input_shape = declared_shape(*(kwargs.pop(argument, None) for argument in INPUT_ARGUMENTS))
         checks.refuse_arguments(type(self), kwargs)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value)
-        Changes.structure += 1  # a plan may have frozen the old value
 
     # What a subclass overrides.
 

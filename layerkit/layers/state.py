@@ -36,22 +36,43 @@ def _find(values: Any, kind: type[T]) -> Iterator[T]:
                 yield from _find(inner, kind)
 
 
+def _may_hold(value: Any) -> bool:
+    """Whether this is or holds something to track, or could come to without being assigned again."""
+    if isinstance(value, tuple):
+        return any(map(_may_hold, value))
+    return isinstance(value, (list, dict, Variable, Metric, LayerState))
+
+
 class LayerState:
     """A layer owns the variables, layers and metrics in its attributes, at any depth of lists, tuples and dicts."""
 
     name: str
     dtype: str
     built: bool
-    _untracked = frozenset({"_arguments", "_trainable_variables", "_non_trainable_variables", "_inbound_nodes"})
+    _untracked = frozenset(
+        {"_arguments", "_trainable_variables", "_non_trainable_variables", "_inbound_nodes", "_holders"}
+    )
+    _holders: list[Any] | None = None  # the attributes worth searching, since every training step searches
 
     def __init__(self, trainable: bool) -> None:
         self._trainable = bool(trainable)
         self._trainable_variables: list[Variable] = []
         self._non_trainable_variables: list[Variable] = []
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        vars(self)["_holders"] = None
+        Changes.structure += 1  # a plan may have frozen the old value
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._holders = None
+
     def _held(self, kind: type[T]) -> list[T]:
-        values = [value for name, value in vars(self).items() if name not in self._untracked]
-        return _unique(list(_find(values, kind)))
+        if (holders := self._holders) is None:
+            values = (value for name, value in vars(self).items() if name not in self._untracked)
+            holders = vars(self)["_holders"] = list(filter(_may_hold, values))
+        return _unique(list(_find(holders, kind))) if holders else []
 
     def _sublayers(self) -> list[Any]:
         return self._held(LayerState)

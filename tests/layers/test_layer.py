@@ -43,6 +43,18 @@ def test_the_layers_inside_are_built_and_tracked(cls):
     assert [weight.shape for weight in model.non_trainable_weights] == [()]
 
 
+def test_tracking_follows_attributes_as_they_change():
+    block, extra = Block(), keras.Variable(1.0)
+    block(X)
+    assert len(block.weights) == 4
+    block.parts["first"].append(built(layers.Dense(1), 2))
+    assert len(block.weights) == 6
+    del block.parts
+    assert block.weights == []
+    block.pair = (0, extra)
+    assert block.weights[0] is extra
+
+
 def test_training_reaches_a_layer_through_one_that_does_not_ask_for_it():
     block = Block()
     for training in (True, False, None, True):
