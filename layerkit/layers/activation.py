@@ -3,12 +3,14 @@
 from typing import Any
 
 from layerkit import activations, ops
-from layerkit._common import checks
+from layerkit._common import checks, nest
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
+from layerkit.layers.weighted import add_described_weight, describe_weight
 
-__all__ = ["Activation", "ReLU", "Softmax"]
+__all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
 
 
 class Pointwise(Layer):
@@ -50,6 +52,59 @@ class ReLU(Pointwise):
         return activations.relu(inputs, self.negative_slope, self.max_value, self.threshold)
 
 
+class LeakyReLU(Pointwise):
+    """The input, scaled by `negative_slope` where it is negative. `alpha` is that argument's older name."""
+
+    def __init__(self, negative_slope: float = 0.3, **kwargs: Any) -> None:
+        negative_slope = kwargs.pop("alpha", negative_slope)
+        super().__init__(**kwargs)
+        self.negative_slope = checks.number("negative_slope", negative_slope, 0)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.leaky_relu(inputs, self.negative_slope)
+
+
+class PReLU(Pointwise):
+    """`LeakyReLU` with a slope `alpha` that is learnt for each element of a sample, or shared along `shared_axes`."""
+
+    def __init__(
+        self,
+        alpha_initializer: Any = "Zeros",
+        alpha_regularizer: Any = None,
+        alpha_constraint: Any = None,
+        shared_axes: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        describe_weight(self, "alpha", alpha_initializer, alpha_regularizer, alpha_constraint)
+        self.shared_axes = None if shared_axes is None else nest.flatten(shared_axes)
+
+    def build(self, input_shape: Shape) -> None:
+        shared = checks.axis_indices(self.shared_axes or (), len(input_shape))
+        own = {axis: size for axis, size in enumerate(input_shape) if axis and axis not in shared}
+        if 0 in shared or None in own.values():
+            raise ValueError(
+                "expected shared_axes to hold each axis of unknown size and not the batch axis, got"
+                f" shared_axes={self.shared_axes} for shape {input_shape}"
+            )
+        self.alpha = add_described_weight(self, "alpha", [own.get(axis, 1) for axis in range(1, len(input_shape))])
+        self.input_spec = InputSpec(ndim=len(input_shape), axes=own)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.relu(inputs) - self.alpha * ops.relu(-inputs)
+
+
+class ELU(Pointwise):
+    """The input where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+
+    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.alpha = checks.number("alpha", alpha)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.elu(inputs, self.alpha)
+
+
 class Softmax(Pointwise):
     """Exponentials that sum to 1 along `axis`. Masked elements get 0."""
 
@@ -60,6 +115,7 @@ class Softmax(Pointwise):
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
         if mask is None:
             return ops.softmax(inputs, self.axis)
+        mask = mask if mask.dtype == "bool" else mask > 0.5
         if mask.shape == inputs.shape[: mask.ndim]:  # a mask of steps lies along the leading axes
             mask = ops.reshape(mask, (*mask.shape, *[1] * (inputs.ndim - mask.ndim)))
         y = ops.softmax(ops.where(mask, inputs, -1e9), self.axis)

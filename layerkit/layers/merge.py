@@ -1,7 +1,8 @@
 """Layers that make one tensor of several."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,14 @@ from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.layers.input_spec import shapes_agree
 from layerkit.layers.layer import Layer
 from layerkit.layers.spans import Spans, leading, shift_steps
+from layerkit.layers.structures import shapes_of
 from layerkit.ops.core import as_tensor
+from layerkit.ops.neural import normalize
 
-__all__ = ["Add", "Concatenate"]
+__all__ = [
+    "Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate", "Dot", "add", "subtract", "multiply",
+    "average", "maximum", "minimum", "concatenate", "dot",
+]  # fmt: skip
 
 
 def _line_up(inputs: Sequence[Tensor], masks: Sequence[Any]) -> list[Tensor]:
@@ -24,7 +30,8 @@ def _line_up(inputs: Sequence[Tensor], masks: Sequence[Any]) -> list[Tensor]:
     for x, mask in zip(inputs, masks, strict=True):
         if mask is not None:
             spans = Spans.of(mask, x.shape)
-            real = shift_steps(as_tensor(spans.real, "float32"), spans.real, -spans.first, x.shape[1]).on_host() > 0
+            places = (np.arange(x.shape[1]) + spans.first[:, None]) % max(x.shape[1], 1)  # what wraps round is padding
+            real = np.take_along_axis(spans.real, places, 1)
             x = spans.aligned(x).with_mask(WindowMask(real, shifted=True))
         elif x.ndim > 2 and (x.on_host() != x.on_host()[:, :1]).any():
             raise ValueError(
@@ -43,6 +50,7 @@ class Merge(Layer):
     """Combines a list of tensors element by element, with broadcasting. A subclass defines `_merge`."""
 
     _casts_integers = True
+    _takes_two = False
 
     def _merge(self, inputs: list[Tensor]) -> Tensor:
         raise NotImplementedError
@@ -50,6 +58,8 @@ class Merge(Layer):
     def _shapes(self, input_shape: Any) -> list[Shape]:
         if not (isinstance(input_shape, (list, tuple)) and input_shape and isinstance(input_shape[0], (list, tuple))):
             raise ValueError(f"expected a list of tensors, got an input of shape {input_shape}")
+        if self._takes_two and len(input_shape) != 2:
+            raise ValueError(f"expected 2 inputs, got {len(input_shape)}")
         return [tuple(shape) for shape in input_shape]
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
@@ -65,10 +75,14 @@ class Merge(Layer):
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
         is_list = isinstance(inputs, (list, tuple))
-        if not is_list or any(x.shape != inputs[0].shape for x in inputs):
+        if not (is_list and len(inputs) == 2 and inputs[0].shape == inputs[1].shape):
             self.compute_output_shape([x.shape for x in inputs] if is_list else getattr(inputs, "shape", inputs))
         if _came_through_window(mask):
             return self._merge_sequences(inputs, mask)
+        return self._merge_bare(inputs) if mask is None else self._merge_masked(inputs, mask)
+
+    def _merge_masked(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Tensor:
+        """The merge under masks that Keras would have too."""
         return self._merge_bare(inputs)
 
     def _merge_bare(self, inputs: Sequence[Tensor]) -> Tensor:
@@ -108,11 +122,69 @@ def _raised(x: Tensor, rank: int) -> Tensor:
     return ops.reshape(x, _with_rank(x.shape, rank))
 
 
+def _beside(x: Tensor, mask: Any) -> Tensor:
+    """A mask, or for None one that hides nothing, with as many axes as its tensor."""
+    mask = as_tensor(True if mask is None else mask, "bool")
+    return ops.reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
+
+
 class Add(Merge):
     """The sum of the inputs."""
 
     def _merge(self, inputs: list[Tensor]) -> Tensor:
         return functools.reduce(ops.add, inputs)
+
+
+class Subtract(Merge):
+    """The first of two inputs minus the second."""
+
+    _takes_two = True
+
+    def _merge(self, inputs: list[Tensor]) -> Tensor:
+        return inputs[0] - inputs[1]
+
+
+class Average(Merge):
+    """The mean of the inputs."""
+
+    def _merge(self, inputs: list[Tensor]) -> Tensor:
+        return functools.reduce(ops.add, inputs) / len(inputs)
+
+
+class MergeOfReal(Merge):
+    """A merge that an input takes no part in at its masked steps."""
+
+    _combine: Callable[[Tensor, Tensor], Tensor]
+
+    def _merge(self, inputs: list[Tensor]) -> Tensor:
+        return functools.reduce(self._combine, inputs)
+
+    def _merge_masked(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Tensor:
+        rank = max(x.ndim for x in inputs)
+        pairs = [(_raised(x, rank), _raised(_beside(x, mask), rank)) for x, mask in zip(inputs, masks, strict=True)]
+        y, has_value = pairs[0]
+        for x, is_real in pairs[1:]:
+            y = ops.where(is_real, ops.where(has_value, self._combine(y, x), x), y)
+            has_value = ops.logical_or(has_value, is_real)
+        return ops.where(has_value, y, 0) if isinstance(self, Multiply) else y
+
+
+class Multiply(MergeOfReal):
+    """The product of the inputs."""
+
+    _combine = staticmethod(ops.multiply)
+
+
+class Maximum(MergeOfReal):
+    """The largest of the inputs, element by element."""
+
+    _combine = staticmethod(ops.maximum)
+
+
+class Minimum(MergeOfReal):
+    """The smallest of the inputs, element by element."""
+
+    _combine = staticmethod(ops.minimum)
 
 
 class Concatenate(Merge):
@@ -155,8 +227,84 @@ class Concatenate(Merge):
         return functools.reduce(ops.add, parts).with_mask(WindowMask(leading(filled, width), is_moved))
 
     def _merge_masks(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Any:
-        whole = []
-        for x, mask in zip(inputs, masks, strict=True):
-            mask = as_tensor(True if mask is None else mask, "bool")
-            whole.append(ops.broadcast_to(ops.reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim))), x.shape))
+        whole = [ops.broadcast_to(_beside(x, mask), x.shape) for x, mask in zip(inputs, masks, strict=True)]
         return ops.any(ops.concatenate(whole, self.axis), -1)
+
+
+class Dot(Merge):
+    """For each sample, sums the products of two inputs along `axes`: one for both, or one each.
+
+    With `normalize`, the result is the cosine of the angle between them.
+    """
+
+    _takes_two = True
+
+    def __init__(self, axes: Any, normalize: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._axes = checks.integers("axes", axes, 2, minimum=-32)
+        self.axes, self.normalize = axes, normalize
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        a, b = self._shapes(input_shape)
+        i, j = checks.axis_index(self._axes[0], len(a)), checks.axis_index(self._axes[1], len(b))
+        if 0 in (i, j) or not shapes_agree((a[0], a[i]), (b[0], b[j])):
+            raise ValueError(
+                f"expected inputs of one size along the batch axis, and along axes={self.axes} after it, got {[a, b]}"
+            )
+        return (a[0], *((*a[1:i], *a[i + 1 :], *b[1:j], *b[j + 1 :]) or (1,)))
+
+    def call(self, inputs: Any, mask: Any = None) -> Tensor:
+        shape = self.compute_output_shape(shapes_of(inputs))
+        is_shifted = mask is not None and any(isinstance(each, WindowMask) and each.shifted for each in mask)
+        if is_shifted and all(axis % x.ndim == 1 for axis, x in zip(self._axes, inputs, strict=True)):
+            inputs = _line_up(inputs, mask)
+        a, b = (self._as_rows(x, axis) for x, axis in zip(inputs, self._axes, strict=True))
+        return ops.reshape(ops.matmul(a, ops.swapaxes(b, 1, 2)), shape)
+
+    def _as_rows(self, x: Tensor, axis: int) -> Tensor:
+        x = ops.moveaxis(x, axis, -1)
+        x = ops.reshape(x, (len(x), math.prod(x.shape[1:-1]), x.shape[-1]))
+        return normalize(x) if self.normalize else x
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
+
+
+def add(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Add` layer."""
+    return Add(**kwargs)(inputs)
+
+
+def subtract(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Subtract` layer."""
+    return Subtract(**kwargs)(inputs)
+
+
+def multiply(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Multiply` layer."""
+    return Multiply(**kwargs)(inputs)
+
+
+def average(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Average` layer."""
+    return Average(**kwargs)(inputs)
+
+
+def maximum(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Maximum` layer."""
+    return Maximum(**kwargs)(inputs)
+
+
+def minimum(inputs: Sequence[Any], **kwargs: Any) -> Any:
+    """Calls a new `Minimum` layer."""
+    return Minimum(**kwargs)(inputs)
+
+
+def concatenate(inputs: Sequence[Any], axis: int = -1, **kwargs: Any) -> Any:
+    """Calls a new `Concatenate` layer."""
+    return Concatenate(axis, **kwargs)(inputs)
+
+
+def dot(inputs: Sequence[Any], axes: Any = -1, **kwargs: Any) -> Any:
+    """Calls a new `Dot` layer."""
+    return Dot(axes, **kwargs)(inputs)

@@ -13,7 +13,7 @@ from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
 from layerkit.ops.convolution import channels_last
 
-__all__ = ["Flatten", "Reshape"]
+__all__ = ["Flatten", "Reshape", "Permute", "RepeatVector"]
 
 
 class Rearranging(Layer):
@@ -65,3 +65,35 @@ class Reshape(Rearranging):
                 )
             free = total // max(fixed, 1)
         return (input_shape[0], *(free if size == -1 else size for size in self.target_shape))
+
+
+class Permute(Rearranging):
+    """Puts a sample's axes in the order `dims`, which counts from 1."""
+
+    def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dims = checks.integers("dims", dims, len(dims) if isinstance(dims, (list, tuple)) else 1)
+        if sorted(self.dims) != list(range(1, len(self.dims) + 1)):
+            raise ValueError(f"dims must hold each of 1 to {len(self.dims)} once, got {dims}")
+        self.input_spec = InputSpec(ndim=len(self.dims) + 1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.transpose(inputs, (0, *self.dims))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return tuple(input_shape[axis] for axis in (0, *self.dims))
+
+
+class RepeatVector(Rearranging):
+    """Makes `(batch, n, features)` of `(batch, features)`."""
+
+    def __init__(self, n: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.n = checks.integer("n", n)
+        self.input_spec = InputSpec(ndim=2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.repeat(ops.expand_dims(inputs, 1), self.n, 1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape[0], self.n, input_shape[1]

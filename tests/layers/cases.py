@@ -108,3 +108,14 @@ def randomize(layer, seed=0):
     weights = [draw(weight) for weight in layer.weights]
     layer.set_weights(weights)
     return weights
+
+
+def assert_close(found, expected, tolerance):
+    """Floats agree to a share of the largest expected value, or of 1. Anything else agrees exactly."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert found.shape == expected.shape
+    if expected.dtype.kind == "f":
+        assert np.isfinite(expected).all()
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max(initial=1))
+    else:
+        np.testing.assert_array_equal(found, expected)

@@ -5,14 +5,34 @@ from collections import Counter
 from tests.layers.cases import Inner, drawn, masked, row
 
 FIRST = "channels_first"
+L1 = {"class_name": "L1", "config": {"l1": 0.03}}
+SMALL_NORM = {"class_name": "MaxNorm", "config": {"max_value": 0.4}}
 
 
 def described(*roles, activity=True):
     """An initializer, a regularizer and a constraint for each weight, which all differ from their defaults."""
-    arguments = {}
+    arguments = {"activity_regularizer": "l2"} if activity else {}
     for index, role in enumerate(roles):
         arguments[f"{role}_initializer"] = "he_normal" if index % 2 else "random_uniform"
+        arguments[f"{role}_regularizer"] = "l2" if index % 2 else L1
+        arguments[f"{role}_constraint"] = "non_neg" if index % 2 else SMALL_NORM
     return arguments
+
+
+def cube_of_front(x, count=2):
+    return x[..., :count] ** 3
+
+
+def same_mask(inputs, mask):
+    return mask
+
+
+def from_states(layer, x, *states):
+    return layer(x, initial_state=list(states))
+
+
+def one_step(cell, x, *states):
+    return cell(x, list(states))
 
 
 KERNEL = described("kernel", "bias")
@@ -90,6 +110,7 @@ POOLING = [
 SENTENCE = [
     row("RowwiseConv1D", (7, 5), filters=3, kernel_size=4, activation="tanh", keras=False, **KERNEL),
     row("RowwiseConv1D", masked(7, 5), filters=2, kernel_size=3, use_bias=False, keras=False),
+    row("RowwiseConv1D", (4, 3), filters=1, kernel_size=1, data_format="channels_last", keras=False),
     row("RowwiseConv1D", (6, 2, 17), filters=3, kernel_size=2, padding="valid", activation="relu", **OWN),
     row("Folding", (5, 3, 6), keras=False),
     row("KMaxPooling1D", (9, 2, 17), k=4, keras=False),
@@ -103,38 +124,67 @@ BORDERS = [
     row("ZeroPadding3D", (2, 3, 2, 3), padding=(1, 0, 2)),
     row("Cropping1D", (7, 3), cropping=(2, 0)),
     row("Cropping2D", (3, 6, 7), cropping=((0, 2), (3, 1)), data_format=FIRST),
-    row("Cropping3D", (3, 4, 5, 2), cropping=1),
+    row("Cropping3D", (2, 3, 4, 5), cropping=1, data_format=FIRST),
     row("UpSampling1D", (5, 3), size=3),
     row("UpSampling2D", (2, 3, 5), size=(3, 2), data_format=FIRST),
     row("UpSampling2D", (3, 5, 2), size=(2, 3), interpolation="bilinear"),
+    row("UpSampling3D", (3, 2, 3, 2), size=2, data_format=FIRST),
     row("UpSampling3D", (2, 3, 2, 3), size=(1, 2, 3)),
 ]
 
 ACTIVATION = [
     row("Activation", (5, 3), activation="gelu"),
-    row("Activation", (5, 6), activation="glu"),
+    row("Activation", (5, 6), activation="glu", keras=False),  # Keras promises the input's shape
     row("ReLU", (5, 17)),
     row("ReLU", (5, 7), max_value=1.2, negative_slope=0.1, threshold=0.3),
     row("Softmax", (5, 17)),
     row("Softmax", (3, 4, 5), axis=[1, 3]),
+    row("LeakyReLU", (5, 17), negative_slope=0.15),
+    row("PReLU", (5, 3)),
+    row("PReLU", (4, 5, 3), shared_axes=[1, 2], **described("alpha", activity=False)),
+    row("ELU", masked(5, 3), alpha=0.7),
 ]
 
 NOISE = [
     row("Dropout", (5, 17), rate=0.3, random=True),
     row("Dropout", (5, 7), rate=0.5, noise_shape=(None, 1, 7), seed=3, random=True),
+    row("SpatialDropout1D", masked(5, 7), rate=0.4, seed=1, random=True),
+    row("SpatialDropout2D", (7, 3, 4), rate=0.4, data_format=FIRST, seed=2, random=True),
+    row("SpatialDropout3D", (2, 3, 2, 5), rate=0.4, random=True),
+    row("AlphaDropout", (5, 7), rate=0.3, noise_shape=(None, 1, 7), seed=4, random=True),
+    row("GaussianDropout", (5, 7), rate=0.3, seed=5, random=True),
+    row("GaussianNoise", (5, 7), stddev=0.3, seed=6, random=True),
 ]
 
 NORMALIZATION = [
     row("BatchNormalization", (4, 5, 17)),
-    row("BatchNormalization", (3, 5), axis=1, momentum=0.6, epsilon=0.1, synchronized=True, **AFFINE),
+    row("BatchNormalization", (3, 5), axis=1, momentum=0.6, epsilon=0.1, synchronized=False, **AFFINE),
     row("BatchNormalization", masked(5, 3), momentum=0.5, center=False, moving_mean_initializer="ones"),
     row("BatchNormalization", (7,), scale=False, moving_variance_initializer="zeros"),
+    row("LayerNormalization", masked(5, 17)),
+    row("LayerNormalization", (3, 4, 5), axis=[3, 1], epsilon=0.1, **AFFINE),
+    row("LayerNormalization", (3, 5), axis=1, center=False),
+    row("LayerNormalization", (7,), scale=False),
+    row("LayerNormalization", (7,), rms_scaling=True),
+    row("GroupNormalization", (4, 5, 6), groups=3, epsilon=0.1, **AFFINE),
+    row("GroupNormalization", (6, 5), groups=2, axis=1, center=False),
+    row("GroupNormalization", (5, 3), groups=-1, scale=False),
+    row("RMSNormalization", (5, 7)),
+    row("RMSNormalization", (3, 4, 5), axis=[-2, -1], epsilon=0.1),
+    row("UnitNormalization", (5, 7)),
+    row("UnitNormalization", (3, 4, 5), axis=[1, 2]),
 ]
 
 RESHAPING = [
     row("Flatten", (3, 5, 2)),
     row("Flatten", (3, 5, 2), data_format=FIRST),
     row("Reshape", (3, 5, 2), target_shape=(-1, 3)),
+    row("Permute", (3, 5, 2), dims=(3, 1, 2)),
+    row("RepeatVector", (5,), n=3),
+    row("Identity", masked(5, 3)),
+    row("ActivityRegularization", (5, 3), l1=0.02, l2=0.05),
+    row("Lambda", (5, 3), function=cube_of_front),
+    row("Lambda", masked(5, 3), function=cube_of_front, output_shape=(5, 1), mask=same_mask, arguments={"count": 1}),
 ]
 
 MERGE = [
@@ -142,9 +192,114 @@ MERGE = [
     row("Add", masked(5, 3), masked(5, 3)),
     row("Concatenate", (5, 3), (5, 2), (5, 1)),
     row("Concatenate", masked(5, 3), (2, 3), axis=1),
+    row("Subtract", (5, 3), (3,)),
+    row("Multiply", (4, 5, 3), (1, 1, 3), (4, 5, 1)),
+    row("Multiply", masked(5, 3), (5, 3)),
+    row("Multiply", masked(5, 3), masked(5, 3)),
+    row("Average", (7,), (7,), (7,)),
+    row("Maximum", (5, 3), (5, 1)),
+    row("Maximum", (5, 3), masked(5, 3), masked(5, 3)),
+    row("Minimum", masked(5, 3), masked(5, 3)),
+    row("Dot", (7,), (7,), axes=-1, normalize=True),
+    row("Dot", masked(5, 3), (2, 5), axes=(1, 2)),
+    row("Dot", (2, 3, 4), (3,), axes=(-2, 1)),
+    row("Dot", (2, 3, 4), (5, 3, 2), axes=2, normalize=True),
+]
+
+CELL = described("kernel", "recurrent", "bias", activity=False)
+DROPPING = {"dropout": 0.3, "recurrent_dropout": 0.4, "seed": 7, "random": True}
+EVERYTHING = {"return_sequences": True, "return_state": True, "go_backwards": True, "unroll": False, "stateful": False}
+SQUASHES = {"activation": "softsign", "recurrent_activation": "hard_sigmoid"}
+RECURRENT = [
+    row("SimpleRNN", (5, 3), units=7, activation="relu", use_bias=False),
+    row("SimpleRNN", (5, 3), (2,), units=2, call=from_states, activity_regularizer=None, **EVERYTHING, **CELL),
+    row("SimpleRNN", (5, 3), units=4, **DROPPING),
+    row("LSTM", masked(6, 3), units=5, unit_forget_bias=False, use_cudnn=False, activity_regularizer="l2", **CELL),
+    row("LSTM", (5, 3), (2,), (2,), units=2, use_bias=False, call=from_states, **EVERYTHING, **SQUASHES),
+    # Keras 3.16 loses the mask when it is also given states.
+    row("LSTM", masked(5, 3), (2,), (2,), units=2, call=from_states, keras=False, **EVERYTHING),
+    row("LSTM", (5, 3), units=17, **DROPPING),
+    row("GRU", masked(6, 3), units=5, return_sequences=True, use_cudnn="auto", activity_regularizer="l2", **CELL),
+    row("GRU", (5, 3), (2,), units=2, reset_after=False, call=from_states, **EVERYTHING, **SQUASHES),
+    row("GRU", (5, 3), units=4, use_bias=False, **DROPPING),
+    row("SimpleRNNCell", (3,), (4,), units=4, activation="elu", call=one_step, **CELL),
+    row("SimpleRNNCell", (3,), (4,), units=4, use_bias=False, call=one_step, **DROPPING),
+    row("LSTMCell", (3,), (4,), (4,), units=4, unit_forget_bias=False, call=one_step, **SQUASHES, **CELL),
+    row("LSTMCell", (3,), (4,), (4,), units=4, use_bias=False, call=one_step, **DROPPING),
+    row("GRUCell", (3,), (4,), units=4, reset_after=False, call=one_step, **SQUASHES, **CELL),
+    row("GRUCell", (3,), (4,), units=4, use_bias=False, call=one_step, **DROPPING),
+    row("StackedRNNCells", (3,), (4,), (2,), cells=[Inner("GRUCell", units=n) for n in (4, 2)], call=one_step),
+    row("RNN", masked(5, 3), cell=Inner("LSTMCell", units=2), zero_output_for_mask=True, **EVERYTHING),
+    row("RNN", masked(5, 3), cell=[Inner("LSTMCell", units=n) for n in (4, 2)], return_sequences=True),
+    row("Bidirectional", masked(6, 3), layer=Inner("LSTM", units=4, return_sequences=True)),
+    row("Bidirectional", masked(6, 3), layer=Inner("GRU", units=3), merge_mode="ave"),
+    row("Bidirectional", (4, 3), layer=Inner("SimpleRNN", units=3, return_sequences=True), merge_mode="mul"),
+    row(
+        "Bidirectional",
+        (4, 3),
+        (2,),
+        (2,),
+        layer=Inner("GRU", units=2, return_state=True),
+        merge_mode=None,
+        call=from_states,
+    ),
+    row(
+        "Bidirectional",
+        (4, 3),
+        layer=Inner("LSTM", units=2),
+        backward_layer=Inner("GRU", units=2, go_backwards=True),
+        merge_mode="sum",
+    ),
+]
+
+WARP = {"fill_mode": "constant", "fill_value": 0.5, "interpolation": "nearest", "data_format": FIRST, "seed": 8}
+IMAGE = [
+    row("Rescaling", (4, 5, 3), scale=1 / 127.5, offset=-1),
+    row("Rescaling", (4, 5, 3), scale=[0.5, 2, 3], offset=[1, 0, -1]),
+    row("Normalization", (4, 5, 3)),
+    row("Normalization", (4, 5, 3), axis=(1, 3), invert=True),
+    row("Normalization", (2, 3), mean=[1, 0, -2], variance=[4, 0.5, 2]),
+    row("Normalization", (5,), axis=None, mean=0.5, variance=3),
+    row("Resizing", (5, 7, 3), height=8, width=4),
+    row("Resizing", (2, 11, 9), height=4, width=5, interpolation="bicubic", antialias=True, data_format=FIRST),
+    row("Resizing", (5, 9, 2), height=3, width=3, interpolation="nearest", crop_to_aspect_ratio=True),
+    row("Resizing", (4, 8, 2), height=5, width=5, pad_to_aspect_ratio=True, fill_mode="constant", fill_value=2.0),
+    row("CenterCrop", (7, 8, 3), height=4, width=5),
+    row("CenterCrop", (2, 4, 9), height=6, width=7, data_format=FIRST),
+    row("RandomFlip", (4, 5, 3), random=True),
+    row("RandomFlip", (3, 4, 5), mode="horizontal", seed=1, data_format=FIRST, random=True),
+    # At inference Keras 3.16 returns the whole image, against its own manual and its own output shape.
+    row("RandomCrop", (2, 19, 23), height=4, width=5, seed=1, data_format=FIRST, random=True, keras=False),
+    row("RandomTranslation", (5, 7, 3), height_factor=0.3, width_factor=(-0.1, 0.4), random=True),
+    row("RandomTranslation", (2, 5, 7), height_factor=(0.1, 0.5), width_factor=0.3, random=True, **WARP),
+    row("RandomRotation", (5, 7, 3), factor=0.2, fill_mode="wrap", random=True),
+    row("RandomRotation", (2, 5, 7), factor=(0.1, 0.4), random=True, **WARP),
+    row("RandomZoom", (5, 7, 3), height_factor=0.3, fill_mode="nearest", random=True),
+    row("RandomZoom", (2, 5, 7), height_factor=(-0.4, 0.1), width_factor=0.5, random=True, **WARP),
+    row("RandomContrast", (5, 7, 3), factor=(0.2, 0.5), value_range=(-1, 2), seed=1, random=True),
+    row("RandomBrightness", (5, 7, 3), factor=0.2, value_range=(-1, 2), seed=1, random=True),
+]
+
+WORDS = ["cat", "the", "sat", "the cat"]
+TEXTS = ["The cat sat.", "the DOG, the cat!", "", "sat\tsat  on the mat"]
+IDF = {"output_mode": "tf_idf", "idf_weights": [0.5, 0.25, 2.0, 1.5], "max_tokens": 7, "pad_to_max_tokens": True}
+TOKENS = [
+    row("TextVectorization", drawn(TEXTS, 1), vocabulary=WORDS, output_sequence_length=4, encoding="utf-8"),
+    row("TextVectorization", drawn(TEXTS), vocabulary=WORDS, ngrams=2, standardize="lower", **IDF),
+    row("TextVectorization", drawn(TEXTS), vocabulary=list("tac"), split="character", output_mode="count"),
+    row("StringLookup", drawn([*WORDS, "dog", "-"], 5), vocabulary=WORDS, mask_token="-", encoding="utf-8"),
+    row("StringLookup", drawn(WORDS, 5), vocabulary=WORDS, num_oov_indices=0, **IDF),
+    row("StringLookup", drawn(range(7), 3), vocabulary=WORDS, invert=True, oov_token="?"),
+    row("IntegerLookup", drawn(range(-3, 9), 5), vocabulary=[7, 2, 4], num_oov_indices=3, mask_token=0),
+    row("IntegerLookup", drawn(range(9), 5), vocabulary=[7, 2, 4, 1], vocabulary_dtype="int64", **IDF),
+    row("IntegerLookup", drawn(range(6), 2), vocabulary=[7, 2, 4], invert=True, oov_token=-5, oov_method="floormod"),
+    row("CategoryEncoding", drawn(range(5), 4), num_tokens=5),
+    row("CategoryEncoding", drawn(range(3), 6), num_tokens=4, output_mode="count"),
+    row("CategoryEncoding", drawn(range(5), 1), num_tokens=5, output_mode="one_hot"),
 ]
 
 _ROWS = DENSE + CONVOLUTION + POOLING + SENTENCE + BORDERS + ACTIVATION + NOISE + NORMALIZATION + RESHAPING + MERGE
+_ROWS += RECURRENT + IMAGE + TOKENS
 
 
 def _by_id(rows):

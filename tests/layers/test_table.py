@@ -9,14 +9,15 @@ from layerkit import GradientTape, Input, backend, layers, ops
 from layerkit._common import nest
 from layerkit._common.transaction import Transaction
 from tests.gradients import check_gradients, check_variable_gradients, float_outputs, is_float_array
-from tests.layers.cases import flatten, randomize
+from tests.layers.cases import assert_close, flatten, randomize
 from tests.layers.table import CASES
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 BASES = {"Layer", "InputLayer", "Wrapper"}
 # Arguments that Keras has and that raise here, and those that every layer has.
-REFUSED = {"lora_rank", "lora_alpha", "quantization_config", "renorm", "renorm_clipping", "renorm_momentum", "sparse"}
-COMMON = {"self", "name", "trainable", "dtype", "autocast", "weights"}
+REFUSED = {"lora_rank", "lora_alpha", "quantization_config", "renorm", "renorm_clipping", "renorm_momentum"}
+REFUSED |= {"sparse", "ragged", "salt"}
+COMMON = {"activity_regularizer", "self", "name", "trainable", "dtype", "autocast", "weights"}
 
 
 def public_layers():
@@ -38,6 +39,17 @@ def repeatably(model, inputs, training=True):
 
 def test_every_public_layer_has_a_row():
     assert {cls.__name__ for cls in public_layers()} == {case.name for case in CASES.values()}
+
+
+def test_every_argument_has_a_row():
+    """Classes that share a constructor, as those of 1, 2 and 3 axes do, share their rows."""
+    unused = {}
+    for cls in public_layers():
+        code = getattr(cls.__init__, "__wrapped__", cls.__init__).__code__
+        unused[cls.__init__] = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]) - COMMON - REFUSED
+    for case in CASES.values():
+        unused[getattr(layers, case.name).__init__] -= set(case.arguments)
+    assert {constructor.__qualname__: names for constructor, names in unused.items() if names} == {}
 
 
 @every_case
@@ -118,7 +130,7 @@ def values_and_gradients(model, arrays):
         outputs = float_outputs(repeatably(model, inputs))
         squares = [ops.square(y + 1) for y in outputs]
     gradients = tape.gradient(squares, float_outputs(inputs) + model.trainable_weights, unconnected_gradients="zero")
-    return [y.numpy() for y in nest.flatten([float_outputs(repeatably(model, arrays, False)), outputs, gradients])]
+    return [y.numpy() for y in nest.flatten([repeatably(model, arrays, False), outputs, gradients])]
 
 
 @every_case
@@ -129,4 +141,4 @@ def test_each_engine_in_float32_agrees_with_float64(case, engine):
     with backend.use("matmul"):
         expected = values_and_gradients(narrow if case.is_random else wide, case.arrays())
     for one, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(one, other, rtol=0, atol=2e-5 * np.abs(other).max(initial=1))
+        assert_close(one, other, 2e-5)

@@ -1,0 +1,42 @@
+"""Reading the data that a preprocessing layer learns from."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices
+from layerkit.layers.calling import blame
+
+
+@contextlib.contextmanager
+def blaming(layer: Any) -> Iterator[None]:
+    """A block outside a call whose errors are to name the layer."""
+    try:
+        yield
+    except ValueError as error:
+        blame(layer, error)
+        raise
+
+
+def host_array(values: Any) -> np.ndarray:
+    if isinstance(values, Tensor):
+        return values.on_host()
+    return devices.to_host(values) if devices.is_array(values) else np.asarray(values)
+
+
+def batches_of(data: Any, steps: int | None = None) -> Iterator[Any]:
+    """An array or a list of values whole, or else each batch of a dataset or a list, without its targets."""
+    is_listed = isinstance(data, (list, tuple)) and not (data and hasattr(data[0], "shape") and data[0].shape)
+    if is_listed or isinstance(data, str) or hasattr(data, "__array__") or devices.is_array(data):
+        return iter([data])
+    if hasattr(data, "__getitem__") and hasattr(data, "__len__") and not isinstance(data, Iterable):
+        data = map(data.__getitem__, range(len(data)))
+    if not isinstance(data, Iterable) or isinstance(data, dict):
+        raise ValueError(f"adapt expects an array, a list or a dataset of batches, got {type(data).__name__}")
+    batches = itertools.islice(data, None if steps is None else checks.integer("steps", steps))
+    return (batch[0] if isinstance(batch, tuple) else batch for batch in batches)
