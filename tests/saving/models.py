@@ -85,7 +85,7 @@ def subclassed(keras):
 
 
 def outputs(model, x):
-    y = model(x)
+    y = model(x, training=False)
     return [np.asarray(each) for each in flatten([y[key] for key in sorted(y)] if isinstance(y, dict) else y)]
 
 
