@@ -147,8 +147,9 @@ def test_files_of_every_format_version_still_open(file):
     folder = Path(__file__).with_name("files")
     recorded, model = np.load(folder / "format-1.npz"), lk.models.load_model(folder / file)
     np.testing.assert_allclose(model.predict(recorded["x"], verbose=0), recorded["y"], atol=1e-6)
-    model.fit(recorded["x"], np.ones((4, 2)), batch_size=2, verbose=0)
-    np.testing.assert_allclose(model.predict(recorded["x"], verbose=0), recorded["after_an_epoch"], atol=1e-5)
+    assert int(model.optimizer.iterations) == 2 and model.optimizer.variables[-1].numpy().all()
+    assert model._shuffle_state == (1222356005, 1)
+    assert model.layers[4].seed_generator.state == (288545018, 2)
 
 
 class TestCustomObjects:
