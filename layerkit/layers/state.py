@@ -14,6 +14,7 @@ from layerkit.autodiff.variable import Changes, Variable
 from layerkit.layers.calling import blame, context
 from layerkit.metrics.metric import Metric
 from layerkit.ops.core import as_tensor
+from layerkit.random import SeedGenerator
 
 T = TypeVar("T")
 _PLAIN = frozenset({type(None), bool, int, float, str})
@@ -40,7 +41,7 @@ def _may_hold(value: Any) -> bool:
     """Whether this is or holds something to track, or could come to without being assigned again."""
     if isinstance(value, tuple):
         return any(map(_may_hold, value))
-    return isinstance(value, (list, dict, Variable, Metric, LayerState))
+    return isinstance(value, (list, dict, Variable, Metric, LayerState, SeedGenerator))
 
 
 class LayerState:
