@@ -4,16 +4,19 @@ from layerkit import (
     activations,
     backend,
     callbacks,
+    config,
     constraints,
     datasets,
     initializers,
     layers,
+    legacy,
     losses,
     metrics,
     mixed_precision,
     models,
     ops,
     optimizers,
+    preprocessing,
     random,
     regularizers,
     saving,
@@ -28,6 +31,7 @@ from layerkit.initializers import Initializer
 from layerkit.layers import Input, InputSpec, Layer
 from layerkit.losses import Loss
 from layerkit.metrics import Metric
+from layerkit.mixed_precision import DTypePolicy
 from layerkit.models import Model, Sequential
 from layerkit.optimizers import Optimizer
 from layerkit.regularizers import Regularizer
@@ -38,4 +42,13 @@ __all__ = [
     "Sequential", "Initializer", "Loss", "Metric", "Optimizer", "Regularizer", "Tensor", "KerasTensor", "Variable",
     "GradientTape", "jvp", "mixed_precision", "__version__",
     "saving",
+    "config", "preprocessing", "version", "DTypePolicy",
 ]  # fmt: skip
+
+
+def version() -> str:
+    """layerkit's version."""
+    return __version__
+
+
+legacy.install()

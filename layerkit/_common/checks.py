@@ -11,6 +11,9 @@ import numpy as np
 from layerkit._common.names import suggest
 
 
+ARGUMENT_ADVICE: dict[str, str] = {}  # what to use in place of an argument of an old Keras; `legacy` fills it
+
+
 def is_integer(value: Any) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
@@ -74,6 +77,8 @@ def refuse_arguments(owner: type | Callable[..., Any], arguments: Mapping[str, A
     for name in arguments:
         known = constructor_parameters(owner) if isinstance(owner, type) else inspect.signature(owner).parameters
         advice = suggest(name, set(known) - {"self", "kwargs"})
+        if name in ARGUMENT_ADVICE:
+            advice = f"That name is from an old Keras: use {ARGUMENT_ADVICE[name]}."
         raise ValueError(f"{owner.__name__} has no argument {name!r}. {advice}")
 
 

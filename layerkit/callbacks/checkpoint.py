@@ -30,7 +30,7 @@ class ModelCheckpoint(Monitor):
         **kwargs: Any,
     ) -> None:
         checks.refuse_arguments(ModelCheckpoint, kwargs)
-        super().__init__(monitor, mode, best=initial_value_threshold)
+        self._watch(monitor, mode, best=initial_value_threshold)
         self.filepath, self.verbose = os.fspath(filepath), verbose
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
         self.save_freq = save_freq if save_freq == "epoch" else checks.integer("save_freq, unless 'epoch',", save_freq)

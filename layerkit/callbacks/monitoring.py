@@ -15,7 +15,7 @@ from layerkit.distribution import ranks
 class Monitor(Callback):
     """Keeps the best value of the figure `monitor`. `mode` says whether that is its "min" or its "max"."""
 
-    def __init__(self, monitor: str, mode: str, min_delta: float = 0, best: float | None = None) -> None:
+    def _watch(self, monitor: str, mode: str, min_delta: float = 0, best: float | None = None) -> None:
         self.monitor, self.mode = monitor, check_choice("mode", mode, ("auto", "min", "max"))
         self.min_delta, self.best = abs(checks.number("min_delta", min_delta)), best
 
@@ -68,7 +68,7 @@ class EarlyStopping(Monitor):
         restore_best_weights: bool = False,
         start_from_epoch: int = 0,
     ) -> None:
-        super().__init__(monitor, mode, min_delta)
+        self._watch(monitor, mode, min_delta)
         self.patience, self.verbose, self.baseline = checks.number("patience", patience, 0), verbose, baseline
         self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
         self._reset()
@@ -124,7 +124,7 @@ class ReduceLROnPlateau(Monitor):
         **kwargs: Any,
     ) -> None:
         checks.refuse_arguments(ReduceLROnPlateau, kwargs)
-        super().__init__(monitor, mode, min_delta)
+        self._watch(monitor, mode, min_delta)
         if checks.number("factor", factor, 0) >= 1:
             raise ValueError(f"factor must be less than 1, got {factor}")
         self.factor, self.patience, self.verbose = factor, checks.number("patience", patience, 0), verbose

@@ -1,9 +1,16 @@
 """Conveniences."""
 
 from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
+from layerkit.backend import clear_session
 from layerkit.data.py_dataset import PyDataset
 from layerkit.data.source import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from layerkit.datasets._download import get_file
+from layerkit.saving.api import (
+    deserialize_keras_object,
+    get_registered_name,
+    get_registered_object,
+    serialize_keras_object,
+)
 from layerkit.utils.arrays import normalize, pad_sequences, to_categorical
 from layerkit.utils.images import array_to_img, img_to_array, load_img, save_img
 from layerkit.utils.loaders import (
@@ -22,4 +29,6 @@ __all__ = [
     "register_keras_serializable",
     "PyDataset", "Sequence", "normalize", "load_img", "save_img", "img_to_array", "array_to_img",
     "image_dataset_from_directory", "text_dataset_from_directory", "timeseries_dataset_from_array",
+    "clear_session", "serialize_keras_object", "deserialize_keras_object", "get_registered_name",
+    "get_registered_object",
 ]  # fmt: skip

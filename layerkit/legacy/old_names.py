@@ -1,0 +1,185 @@
+"""The names of Keras 1 and 2 that scripts in the wild use, and what has become of each."""
+
+from typing import Any
+
+from layerkit import losses, ops
+
+
+def _each(names: str, value: str, prefix: str = "") -> dict[str, str]:
+    return {prefix + name: value.format(name) for name in names.split()}
+
+
+def _set_value(x: Any, value: Any) -> None:
+    x.assign(value)
+
+
+def _get_value(x: Any) -> Any:
+    return ops.convert_to_numpy(x)[()]
+
+
+# These work, because the new name means exactly the same.
+ALIASES: dict[str, Any] = {
+    **_each(
+        "abs all any binary_crossentropy cast categorical_crossentropy clip cos dtype elu equal exp greater"
+        " greater_equal less less_equal log max maximum mean min minimum ndim not_equal one_hot ones_like prod reshape"
+        " round shape sigmoid sign sin softmax softplus softsign sparse_categorical_crossentropy sqrt square squeeze"
+        " stack std stop_gradient sum tanh tile transpose var zeros_like",
+        "ops.{}",
+        "backend.",
+    ),
+    "backend.pow": "ops.power",
+    "backend.int_shape": "ops.shape",
+    "backend.permute_dimensions": "ops.transpose",
+    "backend.constant": "ops.convert_to_tensor",
+    "backend.random_normal": "random.normal",
+    "backend.random_uniform": "random.uniform",
+    "backend.eval": _get_value,
+    "backend.get_value": _get_value,
+    "backend.set_value": _set_value,
+    **{
+        f"{module}.{spelling}": f"losses.{name}"
+        for module in ("losses", "metrics")
+        for short, name in losses._ABBREVIATIONS.items()
+        for spelling in (short, short.upper())
+    },
+    **{f"optimizers.{name.lower()}": f"optimizers.{name}" for name in ("RMSprop", "Adagrad", "Adadelta", "Nadam")},
+    "models.Input": "layers.Input",
+    "constraints.maxnorm": "constraints.MaxNorm",
+    "constraints.nonneg": "constraints.NonNeg",
+    "constraints.unitnorm": "constraints.UnitNorm",
+    "regularizers.l1l2": "regularizers.L1L2",
+    "utils.np_utils": "utils",
+}
+
+# Modules whose names are now in another.
+MERGED_MODULES = {
+    **_each(
+        "core convolutional pooling recurrent embeddings normalization advanced_activations noise local merge wrappers"
+        " experimental",
+        "layers",
+        "layers.",
+    ),
+    **_each("np_utils generic_utils data_utils vis_utils visualize_util layer_utils", "utils", "utils."),
+    **_each("legacy experimental", "optimizers", "optimizers."),
+    "engine": "layers",
+    "objectives": "losses",
+    "initializations": "initializers",
+    "backend.tensorflow_backend": "backend",
+}
+
+_IMAGE_LOADING = (
+    "utils.image_dataset_from_directory to read files, and layers such as Rescaling, RandomFlip, RandomRotation,"
+    " RandomTranslation and RandomZoom in the model to augment"
+)
+
+REPLACED = {
+    **_each("ImageDataGenerator DirectoryIterator NumpyArrayIterator", _IMAGE_LOADING, "preprocessing.image."),
+    "preprocessing.sequence.TimeseriesGenerator": "utils.timeseries_dataset_from_array",
+    "preprocessing.text": "layers.TextVectorization in place of Tokenizer and one_hot",
+    "wrappers.scikit_learn": "wrappers.SKLearnClassifier or wrappers.SKLearnRegressor",
+    "utils.multi_gpu_model": "one process for each GPU, with layerkit.distribution",
+    "utils.HDF5Matrix": "the h5py dataset itself",
+    "models.Graph": "the functional API: Model(inputs, outputs)",
+    "layers.Merge": "Concatenate, Add, Multiply, Average, Maximum or Dot",
+    "layers.TimeDistributedDense": "Dense, which acts on the last axis",
+    "layers.ThresholdedReLU": "ReLU(threshold=theta)",
+    "layers.Deconvolution2D": "Conv2DTranspose",
+    "layers.CuDNNLSTM": "LSTM",
+    "layers.CuDNNGRU": "GRU",
+    "layers.AtrousConvolution1D": "Conv1D with dilation_rate",
+    "layers.AtrousConvolution2D": "Conv2D with dilation_rate",
+    **_each("Highway MaxoutDense", "a Layer subclass of your own, made of Dense layers", "layers."),
+    "regularizers.activity_l1": "activity_regularizer=L1(...)",
+    "regularizers.activity_l2": "activity_regularizer=L2(...)",
+    "losses.Reduction": 'the strings "sum_over_batch_size", "sum" and "none"',
+    "losses.cosine_proximity": "losses.cosine_similarity",
+    "backend.argmax": "ops.argmax(x, axis=-1)",
+    "backend.argmin": "ops.argmin(x, axis=-1)",
+    "backend.concatenate": "ops.concatenate(tensors, axis=-1)",
+    "backend.expand_dims": "ops.expand_dims(x, axis=-1)",
+    "backend.repeat": "layers.RepeatVector",
+    "backend.repeat_elements": "ops.repeat",
+    "backend.flatten": "ops.ravel",
+    "backend.batch_flatten": "layers.Flatten",
+    "backend.batch_dot": "ops.einsum or ops.matmul",
+    "backend.l2_normalize": "ops.normalize",
+    "backend.gather": "ops.take(x, indices, axis=0)",
+    "backend.switch": "ops.where",
+    "backend.reverse": "ops.flip",
+    "backend.bias_add": "x + bias",
+    "backend.cast_to_floatx": "ops.cast(x, backend.floatx())",
+    "backend.variable": "Variable, or in a layer add_weight",
+    "backend.placeholder": "Input",
+    "backend.function": "Model(inputs, outputs).predict_on_batch",
+    "backend.gradients": "GradientTape",
+    "backend.rnn": "layers.RNN or ops.scan",
+    "backend.dropout": "random.dropout",
+    "backend.ctc_batch_cost": "losses.CTC or ops.ctc_loss",
+    "backend.pool2d": "ops.max_pool or ops.average_pool",
+    "backend.image_dim_ordering": "backend.image_data_format",
+    "backend.set_image_dim_ordering": "backend.set_image_data_format",
+    **_each("conv1d conv2d conv3d", "ops.conv", "backend."),
+    **_each("learning_phase set_learning_phase in_train_phase", "the argument `training` of a call", "backend."),
+    **_each("get_session set_session", "nothing: there is no session, and LAYERKIT_DEVICE picks the GPU", "backend."),
+}
+
+ATTRIBUTES = {
+    **{f"Model.{name}_generator": f"{name}, which takes generators" for name in ("fit", "evaluate", "predict")},
+    "Model.predict_classes": "predict(x).argmax(-1), or for a sigmoid output predict(x) > 0.5",
+    "Model.predict_proba": "predict",
+    "Model.compiled_loss": "compute_loss(x, y, y_pred)",
+    "Model.compiled_metrics": "compute_metrics(x, y, y_pred)",
+    "Model.reset_states": "reset_state() on each stateful layer",
+    "Layer.add_metric": "a metrics.Mean kept as an attribute, and call its update_state",
+    "Layer.add_update": "assign on the variable",
+    "Layer.get_output_at": "what that call of the layer returned, or output",
+    "Layer.get_input_at": "what that call of the layer was given, or input",
+    "Optimizer.minimize": "GradientTape and apply_gradients",
+    "Optimizer.get_updates": "update_step",
+    "Optimizer.get_weights": "variables",
+    "Metric.reset_states": "reset_state",
+}
+
+# Of Keras 3's.
+LACKING_ATTRIBUTES = (
+    "Layer.stateless_call", "Layer.quantize", "Layer.enable_lora", "Model.export", "Model.get_state_tree",
+    "Model.set_state_tree", "Model.stateless_compute_loss", "Model.make_train_function", "Optimizer.stateless_apply",
+    "Metric.stateless_update_state", "Metric.stateless_result",
+)  # fmt: skip
+
+ARGUMENTS = {
+    "lr": "learning_rate",
+    "decay": "learning_rate=optimizers.schedules.InverseTimeDecay(rate, 1, decay)",
+    "nb_epoch": "epochs",
+    "samples_per_epoch": "steps_per_epoch, which counts batches",
+    "nb_val_samples": "validation_steps, which counts batches",
+    "show_accuracy": 'compile(metrics=["accuracy"])',
+    **_each(
+        "workers nb_worker use_multiprocessing pickle_safe max_queue_size max_q_size", "a utils.PyDataset's options"
+    ),
+    **_each("sample_weight_mode class_mode", "nothing: it follows from the data's shape"),
+    "period": "save_freq, which counts batches",
+    "input": "inputs",
+    "output": "outputs",
+    "border_mode": "padding",
+    "dim_ordering": 'data_format, which is "channels_last" for "tf" and "channels_first" for "th"',
+    **_each("subsample subsample_length stride", "strides"),
+    "atrous_rate": "dilation_rate",
+    "nb_filter": "filters",
+    **_each("nb_row nb_col filter_length", "kernel_size"),
+    "pool_length": "pool_size",
+    "output_dim": "units",
+    "init": "kernel_initializer, or in Embedding embeddings_initializer",
+    "inner_init": "recurrent_initializer",
+    "inner_activation": "recurrent_activation",
+    "bias": "use_bias",
+    "p": "rate",
+    "sigma": "stddev",
+    "dropout_W": "dropout",
+    "dropout_U": "recurrent_dropout",
+    **{
+        f"{letter}_{kind}": f"{weight}_{kind}"
+        for letter, weight in (("W", "kernel"), ("U", "recurrent"), ("b", "bias"))
+        for kind in ("regularizer", "constraint")
+    },
+}

@@ -1,0 +1,8 @@
+"""Keras's older home for some of `utils`."""
+
+from layerkit.preprocessing import image, sequence
+from layerkit.utils import image_dataset_from_directory, text_dataset_from_directory, timeseries_dataset_from_array
+
+__all__ = [
+    "image", "sequence", "image_dataset_from_directory", "text_dataset_from_directory", "timeseries_dataset_from_array"
+]  # fmt: skip
