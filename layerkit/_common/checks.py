@@ -10,7 +10,6 @@ import numpy as np
 
 from layerkit._common.names import suggest
 
-
 ARGUMENT_ADVICE: dict[str, str] = {}  # what to use in place of an argument of an old Keras; `legacy` fills it
 
 

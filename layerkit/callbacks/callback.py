@@ -65,14 +65,24 @@ class Callback:
 
 
 class CallbackList(Callback):
-    """Several callbacks as one."""
+    """Several callbacks as one. `add_history` fills `model.history`; `add_progbar` is ignored."""
 
     def __init__(
-        self, callbacks: Iterable[Callback] | Callback | None = None, model: Any = None, **params: Any
+        self,
+        callbacks: Iterable[Callback] | Callback | None = None,
+        add_history: bool = False,
+        add_progbar: bool = False,
+        model: Any = None,
+        **params: Any,
     ) -> None:
         self.callbacks: list[Callback] = []
         for callback in nest.flatten(list(callbacks) if isinstance(callbacks, Iterable) else callbacks or []):
             self.append(callback)
+        if add_history and model is not None:
+            from layerkit.callbacks.history import History
+
+            model.history = History()
+            self.append(model.history)
         if model is not None:
             self.set_model(model)
         if params:

@@ -281,7 +281,7 @@ class Trainer(Layer):
             native.warn_if_missing()
             self.history = history = History()
             listeners = [*CallbackList(callbacks).callbacks, history]
-            listener = CallbackList(listeners, self, verbose=verbose, epochs=epochs, steps=source.steps)
+            listener = CallbackList(listeners, model=self, verbose=verbose, epochs=epochs, steps=source.steps)
             run = loop.Fit(self, source, validation, listener, epochs, bool(shuffle), class_weight, verbose)
             run.run(checks.integer("initial_epoch", initial_epoch, 0))
         return history
@@ -303,7 +303,7 @@ class Trainer(Layer):
         self._compiled("evaluate")
         verbose = checked_verbosity(verbose)
         with contextlib.closing(intake.make_source((x, y, sample_weight), self._counts, batch_size, steps)) as source:
-            listener = CallbackList(callbacks, self, verbose=verbose, epochs=1, steps=source.steps)
+            listener = CallbackList(callbacks, model=self, verbose=verbose, epochs=1, steps=source.steps)
             return self._results(loop.evaluate(self, source, listener, verbose), return_dict)
 
     def predict(
@@ -319,7 +319,7 @@ class Trainer(Layer):
         checks.refuse_arguments(Trainer.predict, kwargs)
         verbose = checked_verbosity(verbose)
         with contextlib.closing(intake.make_source((x, None, None), self._counts, batch_size, steps)) as source:
-            listener = CallbackList(callbacks, self, verbose=verbose, epochs=1, steps=source.steps)
+            listener = CallbackList(callbacks, model=self, verbose=verbose, epochs=1, steps=source.steps)
             return loop.predict(self, source, listener, verbose)
 
     def train_on_batch(
