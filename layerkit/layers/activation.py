@@ -8,7 +8,7 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
-from layerkit.layers.weighted import add_described_weight, describe_weight
+from layerkit.layers.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
 
 __all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
 
@@ -29,6 +29,9 @@ class Activation(Pointwise):
     def __init__(self, activation: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.activation = activations.get(activation)
+
+    def build(self, input_shape: Shape) -> None:
+        warn_of_lone_softmax(self, self.activation, input_shape[-1] if input_shape else None)
 
     def call(self, inputs: Tensor) -> Tensor:
         return self.activation(inputs)
@@ -111,6 +114,10 @@ class Softmax(Pointwise):
     def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.axis = axis
+
+    def build(self, input_shape: Shape) -> None:
+        if input_shape and self.axis in (-1, len(input_shape) - 1):
+            warn_of_lone_softmax(self, activations.softmax, input_shape[-1])
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
         if mask is None:

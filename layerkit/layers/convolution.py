@@ -11,7 +11,7 @@ from layerkit.backend import geometry
 from layerkit.backend.geometry import Sliding
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.spatial import Windowed
-from layerkit.layers.weighted import Activated, add_described_weight, describe_weight, known_size
+from layerkit.layers.weighted import Activated, add_described_weight, describe_weight, known_size, warn_of_lone_softmax
 from layerkit.ops.convolution import bias_activation, slide_kernel, slide_transposed
 from layerkit.ops.core import as_tensor
 
@@ -48,6 +48,7 @@ class Convolving(Activated, Windowed):
         self._add_kernels(channels, input_shape)
         self.input_spec = InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
         self._add_bias((*(self._fix_sizes(input_shape) if self.untie_biases else ()), self._filters(channels)))
+        warn_of_lone_softmax(self, self.activation, self._filters(channels))
 
     def _fix_sizes(self, input_shape: Shape) -> Shape:
         """For weights that belong to positions: holds the input to its present size, and returns the output's."""

@@ -1,18 +1,17 @@
 """Dense and Embedding: a matrix that multiplies its input, and one that is indexed by it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from layerkit import activations, ops
+from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
 from layerkit.layers.spans import fresh_origin
-from layerkit.layers.weighted import Activated, add_described_weight, describe_weight, known_size
+from layerkit.layers.weighted import Activated, add_described_weight, describe_weight, known_size, warn_of_lone_softmax
 from layerkit.ops.convolution import dense
 from layerkit.ops.core import as_tensor
 from layerkit.ops.pooling import gather_rows
@@ -48,8 +47,7 @@ class Dense(Activated):
         describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._describe_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
         self.input_spec = InputSpec(min_ndim=2)
-        if self.activation is activations.softmax and units == 1:
-            warnings.warn(f"{self.name!r} takes a softmax over one unit, which is always 1. Use sigmoid.", stacklevel=3)
+        warn_of_lone_softmax(self, self.activation, units)
 
     def build(self, input_shape: Shape) -> None:
         features = known_size(input_shape, -1, "features along the last axis")

@@ -1,6 +1,7 @@
 """What layers with a kernel, a bias and an activation share."""
 
 import copy
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,6 +39,11 @@ def for_separate_kernels(initializer: Any, count: int) -> Callable[..., Any] | C
         initializer = copy.copy(initializer)
         initializer.scale *= count
     return initializer
+
+
+def warn_of_lone_softmax(layer: Layer, activation: Any, units: int | None) -> None:
+    if activation is activations.softmax and units == 1:
+        warnings.warn(f"{layer.name!r} takes a softmax over one unit, which is always 1. Use sigmoid.", stacklevel=4)
 
 
 class Activated(Layer):

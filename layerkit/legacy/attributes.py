@@ -8,6 +8,7 @@ from layerkit.layers.structures import shapes_of
 from layerkit.legacy import old_names
 from layerkit.legacy.modules import LACKING
 from layerkit.metrics import Metric
+from layerkit.mixed_precision import Policy
 from layerkit.models import Model
 from layerkit.optimizers import Optimizer
 
@@ -36,6 +37,7 @@ def install() -> None:
     added: dict[str, Any] = {
         "Layer.input_shape": _Computed(lambda layer: shapes_of(layer.input)),
         "Layer.output_shape": _Computed(lambda layer: shapes_of(layer.output)),
+        "Layer.dtype_policy": _Computed(lambda layer: Policy(layer.dtype)),
         "Optimizer.lr": Optimizer.learning_rate,
     }
     for path, replacement in old_names.ATTRIBUTES.items():

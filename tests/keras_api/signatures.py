@@ -4,6 +4,7 @@ import functools
 import inspect
 
 import layerkit
+from layerkit._common import nest
 from layerkit._common.checks import constructor_parameters
 from layerkit.legacy.modules import keras_names
 
@@ -63,7 +64,8 @@ def parameters(value):
 def differences(ours, theirs):
     """ "-x": only Keras takes x. "+x": only we do. "x=": its default differs. "x@": its position does."""
     (our_defaults, our_order), (their_defaults, their_order) = ours, theirs
-    found = [f"-{name}" for name in their_defaults if name not in our_defaults]
+    # What a Keras class passes on to its private base is no part of its API, so only what it names itself counts.
+    found = [f"-{name}" for name in their_order if name not in our_defaults]
     found += [f"+{name}" for name in our_defaults if name not in their_defaults]
     for name, default in their_defaults.items():
         # Default names are worked out in the constructors, and the tests against Keras compare the results.
@@ -71,8 +73,10 @@ def differences(ours, theirs):
             found.append(f"{name}=")
         if name in our_order and name in their_order and our_order.index(name) != their_order.index(name):
             found.append(f"{name}@")
-    return " ".join(found)
+    return found
 
 
 def _plain(default):
-    return list(default) if isinstance(default, tuple) else default
+    """`(1, 1)` and `1` are the same default."""
+    values = set(nest.flatten(default))
+    return values if len(values) == 1 else nest.flatten(default)
