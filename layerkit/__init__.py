@@ -7,6 +7,7 @@ from layerkit import (
     config,
     constraints,
     datasets,
+    distribution,
     initializers,
     layers,
     legacy,
@@ -43,6 +44,7 @@ __all__ = [
     "GradientTape", "jvp", "mixed_precision", "__version__",
     "saving",
     "config", "preprocessing", "version", "DTypePolicy",
+    "distribution",
 ]  # fmt: skip
 
 

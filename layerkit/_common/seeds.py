@@ -11,3 +11,11 @@ def reseed(seed: int) -> None:
 
 def new_seed() -> int:
     return _source.getrandbits(31)
+
+
+def get_state() -> tuple[object, ...]:
+    return _source.getstate()
+
+
+def set_state(state: tuple[object, ...]) -> None:
+    _source.setstate(state)

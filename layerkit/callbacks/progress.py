@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from layerkit.distribution import ranks
+
 _REFRESH_SECONDS = 0.1
 _LOG_SECONDS = 60  # how often a log hears of a long epoch
 _FORMAT = "{desc} {n_fmt}/{total_fmt} |{bar:20}| {elapsed}<{remaining}{postfix}"
@@ -29,7 +31,7 @@ class Progress:
     """Shows one pass over the data."""
 
     def __init__(self, title: str, steps: int | None, verbose: int) -> None:
-        self._title, self._steps, self._verbose = title, steps, verbose
+        self._title, self._steps, self._verbose = title, steps, verbose if ranks.is_first() else 0
         self._done, self._start = 0, time.perf_counter()
         self._shown, self._seconds = self._start, 0.0
         self._bar: Any = None

@@ -97,11 +97,11 @@ class ArraySource(CyclicSource):
     def __init__(self, arrays: Batch, batch_size: int | None, steps: int | None = None) -> None:
         self.arrays, self._samples = arrays, count_samples(arrays)
         self.whole = None if any(isinstance(leaf, LazyRows) for leaf in nest.flatten(arrays)) else arrays
-        self._batch_size = 32 if batch_size is None else checks.integer("batch_size", batch_size)
-        self._set_length(math.ceil(self._samples / self._batch_size), steps)
+        self.batch_size = 32 if batch_size is None else checks.integer("batch_size", batch_size)
+        self._set_length(math.ceil(self._samples / self.batch_size), steps)
 
     def _lap(self, lap: int, seed: int | None, start: int, stop: int) -> Batches:
-        order, size = None if seed is None else permutation(seed, lap, self._samples), self._batch_size
+        order, size = None if seed is None else permutation(seed, lap, self._samples), self.batch_size
         batches = (
             take(self.arrays, slice(first, first + size) if order is None else order[first : first + size])
             for first in range(start * size, stop * size, size)

@@ -96,6 +96,9 @@ class World:
         _wait(self._comm.Iallreduce(self._mpi.IN_PLACE, values).Test)
         return values
 
+    def any(self, value: bool, purpose: str) -> bool:
+        return bool(self.sum(np.array([int(bool(value))]), purpose)[0])
+
     def join(self, rows: np.ndarray, counts: Sequence[int], purpose: str) -> np.ndarray:
         """All the ranks' rows in rank order. `counts` says how many each has."""
         self._meet(f"{purpose} (rows of {rows.shape[1:]} {rows.dtype})")

@@ -9,11 +9,13 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
+from layerkit.distribution import ranks
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
 from layerkit.layers.weighted import add_described_weight, describe_weight, known_size
 from layerkit.ops.core import as_tensor
 from layerkit.ops.normalization import normalize, normalize_batch
+from layerkit.ops.sharing import sum_of_shares
 
 __all__ = ["BatchNormalization"]
 
@@ -86,13 +88,13 @@ class BatchNormalization(Layer):
         spec, (gamma, beta) = NormSpec(self.epsilon, relu), self._affine()
         if not (training and self.trainable):
             return normalize(spec, x, gamma, beta, as_tensor(self.moving_mean), as_tensor(self.moving_variance))
-        if mask is None or mask.on_host().all():
+        if mask is None or (ranks.step.share is None and mask.on_host().all()):
             y, mean, variance = normalize_batch(spec, x, gamma, beta)
         else:
             kept, axes = _spread(mask, x), range(x.ndim - 1)
-            count = ops.maximum(ops.sum(ops.cast(kept, self.dtype), axes), 1)
-            mean = ops.sum(ops.where(kept, x, 0), axes) / count
-            variance = ops.sum(ops.square(ops.where(kept, x - mean, 0)), axes) / count
+            count = ops.maximum(sum_of_shares(ops.sum(ops.cast(kept, self.dtype), axes)), 1)
+            mean = sum_of_shares(ops.sum(ops.where(kept, x, 0), axes)) / count
+            variance = sum_of_shares(ops.sum(ops.square(ops.where(kept, x - mean, 0)), axes)) / count
             y = normalize(spec, x, gamma, beta, mean, variance)
         if x.size:
             self._follow(self.moving_mean, mean)

@@ -7,11 +7,13 @@ from layerkit._common import nest
 from layerkit._common.names import suggest
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.distribution import ranks
+from layerkit.layers.calling import context
 from layerkit.layers.layer import Layer
 from layerkit.layers.structures import symbolic_like
 from layerkit.models import inspection, summary
 from layerkit.models.graph import Graph, Program, Step
 from layerkit.models.persistence import Persistent
+from layerkit.models.shared_call import run_jointly
 
 
 def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -60,6 +62,11 @@ class Model(Persistent):
 
     def _runs_graph(self) -> bool:
         return self._graph is not None and type(self).call is Model.call
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if ranks.step.is_joint and not context.in_call:
+            return run_jointly(self, args, kwargs)
+        return super()._run(args, kwargs)
 
     def _convert(self, value: Any) -> Any:
         # A graph's inputs have types of their own.

@@ -23,7 +23,7 @@ from layerkit.data.source import Batch, Source, pack_x_y_sample_weight, unpack_x
 from layerkit.layers.calling import blame, signature_of
 from layerkit.layers.layer import Layer
 from layerkit.metrics import Metric
-from layerkit.models import loop
+from layerkit.models import loop, parallel
 from layerkit.models.graph import Graph
 from layerkit.models.objective import Objective
 from layerkit.ops.core import as_tensor
@@ -271,7 +271,7 @@ class Trainer(Layer):
                 source = intake.make_source(data, self._counts, batch_size, steps)
                 sources.callback(source.close)
                 self._check_data(source)
-                return source
+                return parallel.shared(source)
 
             source, validation = opened(data, batch_size, steps_per_epoch), None
             if validation_data is not None:
@@ -280,7 +280,7 @@ class Trainer(Layer):
                 validation = loop.Validation(held_out, _schedule(validation_freq))
             native.warn_if_missing()
             self.history = history = History()
-            listeners = [*CallbackList(callbacks).callbacks, history]
+            listeners = sources.enter_context(parallel.in_step([*CallbackList(callbacks).callbacks, history]))
             listener = CallbackList(listeners, model=self, verbose=verbose, epochs=epochs, steps=source.steps)
             run = loop.Fit(self, source, validation, listener, epochs, bool(shuffle), class_weight, verbose)
             run.run(checks.integer("initial_epoch", initial_epoch, 0))
@@ -335,7 +335,7 @@ class Trainer(Layer):
         self.reset_metrics()
         batch = intake.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
         with transaction.watching_interrupts():
-            return self._results(loop.plain_logs(self._train_batch(batch)()), return_dict)
+            return self._results(loop.plain_logs(parallel.train_batch(self, batch)()), return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """One step of `evaluate`."""

@@ -8,11 +8,13 @@ from layerkit.autodiff.tape import is_recording, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
+from layerkit.distribution import ranks
 from layerkit.ops.activation import relu
 from layerkit.ops.core import floating, promote_floating
 from layerkit.ops.elementwise import rsqrt
 from layerkit.ops.reductions import mean, var
 from layerkit.ops.shapes import reshape
+from layerkit.ops.shared_normalization import normalize_shares
 
 __all__ = ["moments", "batch_normalization"]
 
@@ -47,6 +49,8 @@ def normalize(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, center: Te
 
 def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Normalises along the last axis with the batch's own statistics, and returns those too, as constants."""
+    if ranks.step.share is not None:
+        return normalize_shares(ranks.step.share, spec, x, gamma, beta)
     arrays = x.data, gamma.data, beta.data
     y, center, variance = run("batch_norm", spec, *arrays)
     result = record_fused(

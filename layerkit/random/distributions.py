@@ -60,7 +60,7 @@ def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None,
     """Floats from `minval` up to but not including `maxval`."""
     shape, dtype = checked_shape(shape), float_type(dtype)
     low, high = parameter("minval", minval, shape, dtype), parameter("maxval", maxval, shape, dtype)
-    values = low + (high - low) * as_tensor(Tensor(unit(draw_key(seed), shape, dtype)), dtype)
+    values = low + (high - low) * as_tensor(Tensor(unit(draw_key(seed, shape), shape, dtype)), dtype)
     return where(values == high, low, values)  # rounding can reach the end
 
 
@@ -69,7 +69,7 @@ def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, se
     """Normally distributed floats."""
     shape, dtype = checked_shape(shape), float_type(dtype)
     mean, stddev = parameter("mean", mean, shape, dtype), parameter("stddev", stddev, shape, dtype)
-    return mean + stddev * as_tensor(Tensor(standard_normal(draw_key(seed), shape, dtype)), dtype)
+    return mean + stddev * as_tensor(Tensor(standard_normal(draw_key(seed, shape), shape, dtype)), dtype)
 
 
 @operation
@@ -77,7 +77,7 @@ def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any 
     """Like `normal`, without the values that are more than two `stddev` from the mean."""
     shape, dtype = checked_shape(shape), float_type(dtype)
     mean, stddev = parameter("mean", mean, shape, dtype), parameter("stddev", stddev, shape, dtype)
-    levels = (2 * unit(draw_key(seed), shape, dtype) - 1) * math.erf(math.sqrt(2))
+    levels = (2 * unit(draw_key(seed, shape), shape, dtype) - 1) * math.erf(math.sqrt(2))
     values = namespace().clip(math.sqrt(2) * inverse_erf(levels), -2, 2)
     return mean + stddev * as_tensor(Tensor(values), dtype)
 
@@ -92,7 +92,7 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Se
     if ((low >= high) | (low < np.iinfo(dtype).min) | (high - 1 > np.iinfo(dtype).max)).any():
         raise ValueError(f"randint expects minval below maxval, in the range of {dtype}, got {minval} and {maxval}")
     span = to_device(np.asarray(high - low).astype("uint64"))
-    offsets = _wide_bits(draw_key(seed), math.prod(shape)).reshape(shape) % span
+    offsets = _wide_bits(draw_key(seed, shape), math.prod(shape)).reshape(shape) % span
     return Tensor((offsets.astype("int64") + to_device(low)).astype(dtype))
 
 
@@ -106,7 +106,7 @@ def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed 
     totals = xp.exp(scores - scores.max(1, keepdims=True)).cumsum(1)
     if not xp.isfinite(totals[:, -1]).all():
         raise ValueError("categorical expects a finite largest logit in each row, got NaN or infinity")
-    levels = unit(draw_key(seed), (len(scores), count)) * totals[:, -1:]
+    levels = unit(draw_key(seed, (len(scores), count)), (len(scores), count)) * totals[:, -1:]
     # A binary search in every row at once, for the first total that reaches the level.
     found, last = xp.zeros(levels.shape, "int64"), scores.shape[1] - 1
     for bit in reversed(range(last.bit_length())):

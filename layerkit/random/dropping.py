@@ -26,8 +26,9 @@ def dropout(
     if rate in (0, 1):
         return zeros_like(x) if rate else x
     if noise_shape is None:
-        return _drop(x, rate, draw_key(seed))
+        return _drop(x, rate, draw_key(seed, x.shape))
     pairs = list(zip(noise_shape[::-1], x.shape[::-1], strict=False))[::-1]
     if len(noise_shape) > x.ndim or any(noise not in (None, 1, size) for noise, size in pairs):
         raise ValueError(f"noise_shape must broadcast to the input's shape {x.shape}, got {tuple(noise_shape)}")
-    return x * _drop(ones([size if noise is None else noise for noise, size in pairs], x.dtype), rate, draw_key(seed))
+    shape = [size if noise is None else noise for noise, size in pairs]
+    return x * _drop(ones(shape, x.dtype), rate, draw_key(seed, shape if len(shape) == x.ndim else ()))

@@ -1,11 +1,13 @@
 """Counter-based randomness. What is drawn depends on a seed, a count of earlier draws and the element's index."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from layerkit._common import checks, transaction
 from layerkit._common.config import Configurable
 from layerkit._common.seeds import new_seed
 from layerkit.backend.matmul.random import Key
+from layerkit.distribution import ranks
 
 _BITS_64 = 2**64 - 1
 
@@ -38,11 +40,16 @@ def _key(seed: int, count: int) -> Key:
     return bits >> 32, bits & 0xFFFFFFFF, 0
 
 
-def draw_key(seed: int | SeedGenerator | None) -> Key:
-    """The key for one draw: the same each time for an integer, and new each time otherwise."""
+def draw_key(seed: int | SeedGenerator | None, shape: Sequence[int] = ()) -> Key:
+    """The key for one draw: the same each time for an integer, and new each time otherwise.
+
+    Given the draw's `shape`, a rank draws for its share of a batch what one process would draw for those samples.
+    """
     if isinstance(seed, SeedGenerator):
-        return seed.next_key()
-    return _key(new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
+        key = seed.next_key()
+    else:
+        key = _key(new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
+    return key[0], key[1], ranks.first_index(shape)
 
 
 def subkey(key: Key, stream: int) -> Key:
