@@ -3,6 +3,7 @@
 from typing import Any
 
 from layerkit import losses, ops
+from layerkit._common.settings import floatx
 
 
 def _each(names: str, value: str, prefix: str = "") -> dict[str, str]:
@@ -17,12 +18,23 @@ def _get_value(x: Any) -> Any:
     return ops.convert_to_numpy(x)[()]
 
 
-# These work, because the new name means exactly the same.
+def _constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Any:
+    tensor = ops.convert_to_tensor(value, dtype or floatx())
+    if shape is None:
+        return tensor
+    return ops.reshape(tensor, shape) if tensor.ndim else ops.broadcast_to(tensor, shape)
+
+
+def _sqrt(x: Any) -> Any:
+    return ops.sqrt(ops.maximum(x, 0))
+
+
+# These work, and mean what they did.
 ALIASES: dict[str, Any] = {
     **_each(
         "abs all any binary_crossentropy cast categorical_crossentropy clip cos dtype elu equal exp greater"
         " greater_equal less less_equal log max maximum mean min minimum ndim not_equal one_hot ones_like prod reshape"
-        " round shape sigmoid sign sin softmax softplus softsign sparse_categorical_crossentropy sqrt square squeeze"
+        " round shape sigmoid sign sin softmax softplus softsign sparse_categorical_crossentropy square squeeze"
         " stack std stop_gradient sum tanh tile transpose var zeros_like",
         "ops.{}",
         "backend.",
@@ -30,7 +42,9 @@ ALIASES: dict[str, Any] = {
     "backend.pow": "ops.power",
     "backend.int_shape": "ops.shape",
     "backend.permute_dimensions": "ops.transpose",
-    "backend.constant": "ops.convert_to_tensor",
+    "backend.constant": _constant,
+    "backend.sqrt": _sqrt,
+    "backend.relu": "activations.relu",
     "backend.random_normal": "random.normal",
     "backend.random_uniform": "random.uniform",
     "backend.eval": _get_value,

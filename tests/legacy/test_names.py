@@ -42,6 +42,12 @@ def test_old_backend_code_runs():
     assert float(model.optimizer.learning_rate) == 0.25
 
 
+def test_old_backend_functions_keep_their_old_meaning():
+    assert K.sqrt(K.constant([-1, 4])).tolist() == [0, 2]
+    assert (K.constant(1, shape=(2,)).dtype, K.constant([1, 2], shape=(2, 1)).shape) == ("float32", (2, 1))
+    assert float(K.mean(K.equal([1, 2], [1, 3]))) == 0.5
+
+
 def test_a_layer_has_its_old_shapes_and_may_still_use_their_names():
     layer = small_model().layers[0]
     assert (layer.input_shape, layer.output_shape) == ((None, 3), (None, 2))
