@@ -3,14 +3,17 @@
 from layerkit._common.config import Catalog
 from layerkit.layers import (
     activation,
+    attention,
     augmentation,
     batch_normalization,
     borders,
     cells,
+    conv_lstm,
     convolution,
     dense,
     depthwise,
     dropout,
+    einsum_dense,
     encoding,
     images,
     input_spec,
@@ -32,14 +35,17 @@ from layerkit.layers import (
     time_distributed,
 )
 from layerkit.layers.activation import *
+from layerkit.layers.attention import *
 from layerkit.layers.augmentation import *
 from layerkit.layers.batch_normalization import *
 from layerkit.layers.borders import *
 from layerkit.layers.cells import *
+from layerkit.layers.conv_lstm import *
 from layerkit.layers.convolution import *
 from layerkit.layers.dense import *
 from layerkit.layers.depthwise import *
 from layerkit.layers.dropout import *
+from layerkit.layers.einsum_dense import *
 from layerkit.layers.encoding import *
 from layerkit.layers.images import *
 from layerkit.layers.input_spec import *
@@ -62,14 +68,17 @@ from layerkit.layers.time_distributed import *
 
 __all__ = ["serialize", "deserialize"]
 __all__ += activation.__all__
+__all__ += attention.__all__
 __all__ += augmentation.__all__
 __all__ += batch_normalization.__all__
 __all__ += borders.__all__
 __all__ += cells.__all__
+__all__ += conv_lstm.__all__
 __all__ += convolution.__all__
 __all__ += dense.__all__
 __all__ += depthwise.__all__
 __all__ += dropout.__all__
+__all__ += einsum_dense.__all__
 __all__ += encoding.__all__
 __all__ += images.__all__
 __all__ += input_spec.__all__

@@ -98,11 +98,16 @@ class GatedCell(Cell):
         self.seed, self.seed_generator = seed, random.SeedGenerator(seed)
 
     def build(self, input_shape: Shape) -> None:
-        features, width = known_size(input_shape, -1, "features"), self._gates * self.units
-        self.kernel = add_described_weight(self, "kernel", (features, width))
-        self.recurrent_kernel = add_described_weight(self, "recurrent", (self.units, width), "recurrent_kernel")
+        self._add_weights((), known_size(input_shape, -1, "features"))
+        self.input_spec = InputSpec(axes={-1: input_shape[-1]})
+
+    def _add_weights(self, window: Shape, features: int) -> None:
+        width = self._gates * self.units
+        self.kernel = add_described_weight(self, "kernel", (*window, features, width))
+        self.recurrent_kernel = add_described_weight(
+            self, "recurrent", (*window, self.units, width), "recurrent_kernel"
+        )
         self.bias = self._add_bias(width) if self.use_bias else None
-        self.input_spec = InputSpec(axes={-1: features})
 
     def _add_bias(self, width: int) -> Any:
         return add_described_weight(self, "bias", (width,))
@@ -118,7 +123,7 @@ class GatedCell(Cell):
         if not (training and rate):
             return lambda x: x
         kept = random.dropout(ops.ones(shape, self.dtype), rate, seed=self.seed_generator)
-        return lambda x: x * (kept if x.ndim == 2 else kept[:, None])
+        return lambda x: x * (kept if x.ndim == kept.ndim else kept[:, None])
 
     def _begin(self, batch: int, training: bool | None) -> Run:
         drop, kernel = self._dropper(self.dropout, (batch, len(self.kernel)), training), as_tensor(self.kernel)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from layerkit.autodiff.symbolic import Shape
 from layerkit.layers.cells import GRUCell, LSTMCell, SimpleRNNCell
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.rnn import RNN
@@ -9,7 +10,7 @@ from layerkit.layers.rnn import RNN
 __all__ = ["SimpleRNN", "LSTM", "GRU"]
 
 
-def _shared_with_cell(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+def shared_with_cell(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "dtype": kwargs.get("dtype"), "trainable": kwargs.get("trainable", True)}
 
 
@@ -20,6 +21,11 @@ class CellLayer(RNN):
         kwargs.pop("implementation", None)  # like `use_cudnn`, a hint that changes nothing here
         super().__init__(*args, **kwargs)
         self.input_spec = InputSpec(ndim=3)
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        if None in sequences_shape[2:]:
+            raise ValueError(f"expected every size of a step to be known, got shape {sequences_shape}")
+        super().build(sequences_shape)
 
     def __getattr__(self, name: str) -> Any:
         cell = vars(self).get("cell")
@@ -62,7 +68,7 @@ class SimpleRNN(CellLayer):
         cell = SimpleRNNCell(
             units, activation, use_bias, kernel_initializer, recurrent_initializer, bias_initializer,
             kernel_regularizer, recurrent_regularizer, bias_regularizer, kernel_constraint, recurrent_constraint,
-            bias_constraint, dropout, recurrent_dropout, seed, **_shared_with_cell("simple_rnn_cell", kwargs),
+            bias_constraint, dropout, recurrent_dropout, seed, **shared_with_cell("simple_rnn_cell", kwargs),
         )  # fmt: skip
         flags = return_sequences, return_state, go_backwards, stateful, unroll
         super().__init__(cell, *flags, activity_regularizer=activity_regularizer, **kwargs)
@@ -103,7 +109,7 @@ class LSTM(CellLayer):
             units, activation, recurrent_activation, use_bias, kernel_initializer, recurrent_initializer,
             bias_initializer, unit_forget_bias, kernel_regularizer, recurrent_regularizer, bias_regularizer,
             kernel_constraint, recurrent_constraint, bias_constraint, dropout, recurrent_dropout, seed,
-            **_shared_with_cell("lstm_cell", kwargs),
+            **shared_with_cell("lstm_cell", kwargs),
         )  # fmt: skip
         flags = return_sequences, return_state, go_backwards, stateful, unroll
         super().__init__(cell, *flags, activity_regularizer=activity_regularizer, **kwargs)
@@ -144,7 +150,7 @@ class GRU(CellLayer):
             units, activation, recurrent_activation, use_bias, kernel_initializer, recurrent_initializer,
             bias_initializer, kernel_regularizer, recurrent_regularizer, bias_regularizer, kernel_constraint,
             recurrent_constraint, bias_constraint, dropout, recurrent_dropout, reset_after, seed,
-            **_shared_with_cell("gru_cell", kwargs),
+            **shared_with_cell("gru_cell", kwargs),
         )  # fmt: skip
         flags = return_sequences, return_state, go_backwards, stateful, unroll
         super().__init__(cell, *flags, activity_regularizer=activity_regularizer, **kwargs)

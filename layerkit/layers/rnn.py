@@ -48,7 +48,8 @@ class RNN(Layer):
         if kwargs.get("input_dim") and "input_shape" not in kwargs:
             kwargs["input_shape"] = kwargs.get("input_length"), kwargs["input_dim"]  # the length may be left open
         super().__init__(**kwargs)
-        self.cell = StackedRNNCells(cell, dtype=self.dtype) if isinstance(cell, (list, tuple)) else check_cell(cell)
+        is_stack = isinstance(cell, (list, tuple))
+        self.cell: Any = StackedRNNCells(cell, dtype=self.dtype) if is_stack else check_cell(cell)
         self.return_sequences, self.return_state, self.go_backwards = return_sequences, return_state, go_backwards
         self.stateful, self.unroll, self.zero_output_for_mask = stateful, unroll, zero_output_for_mask
         self.state_size = as_list(self.cell.state_size)

@@ -31,6 +31,14 @@ def from_states(layer, x, *states):
     return layer(x, initial_state=list(states))
 
 
+def attend(**arguments):
+    return lambda layer, *inputs: layer(*inputs, **arguments)
+
+
+def attend_to_list(layer, *inputs):
+    return layer(list(inputs), use_causal_mask=True, return_attention_scores=True)
+
+
 def one_step(cell, x, *states):
     return cell(x, list(states))
 
@@ -252,6 +260,51 @@ RECURRENT = [
     ),
 ]
 
+FORWARDS = {key: value for key, value in EVERYTHING.items() if key != "unroll"}
+CONV_LSTM = [
+    row("ConvLSTM1D", (3, 7, 2), filters=3, kernel_size=2, dilation_rate=2, use_bias=False, **FORWARDS, **SQUASHES),
+    row(
+        "ConvLSTM2D",
+        (3, 2, 5, 4),
+        filters=2,
+        kernel_size=(2, 3),
+        strides=2,
+        padding="same",
+        data_format=FIRST,
+        unit_forget_bias=False,
+        **CELL,
+    ),
+    row("ConvLSTM3D", (2, 3, 2, 3, 1), filters=2, kernel_size=2, **DROPPING),
+]
+
+HEADS = {"num_heads": 2, "key_dim": 3}
+ATTENTION = [
+    row("EinsumDense", (5, 3), equation="abc,cde->abde", output_shape=(5, 2, 7), bias_axes="d", **KERNEL),
+    row("EinsumDense", (5, 3), equation="...x,xy->...y", output_shape=4, bias_axes="y", activation="relu"),
+    row("EinsumDense", (3, 5, 2), equation="ab...,cb->ac...", output_shape=4, bias_axes="c"),
+    row("Attention", masked(5, 3), masked(6, 3), use_scale=True),
+    row("Attention", (4, 3), (5, 2), (5, 3), score_mode="concat", use_scale=True, call=attend_to_list),
+    row("Attention", (4, 3), (5, 3), dropout=0.3, seed=1, random=True),
+    row("AdditiveAttention", (4, 3), masked(5, 3), use_scale=True, dropout=0.0),
+    row("MultiHeadAttention", (4, 5), masked(6, 3), call=attend(), **HEADS, **KERNEL),
+    row(
+        "MultiHeadAttention",
+        (5, 3),
+        (5, 2),
+        (5, 4),
+        output_shape=(2, 3),
+        sliding_window=3,
+        use_gate=True,
+        call=attend(use_causal_mask=True),
+        **HEADS,
+    ),
+    row("MultiHeadAttention", masked(5, 3), masked(5, 3), call=attend(use_causal_mask=True), **HEADS),
+    row("MultiHeadAttention", (4, 3), (4, 2), value_dim=5, call=attend(return_attention_scores=True), **HEADS),
+    row("MultiHeadAttention", (2, 3, 4), (3, 2, 4), use_bias=False, flash_attention=False, call=attend(), **HEADS),
+    row("MultiHeadAttention", (2, 3, 4), (2, 5, 4), attention_axes=2, call=attend(), **HEADS),
+    row("MultiHeadAttention", (4, 5), (6, 3), dropout=0.3, seed=1, random=True, call=attend(), **HEADS),
+]
+
 WARP = {"fill_mode": "constant", "fill_value": 0.5, "interpolation": "nearest", "data_format": FIRST, "seed": 8}
 IMAGE = [
     row("Rescaling", (4, 5, 3), scale=1 / 127.5, offset=-1),
@@ -299,7 +352,7 @@ TOKENS = [
 ]
 
 _ROWS = DENSE + CONVOLUTION + POOLING + SENTENCE + BORDERS + ACTIVATION + NOISE + NORMALIZATION + RESHAPING + MERGE
-_ROWS += RECURRENT + IMAGE + TOKENS
+_ROWS += RECURRENT + CONV_LSTM + ATTENTION + IMAGE + TOKENS
 
 
 def _by_id(rows):

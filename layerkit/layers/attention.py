@@ -1,0 +1,253 @@
+"""Attention: each step of a query takes a weighted mean of the steps of a value."""
+
+import functools
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from layerkit import ops, random, regularizers
+from layerkit._common import checks, nest
+from layerkit._common.config import serialize
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.einsum_dense import EinsumDense
+from layerkit.layers.layer import Layer
+from layerkit.layers.weighted import describe_weight, known_size
+from layerkit.ops.core import as_tensor
+
+__all__ = ["Attention", "AdditiveAttention", "MultiHeadAttention"]
+
+
+def _lags(query: Tensor, value: Tensor) -> np.ndarray:
+    """How far each step of the value lies before each step of the query."""
+    return np.arange(query.shape[1])[None, :, None] - np.arange(value.shape[1])
+
+
+def _all_of(masks: Sequence[Any]) -> Any:
+    given = [as_tensor(mask, "bool").with_mask(None) for mask in masks if mask is not None]
+    return functools.reduce(ops.logical_and, given) if given else None
+
+
+def _along(mask: Any, axis: int) -> Any:
+    return None if mask is None else ops.expand_dims(mask, axis)
+
+
+def _shares(scores: Tensor, allowed: Any, axis: Any = -1, or_even: bool = False) -> Tensor:
+    """The softmax over what is allowed. Where nothing is, zeros `or_even` shares."""
+    if allowed is None:
+        return ops.softmax(scores, axis)
+    shares = ops.softmax(ops.where(allowed, scores, -1e9), axis)
+    return shares if or_even else ops.where(allowed, shares, 0)
+
+
+class Attending(Layer):
+    _casts_integers = True
+
+    def __init__(self, dropout: float, seed: int | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dropout, self.seed = checks.number("dropout", dropout, 0, 1), seed
+        self.seed_generator = random.SeedGenerator(seed)
+
+    def _drop(self, shares: Tensor, training: bool | None) -> Tensor:
+        return random.dropout(shares, self.dropout, seed=self.seed_generator) if training else shares
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return nest.flatten(mask)[0]
+
+
+class Attention(Attending):
+    """Luong's attention on `[query, value]` or `[query, value, key]`, each `(batch, steps, features)`.
+
+    A pair's score is its dot product, or for `score_mode="concat"` the sum of the tanh of its sum.
+    """
+
+    def __init__(
+        self,
+        use_scale: bool = False,
+        score_mode: str = "dot",
+        dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dropout, seed, **kwargs)
+        self.use_scale, self.score_mode = use_scale, check_choice("score_mode", score_mode, ("dot", "concat"))
+
+    def build(self, input_shape: Any) -> None:
+        if not isinstance(input_shape, list) or len(input_shape) not in (2, 3):
+            raise ValueError(f"expected a list [query, value] or [query, value, key], got shape {input_shape}")
+        if input_shape[0][-1] != input_shape[-1][-1]:
+            raise ValueError(f"expected a query and a key with as many features, got shapes {input_shape}")
+        self.scale = self._add_scale(input_shape[0]) if self.use_scale else None
+        if self.score_mode == "concat":
+            self.concat_score_weight = self.add_weight((), "ones", name="concat_score_weight")
+
+    def _add_scale(self, query_shape: Shape) -> Any:
+        return self.add_weight((), "ones", name="scale")
+
+    def _scores(self, query: Tensor, key: Tensor, scale: Any) -> Tensor:
+        if self.score_mode == "dot":
+            return ops.matmul(query, ops.swapaxes(key, -1, -2)) * scale
+        return self.concat_score_weight * ops.sum(ops.tanh(scale * (_along(query, -2) + _along(key, -3))), -1)
+
+    def call(
+        self,
+        inputs: list[Tensor],
+        mask: Any = None,
+        training: bool = False,
+        return_attention_scores: bool = False,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        query, value, key = inputs[0], inputs[1], inputs[-1]
+        query_mask, value_mask = mask[:2] if mask else (None, None)
+        allowed = _all_of([_along(value_mask, -2), _lags(query, value) >= 0 if use_causal_mask else None])
+        shares = self._drop(
+            _shares(self._scores(query, key, 1 if self.scale is None else self.scale), allowed), training
+        )
+        y = ops.matmul(shares, value)
+        y = y if query_mask is None else ops.where(_along(query_mask, -1), y, 0)
+        return (y, shares) if return_attention_scores else y
+
+
+class AdditiveAttention(Attention):
+    """Bahdanau's attention: a pair's score is the sum of `scale * tanh(query + key)`."""
+
+    def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
+        check_choice("score_mode", kwargs.pop("score_mode", "dot"), ("dot",))
+        super().__init__(use_scale, dropout=dropout, **kwargs)
+
+    def _add_scale(self, query_shape: Shape) -> Any:
+        return self.add_weight((known_size(query_shape, -1, "features"),), name="scale")
+
+    def _scores(self, query: Tensor, key: Tensor, scale: Any) -> Tensor:
+        return ops.sum(scale * ops.tanh(_along(query, -2) + _along(key, -3)), -1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_config().items() if name != "score_mode"}
+
+
+class MultiHeadAttention(Attending):
+    """The Transformer's attention, called as `layer(query, value, key=None)`, over `attention_axes` or all inner axes.
+
+    `attention_mask`, `(batch, query_steps, value_steps)`, is true where attending is allowed. `sliding_window` allows
+    only steps nearer than that, and `use_gate` scales each head's result by a sigmoid of the query.
+    """
+
+    _own_arguments = ("sliding_window", "use_gate")
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: Any = None,
+        attention_axes: Any = None,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        use_gate: bool = False,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dropout, seed, **kwargs)
+        self.num_heads, self.key_dim = checks.integer("num_heads", num_heads), checks.integer("key_dim", key_dim)
+        self.value_dim = self.key_dim if value_dim is None else checks.integer("value_dim", value_dim)
+        self.sliding_window = None if sliding_window is None else checks.integer("sliding_window", sliding_window)
+        self.use_bias, self.use_gate, self.attention_axes = use_bias, use_gate, attention_axes
+        self._output_shape = None if output_shape is None else tuple(nest.flatten(output_shape))
+        self._activity_regularizer = regularizers.get(activity_regularizer)  # it acts on each projection
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _projection(self, name: str, shape: Shape, summed: int, sizes: Shape, activation: Any = None) -> EinsumDense:
+        """A layer from the last `summed` axes of `shape` to `sizes`."""
+        given, made = "ab"[:summed], string.ascii_uppercase[: len(sizes)]
+        roles = [
+            f"{role}_{what}" for role in ("kernel", "bias") for what in ("initializer", "regularizer", "constraint")
+        ]
+        layer = EinsumDense(
+            f"...{given},{given}{made}->...{made}", sizes, activation, made if self.use_bias else None, name=name,
+            dtype=self.dtype, trainable=self.trainable, activity_regularizer=self._activity_regularizer,
+            **{role: getattr(self, role) for role in roles},
+        )  # fmt: skip
+        layer.build(shape)
+        return layer
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        key_shape, rank = key_shape or value_shape, len(query_shape)
+        if rank < 3 or rank != len(value_shape) or tuple(value_shape[1:-1]) != tuple(key_shape[1:-1]):
+            raise ValueError(
+                "expected a query, a value and a key of shape (batch, *steps, features), the last two with the same"
+                f" steps, got {query_shape}, {value_shape} and {key_shape}"
+            )
+        axes = range(1, rank - 1) if self.attention_axes is None else self.attention_axes
+        self._axes = checks.axis_indices(axes, rank)
+        if not set(self._axes) <= set(range(1, rank - 1)):
+            raise ValueError(
+                f"attention_axes must lie between the batch and the features, got {axes} for {query_shape}"
+            )
+        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        self._query_dense = self._projection("query", query_shape, 1, keys)
+        self._key_dense = self._projection("key", key_shape, 1, keys)
+        if self.use_gate:
+            self._gate_dense = self._projection("gate", query_shape, 1, values, "sigmoid")
+        self._value_dense = self._projection("value", value_shape, 1, values)
+        sizes = self._output_shape or query_shape[-1:]
+        self._output_dense = self._projection("attention_output", (*query_shape[:-1], *values), 2, sizes)
+
+    def _letters(self, rank: int) -> tuple[str, str, str]:
+        """For einsum: the projected query's axes, the key's and the value's, and the scores'."""
+        query = string.ascii_lowercase[: rank + 1]
+        key = "".join(letter.upper() if axis in self._axes else letter for axis, letter in enumerate(query))
+        attended = "".join(query[axis] for axis in self._axes)
+        return query, key, "".join(x for x in query[:-1] if x not in attended) + attended + attended.upper()
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        query_mask: Any = None,
+        value_mask: Any = None,
+        key_mask: Any = None,
+        attention_mask: Any = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        limits = [attention_mask, _along(query_mask, -1), _along(value_mask, -2), _along(key_mask, -2)]
+        limits.append(_lags(query, value) >= 0 if use_causal_mask else None)
+        limits.append(abs(_lags(query, value)) < self.sliding_window if self.sliding_window else None)
+        (q, k, s), count = self._letters(query.ndim), len(self._axes)
+        queries, keys = self._query_dense(query), self._key_dense(value if key is None else key)
+        scores = ops.einsum(f"{q},{k}->{s}", queries / math.sqrt(self.key_dim), keys)
+        allowed = _all_of([_for_heads(limit, scores.ndim, count) for limit in limits])
+        # What a masked query step gets depends on the route that Keras would take.
+        is_fused_in_keras = query.ndim == 3 and not (self.dropout or return_attention_scores)
+        shares = _shares(scores, allowed, range(-count, 0), or_even=is_fused_in_keras)
+        y = ops.einsum(f"{s},{k}->{q}", self._drop(shares, training), self._value_dense(value))
+        y = self._output_dense(y * self._gate_dense(query) if self.use_gate else y)
+        return (y, shares) if return_attention_scores else y
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"output_shape": self._output_shape, "activity_regularizer": serialize(self._activity_regularizer)}
+        return super().get_config() | own
+
+
+def _for_heads(mask: Any, rank: int, attended: int) -> Any:
+    """A mask with the axes that it lacks put in front of the query's and the value's steps."""
+    if mask is None:
+        return None
+    shape = ops.shape(mask)
+    return ops.reshape(mask, (*shape[: -2 * attended], *[1] * (rank - len(shape)), *shape[-2 * attended :]))
