@@ -94,7 +94,10 @@ class RandomCrop(Augmentation):
 
     def _draw(self, x: Tensor) -> list[int] | None:
         places = x.shape[1] - self.height + 1, x.shape[2] - self.width + 1
-        return [int(random.randint((), 0, n, seed=self.seed_generator)) for n in places] if min(places) > 0 else None
+        if min(places) < 1:
+            return None
+        # A key is random bits that are on the host already, and the same on every rank.
+        return [bits % count for bits, count in zip(self.seed_generator.next_key()[:2], places, strict=True)]
 
     def _apply(self, x: Tensor, drawn: list[int] | None, is_mask: bool) -> Tensor:
         if drawn is None:

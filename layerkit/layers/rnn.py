@@ -55,6 +55,8 @@ class RNN(Layer):
         self.state_size = as_list(self.cell.state_size)
         self.states: list[Any] | None = None
         self.input_spec = InputSpec(min_ndim=3)
+        if not self.trainable:
+            self.trainable = False  # for the cell, too
 
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
         self.input_spec._check_shape(tuple(sequences_shape))

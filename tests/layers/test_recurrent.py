@@ -94,3 +94,15 @@ def test_a_subclass_of_a_built_in_cell_runs_as_written():
 
     output, h, _ = layers.RNN(Silent(2), return_state=True)(X)
     assert not output.numpy().any() and h.numpy().all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.RNN(layers.GRUCell(2), trainable=False),
+        lambda: layers.Bidirectional(layers.GRU(2), trainable=False),
+    ],
+)
+def test_freezing_reaches_the_cells(make):
+    model = Sequential([Input((6, 4)), make()])
+    assert model.weights and not model.trainable_weights
