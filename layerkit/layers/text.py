@@ -72,6 +72,12 @@ class TextVectorization(VocabularyLayer):
         self.output_sequence_length = output_sequence_length
         self._start_with(vocabulary, idf_weights)
 
+    def _from_lines(self, lines: list[str]) -> list[Any]:
+        if self.split != "whitespace":
+            return lines
+        # No token can begin or end in white space, so any that a file has there is an accident.
+        return "\n".join(line.strip(string.whitespace) for line in lines).rstrip("\n").split("\n") if lines else []
+
     def _standardized(self, texts: np.ndarray) -> np.ndarray:
         if not callable(self.standardize):
             table = _TABLES.get(self.standardize, {})

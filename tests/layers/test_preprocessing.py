@@ -92,11 +92,29 @@ def test_strings_go_through_fit_and_predict(shape, container):
 
 @pytest.mark.parametrize(
     "content",
-    [b"a\n\xc3\xa9", b"\xef\xbb\xbfa\r\n\xc3\xa9\r\n\r\n", b"\n[UNK]\na\n\xc3\xa9\n", "a\ré".encode("utf-16")],
+    [
+        b"a\n\xc3\xa9",
+        b"a \n\t\xc3\xa9 \n  \n",
+        b"\xef\xbb\xbfa\r\n\xc3\xa9\r\n\r\n",
+        b"\n[UNK]\na\n\xc3\xa9\n",
+        "a\ré".encode("utf-16"),
+    ],
 )
 def test_vocabulary_files(content, tmp_path):
     (tmp_path / "words.txt").write_bytes(content)
     assert layers.TextVectorization(vocabulary=tmp_path / "words.txt").get_vocabulary() == ["", "[UNK]", "a", "é"]
+
+
+@pytest.mark.parametrize("batch_size", [2, None])
+def test_text_adapts_to_and_maps_a_dataset(batch_size, tmp_path):
+    for index, text in enumerate(TEXTS):
+        (tmp_path / str(index)).mkdir()
+        (tmp_path / str(index) / "text.txt").write_text(text)
+    dataset = utils.text_dataset_from_directory(tmp_path, batch_size=batch_size, shuffle=False, verbose=False)
+    layer = layers.TextVectorization(max_tokens=5, output_sequence_length=3)
+    layer.adapt(dataset.map(lambda text, label: text))
+    ids = np.vstack(list(dataset.map(lambda text, label: layer(text))))
+    assert ids.tolist() == [[2, 4, 1], [2, 3, 2], [1, 3, 0]]
 
 
 def test_a_refused_vocabulary_changes_nothing():
