@@ -22,6 +22,7 @@ from layerkit import (
     regularizers,
     saving,
     utils,
+    wrappers,
 )
 from layerkit._version import __version__
 from layerkit.autodiff.symbolic import KerasTensor
@@ -44,7 +45,7 @@ __all__ = [
     "GradientTape", "jvp", "mixed_precision", "__version__",
     "saving",
     "config", "preprocessing", "version", "DTypePolicy",
-    "distribution",
+    "distribution", "wrappers",
 ]  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,8 @@ def shared(relative_path):
     if not path.exists():
         _missing(f"needs shared/{relative_path} beside the checkout")
     return path
+
+
+def require_program(name):
+    if shutil.which(name) is None:
+        _missing(f"needs the program {name}, which is not installed")

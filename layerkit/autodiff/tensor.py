@@ -84,6 +84,13 @@ class Tensor(TensorLike):
             return view
         return np.array(self.on_host(), dtype)
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy, as `__array__` gives. With `copy=False` the memory is shared, and must only be read."""
+        return (self.data if copy is False else self.data.copy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.data.__dlpack_device__()
+
     def __float__(self) -> float:
         return float(self.item())
 

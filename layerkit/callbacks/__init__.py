@@ -6,6 +6,7 @@ from layerkit.callbacks.csv_logger import CSVLogger
 from layerkit.callbacks.history import History
 from layerkit.callbacks.monitoring import EarlyStopping, ReduceLROnPlateau
 from layerkit.callbacks.steering import LambdaCallback, LearningRateScheduler, TerminateOnNaN
+from layerkit.callbacks.tensorboard import TensorBoard
 
 __all__ = [
     "Callback",
@@ -17,5 +18,6 @@ __all__ = [
     "LearningRateScheduler",
     "ModelCheckpoint",
     "ReduceLROnPlateau",
+    "TensorBoard",
     "TerminateOnNaN",
 ]

@@ -1,7 +1,9 @@
 """What `fit` returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from layerkit.callbacks import curves
 from layerkit.callbacks.callback import Callback, Logs
 
 
@@ -11,8 +13,19 @@ class History(Callback):
     def __init__(self) -> None:
         self.history: dict[str, list[Any]] = {}
         self.epoch: list[int] = []
+        self._epochs_of: dict[str, list[int]] = {}  # validation may skip some
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self.epoch.append(epoch)
         for name, value in (logs or {}).items():
             self.history.setdefault(name, []).append(value)
+            self._epochs_of.setdefault(name, []).append(epoch)
+
+    def plot(self, metrics: Sequence[str] | str | None = None, to_file: Any = None) -> Any:
+        """Draws each figure, or those named, over the epochs. Returns matplotlib's figure, and saves it if asked."""
+
+        def curve(name: str, values: list[Any]) -> dict[int, Any]:
+            epochs = self._epochs_of.get(name, ())  # people join the histories of several calls by hand
+            return dict(zip(epochs, values, strict=True) if len(epochs) == len(values) else enumerate(values))
+
+        return curves.plot({name: curve(name, values) for name, values in self.history.items()}, metrics, to_file)

@@ -37,7 +37,8 @@ class Progress:
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        if self._verbose == 1 and ("ipykernel" in sys.modules or getattr(sys.stdout, "isatty", bool)()):
+        is_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+        if self._verbose == 1 and (is_notebook or getattr(sys.stdout, "isatty", bool)()):
             from tqdm import tqdm
 
             layout = _FORMAT if self._steps else _FORMAT_WITHOUT_TOTAL

@@ -22,6 +22,8 @@ def from_foreign(value: Any, argument: str) -> Any:
         return (value.float() if "bfloat" in str(value.dtype) else value).numpy(force=True)
     if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         return value.toarray()
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
     return value
 
 

@@ -70,6 +70,8 @@ def _holds_tensor(values: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _host_array(x: Any, dtype: str | None) -> np.ndarray:
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        return np.from_dlpack(x).copy()
     try:
         array = np.asarray(x)
     except ValueError as error:

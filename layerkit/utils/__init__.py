@@ -12,12 +12,14 @@ from layerkit.saving.api import (
     serialize_keras_object,
 )
 from layerkit.utils.arrays import normalize, pad_sequences, to_categorical
+from layerkit.utils.diagram import plot_model
 from layerkit.utils.images import array_to_img, img_to_array, load_img, save_img
 from layerkit.utils.loaders import (
     image_dataset_from_directory,
     text_dataset_from_directory,
     timeseries_dataset_from_array,
 )
+from layerkit.utils.progbar import Progbar
 from layerkit.utils.seeding import set_random_seed
 
 custom_object_scope = CustomObjectScope
@@ -31,4 +33,5 @@ __all__ = [
     "image_dataset_from_directory", "text_dataset_from_directory", "timeseries_dataset_from_array",
     "clear_session", "serialize_keras_object", "deserialize_keras_object", "get_registered_name",
     "get_registered_object",
+    "plot_model", "Progbar",
 ]  # fmt: skip
