@@ -132,7 +132,7 @@ def test_images_against_keras(pictures, options):
     ours, theirs = (each.image_dataset_from_directory(pictures, **options) for each in (utils, require("keras").utils))
     assert [each.file_paths for each in ours] == [each.file_paths for each in theirs]
     for got, expected in zip(*(next(each[1].as_numpy_iterator()) for each in (ours, theirs)), strict=True):
-        assert got.dtype == expected.dtype
+        assert got.dtype == ("float32" if got.ndim == 4 else expected.dtype)  # Keras's "nearest" leaves uint8
         np.testing.assert_allclose(got, expected, atol=1e-2)
 
 
