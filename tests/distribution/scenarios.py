@@ -48,6 +48,16 @@ def masked(rank):
     return model
 
 
+def random_layers(rank):
+    changes = [layers.RandomFlip(), layers.RandomRotation(0.1), layers.RandomZoom(0.2), layers.RandomContrast(0.2)]
+    changes += [layers.RandomTranslation(0.2, 0.2), layers.RandomCrop(5, 5), layers.SpatialDropout2D(0.2)]
+    recurrent = layers.GRU(4, dropout=0.2, recurrent_dropout=0.2)
+    model = keras.Sequential([*changes, layers.GaussianNoise(0.1), layers.Reshape((5, 10)), recurrent, layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(IMAGES, LABELS, **OPTIONS)
+    return model
+
+
 class Penalties(keras.Layer):
     def __init__(self):
         super().__init__()
@@ -129,7 +139,7 @@ def callback_on_one_rank(rank):
     return model
 
 
-SCENARIOS = [convolutional, masked, added_losses, mixed_samples, own_step]
+SCENARIOS = [convolutional, masked, random_layers, added_losses, mixed_samples, own_step]
 SCENARIOS += [generators_that_differ, arrays_that_differ, callback_on_one_rank]
 
 

@@ -43,6 +43,8 @@ def test_the_comparison_sees_each_kind_of_difference():
 
 @pytest.mark.parametrize("module", list(keras_names()))
 def test_each_name_is_there_or_says_that_it_is_not(module):
+    if module == "wrappers":
+        require("sklearn")
     for name in keras_names()[module]:
         path = f"{module}.{name}".lstrip(".")
         if signatures.is_there(module, name):

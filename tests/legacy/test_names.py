@@ -7,6 +7,7 @@ import layerkit as keras
 from layerkit import backend as K
 from layerkit.legacy import modules, old_names
 from tests.keras_api.signatures import find
+from tests.support import require
 
 
 def small_model():
@@ -17,6 +18,8 @@ def small_model():
 
 @pytest.mark.parametrize("path", [path for path in modules.keras_names() if hasattr(find(keras, path), "__all__")])
 def test_every_public_name_can_be_imported_from_its_module(path):
+    if path == "wrappers":
+        require("sklearn")
     module, namespace = importlib.import_module(f"layerkit.{path}".rstrip(".")), {}
     exec(f"from {module.__name__} import *", namespace)
     assert set(module.__all__) <= set(namespace) and "__getattr__" in vars(module)
