@@ -36,6 +36,11 @@ def is_recording() -> bool:
     return bool(_active.tapes)
 
 
+def is_followed(*tensors: Tensor) -> bool:
+    """Whether an open tape may be asked for a gradient that goes through any of these."""
+    return any(tensor.key in tape._tracked for tape in _active.tapes for tensor in tensors)
+
+
 def read(variable: Variable) -> Tensor:
     """A variable's value, which the open tapes start to watch if it is trainable."""
     if variable.lives_on_host:

@@ -11,7 +11,7 @@ from layerkit._common.names import unique_name
 from layerkit._common.settings import floatx, standardize_dtype
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend import devices
+from layerkit.backend import devices, native
 from layerkit.backend.devices import Array
 
 
@@ -35,6 +35,7 @@ class Variable(Tensor):
     """
 
     lives_on_host = False
+    writes = 0  # in place. With the array's identity, it tells a cache whether the value has changed.
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class Variable(Tensor):
 
     def _own(self, array: Array, dtype: Any) -> Array:
         array = devices.to_host(array) if self.lives_on_host else devices.to_device(array)
-        return array.astype(dtype, order="C")
+        return native.own_copy(array, dtype)
 
     @property
     def trainable(self) -> bool:
@@ -99,6 +100,10 @@ class Variable(Tensor):
         transaction.change(self, "data", self._own(array, self.data.dtype))
         return self
 
+    def adopt(self, array: Array) -> None:
+        """`assign` without a copy, for a new array of the right shape and type that nothing else will write to."""
+        transaction.change(self, "data", array)
+
     def assign_add(self, value: Any) -> "Variable":
         return self.assign(Tensor(devices.to_device(self.data)) + value)
 
@@ -108,7 +113,8 @@ class Variable(Tensor):
     def writable(self) -> Array:
         """The array, for writing in place. It is first copied if a tape, a tensor or a cache still refers to it."""
         if _references(self) > _UNSHARED:
-            self.data = self.data.copy()
+            self.data = self._own(self.data, self.data.dtype)
+        self.writes += 1
         return self.data
 
     def __repr__(self) -> str:

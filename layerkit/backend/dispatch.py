@@ -279,6 +279,10 @@ def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu
     return result
 
 
+def is_tracing() -> bool:
+    return _tracing.calls is not None
+
+
 class Trace:
     """Lists the kernels that this thread runs inside the block."""
 

@@ -159,6 +159,7 @@ class ConvSpec(WindowSpec):
 
     out_channels: int
     groups: int = 1
+    may_transform: bool = False  # whether an engine may use Winograd's method, which rounds a few times more coarsely
     family: ClassVar[str] = "conv"  # how the names of its three kernels begin
 
     def __post_init__(self) -> None:
@@ -238,6 +239,7 @@ class Sliding(NamedTuple):
     padding: Padding
     kind: Literal["conv", "transposed", "pool", "partial_pool"] = "conv"
     output_padding: tuple[int, ...] | None = None
+    may_transform: bool = False
 
     def axis(self, index: int, size: int) -> Axis:
         window, stride, dilation = self.window[index], self.strides[index], self.dilation[index]
@@ -290,7 +292,7 @@ def pool_sliding(pool_size: Any, rank: int, strides: Any, padding: Any, ignore_b
 def conv_spec(
     slide: Sliding, input_size: tuple[int, ...], in_channels: int, out_channels: int, groups: int
 ) -> ConvSpec:
-    return ConvSpec(slide.axes(input_size), in_channels, out_channels, groups)
+    return ConvSpec(slide.axes(input_size), in_channels, out_channels, groups, slide.may_transform)
 
 
 @functools.lru_cache(maxsize=4096)

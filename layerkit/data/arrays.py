@@ -7,7 +7,7 @@ import numpy as np
 
 from layerkit._common import checks, nest
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend import devices
+from layerkit.backend import devices, native
 from layerkit.data import background
 from layerkit.data.foreign import LazyRows, from_foreign
 from layerkit.data.source import Batch, Batches, Counts, CyclicSource, permutation, unpack_x_y_sample_weight
@@ -87,7 +87,7 @@ def _take(part: Any, rows: slice | np.ndarray) -> Any:
     if isinstance(part, nest.CONTAINERS):
         return nest.map_leaves(lambda array: _take(array, rows), part)
     if type(part) is np.ndarray and type(rows) is np.ndarray and part.flags.c_contiguous:
-        return part.take(rows, 0)  # several times quicker than indexing, for a small batch
+        return native.take_rows(part, rows)
     return None if part is None else part[rows]
 
 

@@ -102,7 +102,7 @@ class BatchNormalization(Layer):
         return y
 
     def _follow(self, average: Variable, value: Tensor) -> None:
-        average.assign(run("moving_average", self.momentum, average.data, value.data))
+        average.adopt(run("moving_average", self.momentum, average.data, value.data))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

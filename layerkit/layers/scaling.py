@@ -16,6 +16,7 @@ from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.sample_normalization import distinct_axes
 from layerkit.layers.weighted import known_size
 from layerkit.ops.core import as_tensor
+from layerkit.ops.elementwise import scale_shift
 
 __all__ = ["Rescaling", "Normalization"]
 
@@ -46,6 +47,8 @@ class Rescaling(Pointwise):
         return factor
 
     def call(self, inputs: Tensor) -> Tensor:
+        if not isinstance(self.scale, list) and not isinstance(self.offset, list):
+            return scale_shift(inputs, float(self.scale), float(self.offset))
         y = inputs * self._fitted(self.scale, inputs)
         return y + self._fitted(self.offset, inputs) if self.offset else y
 

@@ -60,10 +60,15 @@ class LayerState:
         self._trainable_variables: list[Variable] = []
         self._non_trainable_variables: list[Variable] = []
 
+    _passing_attributes = frozenset({"_trainable"})  # which plans do not depend on, or look at themselves
+    _revision = 0
+
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
         vars(self)["_holders"] = None
-        Changes.structure += 1  # a plan may have frozen the old value
+        if name not in self._passing_attributes:  # a fusion or a plan may have frozen the old value
+            vars(self)["_revision"] = self._revision + 1
+            Changes.structure += 1
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)

@@ -84,11 +84,7 @@ class Model(Persistent):
         if mask is not None:
             pairs = zip(tensors, graph.arrange(mask), strict=True)
             tensors = [x if x is None or each is None else x.with_mask(each) for x, each in pairs]
-        return self._program()(tensors)
-
-    def _program(self) -> Program:
-        assert self._graph is not None
-        return self._graph.program
+        return graph.program(tensors) if self._is_eager() else self._planner.call(self, tensors)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         if not self._runs_graph():

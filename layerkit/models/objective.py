@@ -157,6 +157,10 @@ class Objective:
     def has_loss(self) -> bool:
         return any(head.loss is not None for head in self.heads)
 
+    @property
+    def has_metrics(self) -> bool:
+        return any(head.metrics or head.weighted_metrics for head in self.heads)
+
     def _rows(self, y: Any, y_pred: Any, sample_weight: Any, names: Sequence[str] | None) -> list[tuple[Any, ...]]:
         """Each head with its targets, output and weights."""
         if len(self.heads) == 1 and not any(isinstance(each, nest.CONTAINERS) for each in (y, y_pred, sample_weight)):
@@ -194,7 +198,7 @@ class Objective:
         return terms
 
     def update_metrics(self, y: Any, y_pred: Any, sample_weight: Any, names: Sequence[str] | None) -> None:
-        if not any(head.metrics or head.weighted_metrics for head in self.heads):
+        if not self.has_metrics:
             return
         for head, targets, output, weights in self._rows(y, y_pred, sample_weight, names):
             for metric in head.metrics:

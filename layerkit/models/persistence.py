@@ -106,7 +106,7 @@ class Persistent(Trainer):
     # Pickling and copying.
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name not in ("_plans", "_fused")}
+        state = {name: value for name, value in super().__getstate__().items() if name != "_planner"}
         # The nodes come first and in order, so that pickle never follows a long chain of them by recursion.
         return {"_nodes": self._graph.nodes if self._graph else [], **state}
 

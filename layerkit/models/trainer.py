@@ -23,9 +23,10 @@ from layerkit.data.source import Batch, Source, pack_x_y_sample_weight, unpack_x
 from layerkit.layers.calling import blame, signature_of
 from layerkit.layers.layer import Layer
 from layerkit.metrics import Metric
-from layerkit.models import loop, parallel
+from layerkit.models import loop, parallel, planned_step
 from layerkit.models.graph import Graph
 from layerkit.models.objective import Objective
+from layerkit.models.planner import ALWAYS_EAGER, Planner
 from layerkit.ops.core import as_tensor
 
 
@@ -37,6 +38,7 @@ class Trainer(Layer):
     history: History | None = None
     stop_training = stop_evaluating = stop_predicting = False
     run_eagerly = False
+    _passing_attributes = Layer._passing_attributes | {"_shuffle_state", "_resume_at", "history", "stop_training"}
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -167,8 +169,17 @@ class Trainer(Layer):
     def _has_float64(self) -> bool:
         return any(layer.dtype == "float64" for layer in self._flatten_layers())
 
+    @functools.cached_property
+    def _planner(self) -> Planner:
+        return Planner()
+
+    def _is_eager(self) -> bool:
+        return self.run_eagerly or ALWAYS_EAGER or self._graph is None
+
     def _train_batch(self, batch: Batch) -> loop.LazyLogs:
         try:
+            if not self._is_eager() and planned_step.take(self, batch):
+                return self._metric_tensors
             with transaction.Transaction(), np.errstate(all="ignore"):
                 logs = self.train_step(self._tensors(batch))
         except FloatingPointError as error:
@@ -181,6 +192,8 @@ class Trainer(Layer):
         return lambda: logs
 
     def _predict_batch(self, x: Any) -> Any:
+        if not self._is_eager() and (outputs := self._planner.predict(self, x)) is not None:
+            return outputs
         outputs = self.predict_step(self._tensors((x, None, None)))
         return nest.map_leaves(lambda y: None if y is None else ops.convert_to_numpy(y), outputs)
 
@@ -217,8 +230,10 @@ class Trainer(Layer):
         return False
 
     def _takes_data_as_given(self) -> bool:
-        steps = "train_step", "test_step", "compute_loss"
-        return all(getattr(getattr(self, step), "__func__", None) is getattr(Trainer, step) for step in steps)
+        return self._has_standard("train_step", "test_step", "compute_loss")
+
+    def _has_standard(self, *methods: str) -> bool:
+        return all(getattr(getattr(self, name), "__func__", None) is getattr(Trainer, name) for name in methods)
 
     def _build_for_data(self, x: Any) -> None:
         """A chance to build from the data's shape before any of it is used."""
@@ -345,7 +360,8 @@ class Trainer(Layer):
 
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for one batch, as NumPy arrays. This is the quickest way to run a model."""
-        return self._predict_batch(self._one_batch(x, None, None)[0])
+        is_ready = type(x) is np.ndarray and x.ndim and len(x)
+        return self._predict_batch(x if is_ready else self._one_batch(x, None, None)[0])
 
 
 def _schedule(validation_freq: Any) -> Any:

@@ -5,10 +5,9 @@ from typing import Any
 
 from layerkit._common import checks
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import is_recording, record
+from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
-from layerkit.backend.dispatch import run
 from layerkit.ops.convolution import bias_activation
 from layerkit.ops.core import floating, stop_gradient
 from layerkit.ops.elementwise import (
@@ -19,7 +18,7 @@ from layerkit.ops.elementwise import (
     expm1,
     log,
     minimum,
-    record_unary,
+    record_kernel,
     sign,
     sqrt,
     square,
@@ -92,9 +91,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
 def sigmoid(x: Any) -> Tensor:
     """`1 / (1 + exp(-x))`. The result remembers its logits, which the cross-entropies then use."""
     x = floating(x)
-    xp = namespace(x.data)
-    small = xp.exp(-xp.abs(x.data))
-    y = record_unary(x, xp.where(x.data >= 0, 1, small) / (1 + small), lambda g, y: g * y * (1 - y))
+    y = record_kernel("sigmoid", x, lambda g, y: g * y * (1 - y))
     y.logits = "sigmoid", x
     return y
 
@@ -205,19 +202,13 @@ def glu(x: Any, axis: int = -1) -> Tensor:
     return moveaxis(x[..., :half] * sigmoid(x[..., half:]), -1, axis)
 
 
-def _softmax_gradient(g: Tensor, y: Tensor) -> Tensor:
-    if is_recording():
-        return y * (g - sum(g * y, -1, keepdims=True))
-    return Tensor(run("softmax_gradient", None, g.data, y.data))
-
-
 @elementwise
 def softmax(x: Any, axis: Any = -1) -> Tensor:
     """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use."""
     x = floating(x)
     if checks.axis_indices(axis, x.ndim) != (x.ndim - 1,):
         return exp(log_softmax(x, axis))
-    y = record_unary(x, run("softmax", None, x.data), _softmax_gradient)
+    y = record_kernel("softmax", x, lambda g, y: y * (g - sum(g * y, -1, keepdims=True)))
     y.logits = "softmax", x
     return y
 

@@ -13,6 +13,7 @@ from layerkit.autodiff.tape import Rule, is_recording, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import run
 from layerkit.ops.core import as_tensor, floating, promote, promote_floating
 from layerkit.ops.masking import keep_window_mask
 from layerkit.ops.shapes import unbroadcast
@@ -55,11 +56,27 @@ def record_unary(x: Tensor, value: Array, rule: Callable[[Tensor, Tensor], Tenso
     return result
 
 
+def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """`record_unary` for a kernel whose gradient is a kernel too. `rule` is the same in ops, for higher derivatives."""
+
+    def gradient(g: Tensor, y: Tensor) -> Tensor:
+        return rule(g, y) if is_recording() else Tensor(run(name + "_gradient", None, g.data, y.data))
+
+    return record_unary(x, run(name, None, x.data), gradient)
+
+
 @elementwise
 def add(x1: Any, x2: Any) -> Tensor:
     """`x1 + x2`."""
     a, b = promote(x1, x2)
-    return record_broadcast(a.data + b.data, (a, lambda g: g), (b, lambda g: g))
+    has_kernel = a.shape == b.shape != () and a.data.dtype.kind == "f"
+    total = run("add", None, a.data, b.data) if has_kernel else a.data + b.data
+    return record_broadcast(total, (a, lambda g: g), (b, lambda g: g))
+
+
+def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
+    """`x * scale + shift` in one pass."""
+    return record(run("scale_shift", (scale, shift), x.data), (x, lambda g: scale_shift(g, scale, 0.0)))
 
 
 @elementwise
@@ -192,7 +209,7 @@ def log1p(x: Any) -> Tensor:
 def tanh(x: Any) -> Tensor:
     """The hyperbolic tangent."""
     x = floating(x)
-    return record_unary(x, namespace(x.data).tanh(x.data), lambda g, y: g * (1 - square(y)))
+    return record_kernel("tanh", x, lambda g, y: g * (1 - square(y)))
 
 
 _ERF_STEPS, _ERF_LIMIT = 256, 6  # table entries for each unit, and where erf reaches 1 in float64

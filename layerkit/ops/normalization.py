@@ -4,7 +4,7 @@ from typing import Any
 
 from layerkit._common import checks
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import is_recording, record_fused
+from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
@@ -41,10 +41,16 @@ def batch_normalization(
 
 def normalize(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, center: Tensor, variance: Tensor) -> Tensor:
     """Normalises along the last axis with the statistics given."""
-    if not is_recording():
-        return Tensor(run("normalize", spec, x.data, gamma.data, beta.data, center.data, variance.data))
-    y = batch_normalization(x, center, variance, -1, beta, gamma, spec.epsilon)
-    return relu(y) if spec.relu else y
+
+    def with_ops(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        y = batch_normalization(x, center, variance, -1, beta, gamma, spec.epsilon)
+        return relu(y) if spec.relu else y
+
+    if is_followed(center, variance):
+        return with_ops(x, gamma, beta)
+    arrays = x.data, gamma.data, beta.data, center.data, variance.data
+    y = run("normalize", spec, *arrays)
+    return record_fused(y, (x, gamma, beta), lambda dy: run("normalize_gradient", spec, dy, *arrays), with_ops)
 
 
 def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,12 +8,13 @@ import numpy as np
 from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import record
+from layerkit.autodiff.tape import is_recording, record, record_joint
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices, geometry
 from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import run
-from layerkit.backend.geometry import PoolSpec, Sliding
+from layerkit.backend.geometry import ConvSpec, PoolSpec, Sliding
+from layerkit.ops.convolution import input_gradient, kernel_gradient
 from layerkit.ops.core import as_tensor, floating
 from layerkit.ops.shapes import expand_dims, moveaxis, reshape, squeeze
 
@@ -22,14 +23,7 @@ __all__ = ["max_pool", "average_pool", "sum_pool", "k_max_pool"]
 
 def _max_pool(spec: PoolSpec, x: Tensor) -> Tensor:
     source, y = x.data, run("max_pool", spec, x.data)
-
-    def scatter(dy: Tensor) -> Tensor:
-        return record(run("max_pool_gradient", spec, dy.data, source, y), (dy, gather))
-
-    def gather(values: Tensor) -> Tensor:
-        return record(run("max_pool_gather", spec, values.data, source, y), (values, scatter))
-
-    return record(y, (x, scatter))
+    return record(y, (x, lambda g: _linear(("max_pool_gradient", spec), ("max_pool_gather", spec), g, source, y)))
 
 
 def _linear(forward: tuple[str, Any], transposed: tuple[str, Any], x: Tensor, *constants: Array) -> Tensor:
@@ -126,6 +120,23 @@ def k_max(x: Tensor, width: int, counts: Array | None, mask: Array | None) -> Te
     """K-max along axis 1 of `(batch, steps, channels)`."""
     scatter, (y, positions) = ("scatter_steps", x.shape[1]), run("k_max", width, x.data, counts, mask)
     return record(y, (x, lambda g: _linear(scatter, ("gather_steps", None), g, positions)))
+
+
+def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
+    """Each filter's maximum over a convolution's output, `(batch, 1, filters)`. One window has each gradient."""
+    shape = len(x), math.prod(spec.output_size), spec.out_channels
+    y, winners = run("k_max", 1, run("conv", spec, x.data, kernel.data).reshape(shape), None, None)
+
+    def rule(upstream: list[Tensor], wanted: list[bool]) -> list[Tensor | None]:
+        if is_recording():
+            spread = _linear(("scatter_steps", shape[1]), ("gather_steps", None), upstream[0], winners)
+            spread = reshape(spread, (len(x), *spec.output_shape))
+            return [input_gradient(spec, spread, kernel), kernel_gradient(spec, x, spread)]
+        parts = zip(("winners_input_gradient", "winners_kernel_gradient"), (kernel, x), wanted, strict=True)
+        dy = upstream[0].data
+        return [Tensor(run(name, spec, dy, winners, other.data)) if needed else None for name, other, needed in parts]
+
+    return record_joint([y], (x, kernel), rule)[0]
 
 
 @operation

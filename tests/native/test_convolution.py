@@ -1,5 +1,8 @@
 """The native convolutions against matmul's, which tests/ops holds against plain loops."""
 
+import dataclasses
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 
 from layerkit.backend import geometry
 from layerkit.backend.geometry import Axis, ConvSpec, RowwiseSpec
+from layerkit.backend.native import routine, winograd
 from tests.native.helpers import check, examples, natively, normal
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -52,6 +56,35 @@ def test_random_depthwise(axes, channels, batch):
 @given(axes(ranks=(1,)), st.integers(1, 6), st.integers(1, 9), WIDTHS, st.integers(1, 7))
 def test_random_rowwise(axes, maps_in, maps_out, rows, batch):
     check_all(RowwiseSpec(axes, maps_in, maps_out, rows=rows), batch)
+
+
+@examples(40)
+@given(st.data(), st.integers(1, 2), WIDTHS, WIDTHS, st.integers(1, 9))
+def test_random_winograd(data, rank, inputs, outputs, batch):
+    limits = (1, 60 if rank == 1 else 18), (2, 5), (1, 1), (1, 1), (0, 6), (0, 6)
+    axes = tuple(Axis(*(data.draw(st.integers(*limit)) for limit in limits)) for _ in range(rank))
+    assume(all(axis.output_size for axis in axes))
+    with mock.patch.object(winograd, "pays", return_value=True) as pays:
+        routine.forget_routines()
+        check_all(ConvSpec(axes, inputs, outputs, may_transform=True), batch)
+    routine.forget_routines()
+    assert pays.called
+
+
+@pytest.mark.parametrize(("size", "inputs", "outputs", "batch"), [((16, 16), 128, 100, 13), ((300,), 64, 80, 30)])
+def test_winograd_where_it_pays(size, inputs, outputs, batch):
+    spec = dataclasses.replace(spec_of(size, (3,) * len(size), inputs, outputs), may_transform=True)
+    assert winograd.pays(spec)
+    check_all(spec, batch)
+
+
+@examples(30)
+@given(axes(ranks=(1, 1, 2, 3)), WIDTHS, WIDTHS, st.integers(1, 9))
+def test_gradients_of_the_winning_windows(axes, inputs, outputs, batch):
+    spec, dy = ConvSpec(axes, inputs, outputs), np.maximum(normal(batch, 1, outputs), 0)
+    winners = np.random.default_rng(0).integers(0, np.prod(spec.output_size), dy.shape).astype("int32")
+    check("winners_input_gradient", spec, dy, winners, normal(*spec.kernel_shape))
+    check("winners_kernel_gradient", spec, dy, winners, normal(batch, *spec.input_shape))
 
 
 def spec_of(size, window, inputs, outputs, strides=1, padding="same", groups=1):

@@ -65,6 +65,8 @@ def test_bias_and_normalisation(shape, relu):
     _, mean, variance = check("batch_norm", spec, x, gamma, beta)
     check("normalize", spec, x, gamma, beta, mean, variance)
     check("batch_norm_gradient", spec, dy, x, gamma, beta, mean, variance)
+    check("normalize_gradient", spec, dy, x, gamma, beta, mean, variance)
+    check("fold_norm", spec, x, bias if relu else None, gamma, beta, mean, variance)
 
 
 def test_variance_far_from_zero():
@@ -80,12 +82,24 @@ def test_rows_and_elements(shape):
     check("global_average_gradient", 7, x)
     check("dropout", None, x, 0.3, (2**32 - 5, 77, 3))
     check("moving_average", 0.9, x, normal(*shape, seed=1))
+    check("add", None, x, normal(*shape, seed=1))
+    check("scale_shift", (0.5, -3.0), x)
+    for name in ("tanh", "sigmoid"):
+        check(name + "_gradient", None, normal(*shape, seed=1), check(name, None, x * 3))
     check("softmax", None, x * 30)
     check("softmax_crossentropy", None, x * 30, rng.integers(0, shape[1], shape[0]).astype("int32"))
     ids = rng.integers(0, max(len(x), 1), 2 * len(x)).astype("int32")
     rows = check("gather_rows", None, x, ids, tolerance=0)
     check("move_rows", None, x, ids - 1, tolerance=0)
     check("scatter_rows", len(x), rows, ids)
+
+
+@pytest.mark.parametrize(("name", "exact"), [("tanh", np.tanh), ("sigmoid", lambda x: np.exp(-np.logaddexp(0, -x)))])
+def test_squashing_keeps_its_digits_at_every_size(name, exact):
+    sizes = np.append(np.geomspace(1e-30, 80, 20_000), [0, 1e30, np.inf, np.nan]).astype("float32")
+    x = np.concatenate([sizes, -sizes])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(natively(name, None, x), exact(x.astype("float64")), rtol=5e-7)
 
 
 def test_softmax_of_infinities_and_nan():

@@ -2,6 +2,9 @@
 
 import functools
 import warnings
+from typing import Any
+
+import numpy as np
 
 from layerkit.backend import devices, dispatch
 from layerkit.backend.dispatch import EngineStatus, register_engine
@@ -26,7 +29,7 @@ def _status() -> EngineStatus:
 
 register_engine("native", 20, _status)
 
-from layerkit.backend.native import channels, conv, pointwise, pool, select  # noqa: E402, F401 (they register kernels)
+from layerkit.backend.native import channels, conv, pointwise, pool, select, sparse  # noqa: E402, F401 (they register kernels)
 
 
 def set_instruction_set(cap: str | None) -> None:
@@ -34,6 +37,24 @@ def set_instruction_set(cap: str | None) -> None:
     machine.cap_instruction_set(cap)
     routine.forget_routines()
     dispatch.forget_choices()
+
+
+def own_copy(array: devices.Array, dtype: Any) -> devices.Array:
+    """A contiguous copy. A large one is aligned, where that lets the kernels read and write it faster."""
+    if machine.extension is None or type(array) is not np.ndarray or array.size < 1024 or dtype != "float32":
+        return array.astype(dtype, order="C")
+    copy = machine.empty(array.shape)
+    copy[...] = array
+    return copy
+
+
+def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]` for a contiguous array. A large batch is gathered by all threads, into memory that is reused."""
+    width = array.size // max(len(array), 1)
+    is_large = width * len(rows) >= 16384 and array.dtype == machine.FLOAT and array.flags.aligned
+    if machine.extension is None or not is_large or len(array) >> 31:
+        return array.take(rows, 0)  # several times quicker than indexing, for a small batch
+    return select.gather_rows(None, array.reshape(len(array), width), rows).reshape(len(rows), *array.shape[1:])
 
 
 def release_memory() -> None:

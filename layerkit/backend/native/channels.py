@@ -78,7 +78,7 @@ def bias_activation_gradient(
     return dx, total
 
 
-def norm_factors(
+def _norm_factors(
     spec: NormSpec, vectors: list[Buffer], bias: Buffer | None, scale: Buffer, shift: Buffer | None
 ) -> Job:
     """`vectors` are gamma, beta, the mean and the variance."""
@@ -91,7 +91,7 @@ def norm_factors(
 def _normalize(spec: NormSpec, size: int, channels: int, measures: bool) -> Routine:
     x, y, scale = Buffer(size), Buffer(size), Buffer(channels)
     _, beta, mean, variance = vectors = [Buffer(channels) for _ in range(4)]
-    jobs = [norm_factors(spec, vectors, None, scale, None), _affine(x, y, channels, (mean, scale, beta), spec.relu)]
+    jobs = [_norm_factors(spec, vectors, None, scale, None), _affine(x, y, channels, (mean, scale, beta), spec.relu)]
     if measures:
         tasks, matrix = _matrix(size, channels)
         partials, results = Buffer(tasks * 2 * channels), {"mean": mean.write(), "variance": variance.write()}
@@ -131,7 +131,7 @@ def _norm_gradient(spec: NormSpec, size: int, channels: int, was_measured: bool)
     sums = given | {"gamma_partials": for_gamma.write(), "beta_partials": for_beta.write()} | numbers
     gradient = given | {"dgamma": dgamma.read(), "dbeta": dbeta.read(), "dx": dx.write()} | numbers | {"share": share}
     jobs = [
-        norm_factors(spec, vectors, None, scale, None),
+        _norm_factors(spec, vectors, None, scale, None),
         Job("norm_sums", tasks, sums),
         add_partials(for_gamma, dgamma, tasks),
         add_partials(for_beta, dbeta, tasks),
@@ -150,6 +150,32 @@ def _run_norm_gradient(spec: NormSpec, arrays: tuple[np.ndarray, ...], was_measu
 @register_kernel("batch_norm_gradient", "native", float32_only)
 def batch_norm_gradient(spec: NormSpec, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
     return _run_norm_gradient(spec, arrays, True)
+
+
+@register_kernel("normalize_gradient", "native", float32_only)
+def normalize_gradient(spec: NormSpec, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    return _run_norm_gradient(spec, arrays, False)
+
+
+@remembered
+def _fold_norm(spec: NormSpec, size: int, channels: int, has_bias: bool) -> Routine:
+    kernel, folded, bias = Buffer(size), Buffer(size), Buffer(channels) if has_bias else None
+    *vectors, scale, shift = (Buffer(channels) for _ in range(6))
+    jobs = [
+        _norm_factors(spec, vectors, bias, scale, shift),
+        _affine(kernel, folded, channels, (None, scale, None), False),
+    ]
+    return Routine([kernel, bias, *vectors, folded, shift], jobs)
+
+
+@register_kernel("fold_norm", "native", float32_only)
+def fold_norm(
+    spec: NormSpec, kernel: np.ndarray, bias: np.ndarray | None, *vectors: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    results = empty(kernel.shape), empty(vectors[0].shape)
+    routine = _fold_norm(spec, kernel.size, vectors[0].size, bias is not None)
+    routine(plain(kernel), ABSENT if bias is None else plain(bias), *map(plain, vectors), *results)
+    return results
 
 
 @remembered

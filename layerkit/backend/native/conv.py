@@ -1,12 +1,13 @@
 """The native kernels for Dense and convolution."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import ConvSpec
-from layerkit.backend.native import direct
+from layerkit.backend.native import direct, winograd
 from layerkit.backend.native.machine import empty, plain
 from layerkit.backend.native.routine import ABSENT, Buffer, Routine, read, remembered
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
@@ -26,6 +27,10 @@ def _supports(spec: ConvSpec, dtype: str) -> bool | str:
     return float32_only(spec, dtype)
 
 
+def _method(spec: ConvSpec) -> Any:
+    return winograd if spec.may_transform and winograd.pays(spec) else direct
+
+
 def buffers(spec: ConvSpec, batch: int) -> tuple[Buffer, Buffer, Buffer]:
     """The input, the kernel and the output."""
     x, kernel, y = (math.prod(shape) for shape in (spec.input_shape, spec.kernel_shape, spec.output_shape))
@@ -36,19 +41,19 @@ def buffers(spec: ConvSpec, batch: int) -> tuple[Buffer, Buffer, Buffer]:
 def _forward(spec: ConvSpec, batch: int, has_bias: bool, relu: bool) -> Routine:
     x, kernel, y = buffers(spec, batch)
     bias = Buffer(math.prod(spec.output_shape[len(spec.axes) :])) if has_bias else None
-    return Routine([x, kernel, bias, y], direct.slide(spec, batch, x, kernel, y, False, (None, read(bias), relu)))
+    return Routine([x, kernel, bias, y], _method(spec).slide(spec, batch, x, kernel, y, False, (read(bias), relu)))
 
 
 @remembered
 def _input_gradient(spec: ConvSpec, batch: int) -> Routine:
     dx, kernel, dy = buffers(spec, batch)
-    return Routine([dy, kernel, dx], direct.slide(spec, batch, dy, kernel, dx, True, (None, None, False)))
+    return Routine([dy, kernel, dx], _method(spec).slide(spec, batch, dy, kernel, dx, True, (None, False)))
 
 
 @remembered
 def _kernel_gradient(spec: ConvSpec, batch: int) -> Routine:
     x, gradient, dy = buffers(spec, batch)
-    return Routine([x, dy, gradient], direct.kernel_gradient(spec, batch, x, dy, gradient))
+    return Routine([x, dy, gradient], _method(spec).kernel_gradient(spec, batch, x, dy, gradient))
 
 
 @register_kernel("conv", "native", _supports, epilogue=True)

@@ -19,8 +19,8 @@ _GRADIENT_DEPTH = 128
 _ROWS_WORTH_PACKING = 96
 _FLOPS_PER_FLOAT = 16  # what reading a float costs, in multiplications and additions
 
-# A scale and a shift for each output channel, either of which may be None, and whether ReLU follows.
-Ending = tuple[Span | None, Span | None, bool]
+# The bias, if there is one, and whether ReLU follows.
+Ending = tuple[Span | None, bool]
 
 
 class Layout(NamedTuple):

@@ -84,7 +84,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> np.ndarray:
 def plain(array: np.ndarray, dtype: np.dtype = FLOAT) -> np.ndarray:
     """The array as C needs it, which it usually is already."""
     flags = array.flags
-    if array.dtype is dtype and flags.c_contiguous and flags.aligned:
+    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
         return array
     copy = empty(array.shape, dtype)
     copy[...] = array

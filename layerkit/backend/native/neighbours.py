@@ -65,3 +65,14 @@ def classes(axes: Sequence[Axis], is_backward: bool = False) -> list[Neighbours]
         for combination in itertools.product(*(_along(axis, is_backward) for axis in axes))
     ]
     return sorted(found, key=lambda each: -len(each.targets) * len(each.taps))
+
+
+def windows(axes: Sequence[Axis]) -> np.ndarray:
+    """The flat input position under each tap of each window, `(windows, taps)`, or -1 for padding."""
+    flat = np.zeros((1, 1), int)
+    for axis in axes:
+        own, outer = _sources(axis, False)[None, :, None, :], flat[:, None, :, None]
+        flat = np.where((outer >= 0) & (own >= 0), outer * axis.size + own, -1).reshape(
+            len(flat) * axis.output_size, -1
+        )
+    return flat

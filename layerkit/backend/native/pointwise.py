@@ -44,6 +44,26 @@ def moving_average(momentum: float, average: np.ndarray, value: np.ndarray) -> n
     return _map(_BLEND, average, value, (float(momentum), 1.0 - momentum))
 
 
+@register_kernel("add", "native", float32_only)
+def add(spec: None, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return _map(_BLEND, a, b)
+
+
+@register_kernel("scale_shift", "native", float32_only)
+def scale_shift(numbers: tuple[float, float], x: np.ndarray) -> np.ndarray:
+    return _map(_BLEND, x, None, numbers)
+
+
+def _register_map(name: str, operation: int) -> None:
+    register_kernel(name, "native", float32_only)(lambda spec, *arrays: _map(operation, *arrays))
+
+
+_register_map("tanh", _TANH)
+_register_map("tanh_gradient", _TANH_GRADIENT)
+_register_map("sigmoid", _SIGMOID)
+_register_map("sigmoid_gradient", _SIGMOID_GRADIENT)
+
+
 @remembered
 def _dropout(size: int, rate: float) -> Routine:
     x, key, y = Buffer(size), Buffer(2), Buffer(size)

@@ -7,6 +7,7 @@ import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import Axis, PoolSpec
+from layerkit.backend.native import neighbours
 from layerkit.backend.native.machine import FLOAT, empty, plain
 from layerkit.backend.native.routine import ABSENT, Buffer, Routine, Span, job, read, remembered, share_out, table
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
@@ -21,14 +22,8 @@ def _supports(spec: PoolSpec, dtype: str) -> bool | str:
 
 
 def _taps(spec: PoolSpec) -> np.ndarray:
-    """The positions in each window, `(windows, taps)`, followed by -1 for those that are padding."""
-
-    def widen(flat: np.ndarray, axis: Axis) -> np.ndarray:
-        own, outer = axis.positions()[None, :, None, :], flat[:, None, :, None]
-        joined = np.where((outer >= 0) & (own >= 0) & (own < axis.size), outer * axis.size + own, -1)
-        return joined.reshape(len(flat) * axis.output_size, -1)
-
-    taps = functools.reduce(widen, spec.axes, np.zeros((1, 1), int))
+    """The positions in each window, followed by -1 for those that are padding."""
+    taps = neighbours.windows(spec.axes)
     return np.take_along_axis(taps, np.argsort(taps < 0, 1, kind="stable"), 1) if (taps < 0).any() else taps
 
 

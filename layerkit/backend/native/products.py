@@ -100,9 +100,9 @@ class Tables:
         blocks: int,
         chain_length: int,
         strides: dict[str, int],
-        ending: tuple[Span | None, Span | None, bool] = (None, None, False),
+        ending: tuple[Span | None, bool] = (None, False),
     ) -> Job:
-        (a, b, c), (scale, shift, relu) = operands, ending
+        (a, b, c), (shift, relu) = operands, ending
         tables: dict[str, Any] = {
             "rows": table(np.concatenate(self._rows)),
             "runs": table(np.concatenate(self._runs)),
@@ -112,11 +112,11 @@ class Tables:
         }
         counts = {"kind": kind, "part_count": len(self._parts), "blocks": blocks, "chain_length": chain_length}
         steps = {name: strides[name] for name in ("a_block", "b_block", "c_chain", "a_step", "b_vector", "c_vector")}
-        fields = {"a": a, "b": b, "scale": scale, "shift": shift, **tables, "c": c, **counts, **steps, "relu": relu}
+        fields = {"a": a, "b": b, "shift": shift, **tables, "c": c, **counts, **steps, "relu": relu}
         return Job("product", ceiling(blocks, chain_length) * len(self._parts), fields)
 
 
-def pack(source: Buffer, pieces: list[tuple[int, ...]], packed: Buffer, source_step: int, transposes: bool) -> Job:
+def pack(source: Buffer, pieces: Sequence[tuple[int, ...]], packed: Buffer, source_step: int, transposes: bool) -> Job:
     """`pieces` are `(from, to, rows, columns, to_step)`."""
     tasks, each = share_out(len(pieces), 2 * packed.size // len(pieces))
     return job(

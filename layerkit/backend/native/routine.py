@@ -6,7 +6,7 @@ Every size and offset here counts 4-byte elements. csrc/module.c describes the e
 import functools
 import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +64,15 @@ class Job(NamedTuple):
     def spans(self) -> list[Span]:
         return [value for value in self.fields.values() if isinstance(value, Span)]
 
+    def moved(self, places: Mapping[Buffer, tuple[Buffer, int]]) -> "Job":
+        """The same job, with each of these buffers now at an offset in another."""
+        fields = dict(self.fields)
+        for name, span in fields.items():
+            if isinstance(span, Span) and span.buffer in places:
+                buffer, offset = places[span.buffer]
+                fields[name] = span._replace(buffer=buffer, offset=offset + span.offset)
+        return self._replace(fields=fields)
+
 
 def job(kernel: str, tasks: int, scratch: int = 0, /, **fields: Any) -> Job:
     return Job(kernel, tasks, fields, scratch)
@@ -84,7 +93,7 @@ def _aligned(size: int) -> int:
     return ceiling(size, _ALIGNMENT) * _ALIGNMENT
 
 
-def _place_temporaries(jobs: Sequence[Job], placed: set[Buffer]) -> tuple[dict[Buffer, int], int]:
+def place_temporaries(jobs: Sequence[Job], placed: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
     """An offset for each temporary, and their total size. Those that are never needed together share memory."""
     last_use = {span.buffer: index for index, each in enumerate(jobs) for span in each.spans}
     offsets: dict[Buffer, int] = {}
@@ -104,13 +113,16 @@ def _place_temporaries(jobs: Sequence[Job], placed: set[Buffer]) -> tuple[dict[B
     return offsets, max((offset + _aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
 
 
-def _encode(each: Job, locate: Callable[[Buffer], tuple[int, int]]) -> Iterator[bytes]:
+def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collection[Buffer]) -> Iterator[bytes]:
     spans = [value for value in each.fields.values() if value is None or isinstance(value, Span)]
     numbers = list(each.fields.values())[len(spans) :]
     yield struct.pack("4q", _KERNELS[each.kernel], each.tasks, len(spans), len(numbers))
     for span in spans:
-        slot, start = (_NO_BUFFER, 0) if span is None else locate(span.buffer)
-        yield struct.pack("4q", slot, *((0, 0, 0) if span is None else (start + span.offset, *span[2:])))
+        if span is None:
+            yield struct.pack("5q", _NO_BUFFER, 0, 0, 0, 0)
+            continue
+        (slot, start), stride = places[span.buffer], span.buffer.size * (span.buffer in strided)
+        yield struct.pack("5q", slot, start + span.offset, span.size, span.is_written, stride)
     for number in numbers:
         yield struct.pack("d" if isinstance(number, float) else "q", number)
 
@@ -123,9 +135,18 @@ recording = _Recording()
 
 
 class Routine:
-    """Call it with an array for each of `arguments` that is not None. It returns nonzero if a job refused the data."""
+    """Call it with an array for each of `arguments` that is not None. It returns True if a job refused the data.
 
-    def __init__(self, arguments: Sequence[Buffer | None], jobs: Sequence[Job]) -> None:
+    With `repeats`, the arrays for the `strided` buffers are that many times as long, and each stretch gets a run.
+    """
+
+    def __init__(
+        self,
+        arguments: Sequence[Buffer | None],
+        jobs: Sequence[Job],
+        repeats: int = 1,
+        strided: Collection[Buffer] = (),
+    ) -> None:
         self.arguments = list(arguments)
         self.jobs = [each for each in jobs if each.tasks]
         places = {buffer: (slot, 0) for slot, buffer in enumerate(self.arguments, 1) if buffer is not None}
@@ -135,14 +156,14 @@ class Routine:
             assert buffer.values is not None
             self._tables[start : start + buffer.size] = buffer.values.view(machine.INT)
             places[buffer], start = (_TABLES, start), start + buffer.size
-        offsets, self.temporary_size = _place_temporaries(self.jobs, set(places))
+        offsets, self.temporary_size = place_temporaries(self.jobs, set(places))
         places |= {buffer: (_TEMPORARY, offset) for buffer, offset in offsets.items()}
         scratch = _aligned(max((each.scratch for each in self.jobs), default=0))
-        header = struct.pack("4q", machine.isa.number, len(self.jobs), self.temporary_size, scratch)
-        self._code = header + b"".join(part for each in self.jobs for part in _encode(each, places.__getitem__))
+        header = struct.pack("5q", machine.isa.number, len(self.jobs), self.temporary_size, scratch, repeats)
+        self._code = header + b"".join(part for each in self.jobs for part in _encode(each, places, strided))
         self.nbytes = 2 * self._tables.nbytes + len(self._code)
 
-    def __call__(self, *arrays: Any) -> int:
+    def __call__(self, *arrays: Any) -> bool:
         if recording.listener is not None:
             recording.listener(self, arrays)
         return machine.extension.run(self._code, self._tables, *arrays)

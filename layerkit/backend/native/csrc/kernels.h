@@ -6,13 +6,15 @@
 #include "pool.h"
 #include "product.h"
 #include "select.h"
+#include "sparse.h"
+#include "winograd.h"
 
 #define NAMED(kernel)                                                                                                  \
     { #kernel, kernel }
 
 // clang-format off
 static const NamedKernel kernels[] = {
-    NAMED(product), NAMED(pack), NAMED(add_partials),
+    NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd), NAMED(winners_gradient),
     NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),

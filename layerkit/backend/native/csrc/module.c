@@ -12,6 +12,7 @@ enum { MAX_FIELDS = 40, MAX_SETS = 3, FEW_BUFFERS = 24 };
 /* A routine is 64-bit words: a Header, and for each job a JobHeader, its Spans and its numbers. Sizes count floats. */
 typedef struct {
     int64_t set, jobs, temporary_floats, scratch_floats;
+    int64_t repeats; /* above 1, threads share out whole runs of the jobs, each with its spans a stride further on */
 } Header;
 
 typedef struct {
@@ -21,13 +22,12 @@ typedef struct {
 enum { NO_BUFFER = -1, TEMPORARY = -2 }; /* any other slot is an argument of `run` */
 
 typedef struct {
-    int64_t slot, offset, size, is_written;
+    int64_t slot, offset, size, is_written, stride;
 } Span;
 
 typedef struct {
     const Header *header;
     const Py_buffer *buffers;
-    float *temporary;
 } Run;
 
 static const InstructionSet *sets[MAX_SETS];
@@ -39,11 +39,12 @@ static const JobHeader *next_job(const JobHeader *job) {
 
 static const char *fault_in_span(const Span *span, const Header *header, const Py_buffer *buffers, Py_ssize_t count) {
     if (span->slot == NO_BUFFER) return NULL;
-    if (span->slot < TEMPORARY || span->slot >= count || span->offset < 0 || span->size < 0)
+    if (span->slot < TEMPORARY || span->slot >= count || (span->offset | span->size | span->stride) < 0)
         return "a buffer is missing";
     if (span->slot == TEMPORARY) return span->size > header->temporary_floats - span->offset ? "bad temporary" : NULL;
     const Py_buffer *buffer = &buffers[span->slot];
-    if (span->size > buffer->len / 4 - span->offset) return "a buffer is too small";
+    if (span->size > buffer->len / 4 - span->offset - (header->repeats - 1) * span->stride)
+        return "a buffer is too small";
     if (span->size && (uintptr_t)buffer->buf % 4) return "a buffer is not aligned";
     return span->is_written && buffer->readonly ? "a buffer is read-only" : NULL;
 }
@@ -51,7 +52,7 @@ static const char *fault_in_span(const Span *span, const Header *header, const P
 static const char *fault_in_routine(const char *code, Py_ssize_t bytes, const Py_buffer *buffers, Py_ssize_t count) {
     const Header *header = (const Header *)code;
     if (bytes < (Py_ssize_t)sizeof *header || (uint64_t)header->set >= (uint64_t)set_count) return "bad header";
-    if (header->temporary_floats < 0 || header->scratch_floats < 0) return "bad header";
+    if (header->temporary_floats < 0 || header->scratch_floats < 0 || header->repeats < 1) return "bad header";
     const JobHeader *job = (const JobHeader *)(header + 1);
     for (int64_t index = 0; index < header->jobs; index++, job = next_job(job)) {
         if ((const char *)(job + 1) > code + bytes || (uint64_t)job->kernel >= (uint64_t)kernel_count) return "bad job";
@@ -65,36 +66,42 @@ static const char *fault_in_routine(const char *code, Py_ssize_t bytes, const Py
     return NULL;
 }
 
-/* Returns 0, or one more than the index of the job that refused its data. */
-static int64_t run_jobs(const Run *run, int threads, float *scratch) {
+/* Nonzero if a job refused its data. Each thread's scratch follows the temporaries. */
+static int run_jobs(const Run *run, int64_t repeat, int threads, float *temporary) {
+    float *scratch = temporary + run->header->temporary_floats;
     const JobHeader *job = (const JobHeader *)(run->header + 1);
     for (int64_t index = 0; index < run->header->jobs; index++, job = next_job(job)) {
         const Span *spans = (const Span *)(job + 1);
         float *fields[MAX_FIELDS];
         for (int64_t field = 0; field < job->spans; field++) {
             Span span = spans[field];
-            float *start = span.slot >= 0 ? run->buffers[span.slot].buf : run->temporary;
-            fields[field] = span.slot == NO_BUFFER ? NULL : start + span.offset;
+            float *start = span.slot >= 0 ? run->buffers[span.slot].buf : temporary;
+            fields[field] = span.slot == NO_BUFFER ? NULL : start + span.offset + repeat * span.stride;
         }
         memcpy(fields + job->spans, spans + job->spans, (size_t)job->numbers * sizeof(int64_t));
         Kernel kernel = sets[run->header->set]->kernels[job->kernel].run;
-        if (run_tasks(kernel, fields, job->tasks, threads, scratch, run->header->scratch_floats)) return index + 1;
+        if (run_tasks(kernel, fields, job->tasks, threads, scratch, run->header->scratch_floats)) return 1;
     }
     return 0;
 }
 
+static int run_repeat(const void *run, int64_t repeat, float *temporary) { return run_jobs(run, repeat, 1, temporary); }
+
 static PyObject *run_checked(const Header *header, const Py_buffer *buffers) {
-    int threads = thread_count;
-    Memory memory = take_memory((size_t)(header->temporary_floats + threads * header->scratch_floats) * sizeof(float));
+    const int threads = thread_count;
+    const int64_t repeats = header->repeats, temporary = header->temporary_floats, scratch = header->scratch_floats;
+    const int64_t floats = repeats > 1 ? threads * (temporary + scratch) : temporary + threads * scratch;
+    Memory memory = take_memory((size_t)floats * sizeof(float));
     if (!memory.start) return PyErr_NoMemory();
-    Run run = {header, buffers, memory.start};
+    Run run = {header, buffers};
     PyThreadState *state = PyEval_SaveThread();
     uint64_t mode = flush_denormals();
-    int64_t refusal = run_jobs(&run, threads, run.temporary + header->temporary_floats);
+    int refused = repeats > 1 ? run_tasks(run_repeat, &run, repeats, threads, memory.start, temporary + scratch)
+                              : run_jobs(&run, 0, threads, memory.start);
     restore_denormals(mode);
     PyEval_RestoreThread(state);
     return_memory(memory);
-    return PyLong_FromLongLong(refusal);
+    return PyBool_FromLong(refused);
 }
 
 static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t argument_count) {

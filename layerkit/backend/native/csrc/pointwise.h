@@ -28,7 +28,8 @@ INLINE Floats hyperbolic_tangent(Floats x) {
 
 enum { BLEND, TANH, TANH_GRADIENT, SIGMOID, SIGMOID_GRADIENT };
 
-/* BLEND is a * a_weight + b * b_weight. For a gradient, a is the output's gradient and b the output. */
+/* BLEND is a * a_weight + b * b_weight, with b = 1 if it is left out. For a gradient, a is the output's gradient and b
+ * the output. */
 typedef struct {
     const float *a, *b;
     float *y;
@@ -40,7 +41,7 @@ typedef struct {
 KERNEL(map) {
     const Map job = *(const Map *)arguments;
     EACH_VECTOR (at, left, job.elements, task) {
-        Floats a = load_some(job.a + at, left), b = job.b ? load_some(job.b + at, left) : a, y;
+        Floats a = load_some(job.a + at, left), b = job.b ? load_some(job.b + at, left) : splat(1), y;
         switch (job.operation) {
         case BLEND:
             y = a * (float)job.a_weight + b * (float)job.b_weight;

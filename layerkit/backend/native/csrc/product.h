@@ -40,7 +40,7 @@ typedef struct {
 
 /* The tables describe one block of samples. A task does one part for a chain of blocks, which it adds up. */
 typedef struct {
-    const float *a, *b, *scale, *shift;
+    const float *a, *b, *shift;
     const Row *rows;
     const Run *runs;
     const Segment *segments;
@@ -52,7 +52,7 @@ typedef struct {
 
 /* One segment of one panel. */
 typedef struct {
-    const float *a, *b, *scale, *shift;
+    const float *a, *b, *shift;
     float *c;
     const Row *first_row, *end_row;
     const Run *first_run, *end_run;
@@ -110,11 +110,6 @@ INLINE void tile(const Strip *strip, const Row *rows, int count, int height, Til
     if (strip->adds)
         EACH (m, height)
             EACH (n, shape.vectors) sums[m][n] += load_column(c[m] + n * c_vector, strip, shape, n);
-    if (strip->scale)
-        EACH (n, shape.vectors) {
-            Floats scale = load_column(strip->scale + n * c_vector, strip, shape, n);
-            EACH (m, height) sums[m][n] *= scale;
-        }
     if (strip->shift)
         EACH (n, shape.vectors) {
             Floats shift = load_column(strip->shift + n * c_vector, strip, shape, n);
@@ -179,7 +174,6 @@ KERNEL(product) {
                 strip.first_row = job->rows + segment->first_row, strip.end_row = job->rows + segment->end_row;
                 strip.first_run = job->runs + segment->first_run, strip.end_run = job->runs + segment->end_run;
                 strip.adds = segment->adds || block > first;
-                strip.scale = segment->finishes && job->scale ? job->scale + panel->c : NULL;
                 strip.shift = segment->finishes && job->shift ? job->shift + panel->c : NULL;
                 strip.relu = segment->finishes && job->relu;
                 multiply_strip(&strip, job->kind, panel->vectors);
@@ -212,7 +206,8 @@ static void pack_transposed(const float *from, float *to, Piece piece, int64_t f
             }
             transpose(square);
             EACH (lane, LANES)
-                if (row + lane < piece.rows) store(to + (row + lane) * piece.to_step + column, square[lane]);
+                if (row + lane < piece.rows)
+                    store_some(to + (row + lane) * piece.to_step + column, square[lane], piece.to_step - column);
         }
     }
 }

@@ -1,0 +1,126 @@
+"""Joins the routines that some eager code runs into one, which repeats that work with no Python in between.
+
+It can do so only if every array that they read was declared, or written by an earlier routine. So anything that NumPy
+computed on the way spoils the recording, and is never frozen into it.
+"""
+
+import weakref
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from layerkit.backend.native import routine
+from layerkit.backend.native.routine import Buffer, Job, Routine
+
+
+class Unrecordable(Exception):
+    """The work was not all done by native kernels."""
+
+
+class _Known(NamedTuple):
+    owner: "weakref.ref[np.ndarray]"  # weak, so that recording takes no more memory than running
+    address: int
+    buffer: Buffer
+
+
+def _owner(array: np.ndarray) -> np.ndarray:
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
+class Recorder:
+    """Inside its block it notes this thread's `jobs`, and the buffers of the random `keys` that they were given."""
+
+    def __init__(self) -> None:
+        self.jobs: list[Job] = []
+        self.keys: dict[bytes, Buffer] = {}
+        self._known: dict[int, list[_Known]] = {}
+
+    def __enter__(self) -> Self:
+        routine.recording.listener = self._note
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        routine.recording.listener = None
+
+    def declare(self, array: np.ndarray) -> Buffer:
+        if array.itemsize != 4 or not array.flags.c_contiguous:
+            raise Unrecordable
+        owner, buffer = _owner(array), Buffer(array.size)
+        self._known.setdefault(id(owner), []).append(_Known(weakref.ref(owner), array.ctypes.data, buffer))
+        return buffer
+
+    def _find(self, array: np.ndarray) -> tuple[Buffer, int]:
+        owner = _owner(array)
+        for known in reversed(self._known.get(id(owner), ())):
+            offset = (array.ctypes.data - known.address) // 4
+            if known.owner() is owner and array.flags.c_contiguous and 0 <= offset <= known.buffer.size - array.size:
+                return known.buffer, offset
+        raise Unrecordable
+
+    def result(self, array: np.ndarray) -> Buffer:
+        """The buffer of an array that a job has written whole."""
+        buffer, _ = self._find(array)
+        if buffer.size != array.size or array.dtype != "float32" or buffer not in written_by(self.jobs):
+            raise Unrecordable
+        return buffer
+
+    def _note(self, called: Routine, arrays: Sequence[Any]) -> None:
+        written, given = written_by(called.jobs), dict(zip(called.arguments, arrays, strict=True))
+        places = {}
+        for buffer in dict.fromkeys(span.buffer for job in called.jobs for span in job.spans):
+            if buffer.values is not None:
+                continue
+            if buffer not in given:
+                places[buffer] = Buffer(buffer.size), 0  # a temporary of this run's own
+            elif isinstance(given[buffer], bytes):
+                places[buffer] = self.keys.setdefault(given[buffer], Buffer(buffer.size)), 0
+            else:
+                places[buffer] = (self.declare(given[buffer]), 0) if buffer in written else self._find(given[buffer])
+        self.jobs += [job.moved(places) for job in called.jobs]
+
+
+def written_by(jobs: Sequence[Job]) -> set[Buffer]:
+    return {span.buffer for job in jobs for span in job.spans if span.is_written}
+
+
+def used_by(jobs: Sequence[Job]) -> set[Buffer]:
+    return {span.buffer for job in jobs for span in job.spans}
+
+
+def needed_for(results: Collection[Buffer], jobs: Sequence[Job]) -> list[Job]:
+    """The jobs that the results depend on."""
+    wanted, kept = set(results), []
+    for job in reversed(jobs):
+        if not wanted.isdisjoint(written_by([job])):
+            kept.append(job)
+            wanted |= used_by([job])
+    return kept[::-1]
+
+
+def split_constant(jobs: Sequence[Job], varying: Collection[Buffer]) -> tuple[list[Job], list[Job]]:
+    """The jobs that touch nothing that varies from call to call, such as packing a kernel, and the others."""
+    changing, constant, others = set(varying), [], []
+    for job in jobs:
+        if changing.isdisjoint(used_by([job])):
+            constant.append(job)
+        else:
+            others.append(job)
+            changing |= written_by([job])
+    return constant, others
+
+
+def share_arena(
+    stages: Sequence[Sequence[Job]], buffers: Collection[Buffer], overlap: bool
+) -> tuple[Buffer, list[list[Job]]]:
+    """Moves these buffers into one that outlives the stages. With `overlap`, those never live together share room."""
+    jobs = [job for stage in stages for job in stage]
+    if overlap:
+        offsets, size = routine.place_temporaries(jobs, used_by(jobs) - set(buffers))
+    else:
+        offsets, size = {}, 0
+        for buffer in buffers:
+            offsets[buffer], size = size, size + routine.ceiling(buffer.size, 16) * 16
+    arena = Buffer(size)
+    places = {buffer: (arena, offset) for buffer, offset in offsets.items()}
+    return arena, [[job.moved(places) for job in stage] for stage in stages]
