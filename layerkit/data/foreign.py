@@ -91,9 +91,12 @@ def _read_mapped(array: np.memmap, rows: slice | np.ndarray) -> np.ndarray:
 
 
 def _read_hdf5(dataset: Any, rows: slice | np.ndarray) -> np.ndarray:
-    if dataset.dtype.kind in "OS" and sys.modules["h5py"].check_string_dtype(dataset.dtype):
-        dataset = dataset.asstr("utf-8")
+    is_text = sys.modules["h5py"].check_string_dtype(dataset.dtype) is not None
+    view = dataset.asstr("utf-8") if is_text else dataset
     if isinstance(rows, slice):
-        return dataset[rows]
+        return view[rows]
     order = np.argsort(rows)  # h5py reads rows only in rising order
-    return dataset[rows[order]][np.argsort(order)]
+    if dataset.chunks is None:
+        return view[rows[order]][np.argsort(order)]
+    # Given a list of rows, HDF5 would look at every chunk between the first and the last.
+    return np.concatenate([view[row : row + 1] for row in rows[order].tolist()])[np.argsort(order)]

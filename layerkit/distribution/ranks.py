@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from layerkit.distribution.world import World
 _BUFFER_BYTES = 32 * 2**20
 
 world: World | None = None  # set only while there are several ranks
+_buffers: dict[int, np.ndarray] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,18 +81,27 @@ def first_index(shape: Sequence[int]) -> int:
 
 
 def averaged(gradients: list[Array]) -> list[Array]:
-    """The mean of each gradient over the ranks, which is sent in a few large buffers."""
+    """The mean of each gradient over the ranks, in a few large buffers that the next call overwrites."""
     if world is None:
         return gradients
     results = list(gradients)
-    for group in _groups(gradients):
-        xp = devices.namespace(gradients[group[0]])
-        flat = devices.to_host(xp.concatenate([gradients[index].ravel() for index in group]))
-        flat *= 1 / world.size
-        means = xp.asarray(world.sum(flat, "the gradients"))
-        for index, end in zip(group, np.cumsum([gradients[index].size for index in group]).tolist(), strict=True):
-            results[index] = means[end - gradients[index].size : end].reshape(gradients[index].shape)
+    for number, group in enumerate(_groups(gradients)):
+        ends = list(itertools.accumulate(gradients[index].size for index in group))
+        places = {index: slice(end - gradients[index].size, end) for index, end in zip(group, ends, strict=True)}
+        flat = _buffer(number, ends[-1], gradients[group[0]].dtype)
+        for index, place in places.items():
+            np.multiply(devices.to_host(gradients[index]).ravel(), 1 / world.size, out=flat[place])
+        means = devices.to_device(world.sum(flat, "the gradients"))
+        for index, place in places.items():
+            results[index] = means[place].reshape(gradients[index].shape)
     return results
+
+
+def _buffer(number: int, size: int, dtype: np.dtype) -> np.ndarray:
+    """Reused, since new pages cost several times as much as the exchange itself."""
+    if number not in _buffers or _buffers[number].size < size * dtype.itemsize:
+        _buffers[number] = np.empty(size * dtype.itemsize, "uint8")
+    return _buffers[number][: size * dtype.itemsize].view(dtype)
 
 
 def _groups(arrays: list[Array]) -> Iterator[list[int]]:
