@@ -40,6 +40,8 @@ class _Before(Callback):
 class _After(Callback):
     """Comes after them, and makes their decisions those of all ranks."""
 
+    _goes_last = True  # after even a backup, which may have restored rank 0 alone
+
     def __init__(self, world: World) -> None:
         self._world = world
 
