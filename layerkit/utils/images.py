@@ -1,5 +1,6 @@
 """Image files, through Pillow."""
 
+import contextlib
 import io
 import os
 import warnings
@@ -35,12 +36,15 @@ def decode(path: Any) -> Any:
     try:
         image = library.open(io.BytesIO(content))
         image.load()
-        pillow("ImageOps").exif_transpose(image, in_place=True)
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise many types
         reason = "its format is unknown" if isinstance(error, library.UnidentifiedImageError) else error
         raise ValueError(f"Cannot read {name} as an image: {reason if content else 'the file is empty'}") from None
+    if image.mode == "F":
+        raise ValueError(f"Cannot read {name} as an image: its pixels are floats, whose range is not known")
+    with contextlib.suppress(Exception):  # cameras write damaged EXIF data into good pictures
+        pillow("ImageOps").exif_transpose(image, in_place=True)
     return image
 
 

@@ -54,6 +54,14 @@ def test_exif_rotation(tmp_path):
     np.testing.assert_array_equal(utils.load_img(tmp_path / "a.png", "rgba"), np.rot90(PIXELS, -1))
 
 
+def test_damaged_exif_data_is_passed_over_but_floats_are_refused(tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
+    np.testing.assert_array_equal(utils.load_img(tmp_path / "a.png", "rgba"), PIXELS)
+    Image.new("F", (4, 4), 0.5).save(tmp_path / "depth.tif")
+    with pytest.raises(ValueError, match=r"depth\.tif.*floats"):
+        utils.load_img(tmp_path / "depth.tif")
+
+
 @pytest.mark.parametrize("kept", [0, 5, 200])
 def test_a_broken_file_is_named(tmp_path, kept):
     Image.fromarray(PIXELS).save(path := tmp_path / "broken.png")
