@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from layerkit._common import checks, transaction
+from layerkit._common.config import is_built_in
 from layerkit.autodiff.tape import Paused
 from layerkit.layers.calling import blame, signature_of
 from layerkit.layers.structures import is_shape
@@ -34,6 +35,8 @@ def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]
 def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def build_once(self: Any, *args: Any, **kwargs: Any) -> None:
+        if self.built and type(self).build is build_once and is_built_in(build) and self._own_weights():
+            return  # building again would add a second set of weights
         before = vars(self) | {name: list(getattr(self, name)) for name in _WEIGHT_LISTS}
         try:
             with transaction.permanent(), Paused():

@@ -64,7 +64,8 @@ class Activated(Layer):
         return None if self.bias is None else as_tensor(self.bias), self.activation is activations.relu
 
     def _activate(self, y: Tensor) -> Tensor:
-        return y if self.activation is activations.relu else self.activation(y)
+        # Scripts set a built layer's activation to None, to get its logits.
+        return y if self.activation is None or self.activation is activations.relu else self.activation(y)
 
 
 def known_size(shape: Sequence[int | None], axis: int, what: str) -> int:

@@ -100,6 +100,22 @@ def test_a_failed_build_leaves_no_weights():
     assert layer(Input((5, 3))).shape == (None, 3, 2)
 
 
+def test_building_twice_keeps_the_weights():
+    layer = layers.Dense(2, kernel_initializer="ones")
+    layer.build((None, 3))
+    kernel = layer.kernel
+    layer.build((None, 3))
+    assert len(layer.weights) == 2
+    assert layer.kernel is kernel
+
+
+def test_taking_the_activation_away_gives_the_logits():
+    model = Sequential([layers.Dense(2, "softmax", kernel_initializer="ones")])
+    assert model.predict_on_batch(X).tolist() == [[0.5, 0.5]] * 2
+    model.layers[-1].activation = None
+    assert model.predict_on_batch(X).tolist() == [[3, 3], [12, 12]]
+
+
 def test_a_layer_made_anew_in_each_call_gets_a_warning():
     class Forgetful(layers.Layer):
         def call(self, inputs):

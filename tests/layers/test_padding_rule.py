@@ -202,7 +202,7 @@ def test_merging_a_moved_input_with_one_that_has_no_mask_is_refused(merge):
         merge([ones(2)(ones(2, padding="full")(x)), ones(1, respect_mask=False)(x)])
 
 
-@pytest.mark.parametrize("combine", [lambda a, b: a + b, lambda a, b: b * a])
+@pytest.mark.parametrize("combine", [lambda a, b: a + b, lambda a, b: b * a, lambda a, b: ops.concatenate([a, b], -1)])
 def test_an_op_refuses_inputs_that_no_longer_line_up(combine):
     grow, shrink = ones(2, padding="full"), ones(2)
     x = masked([1, 2, 4, 0, 0])
