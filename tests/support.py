@@ -37,3 +37,11 @@ def shared(relative_path):
 def require_program(name):
     if shutil.which(name) is None:
         _missing(f"needs the program {name}, which is not installed")
+
+
+def require_fashion_mnist():
+    """Tests download nothing, so they need Debian's copy."""
+    from layerkit.datasets.fashion_mnist import _DEBIAN_FOLDER
+
+    if not _DEBIAN_FOLDER.exists():
+        _missing("needs Debian's package dataset-fashion-mnist")
