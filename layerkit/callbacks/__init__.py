@@ -1,5 +1,6 @@
 """Objects that `fit`, `evaluate` and `predict` tell of their progress."""
 
+from layerkit.callbacks.backup import BackupAndRestore
 from layerkit.callbacks.callback import Callback, CallbackList
 from layerkit.callbacks.checkpoint import ModelCheckpoint
 from layerkit.callbacks.csv_logger import CSVLogger
@@ -9,6 +10,7 @@ from layerkit.callbacks.steering import LambdaCallback, LearningRateScheduler, T
 from layerkit.callbacks.tensorboard import TensorBoard
 
 __all__ = [
+    "BackupAndRestore",
     "Callback",
     "CallbackList",
     "CSVLogger",

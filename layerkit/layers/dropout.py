@@ -59,7 +59,7 @@ class SpatialDropout(Dropout):
         self.input_spec = InputSpec(ndim=rank + 2)
 
     def get_config(self) -> dict[str, Any]:
-        return {name: value for name, value in super().get_config().items() if name != "noise_shape"}
+        return {name: value for name, value in super().get_config().items() if name not in ("noise_shape", "trainable")}
 
 
 class SpatialDropout1D(SpatialDropout):

@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from layerkit._common import checks, transaction
 from layerkit._common import config as configs
+from layerkit._common.names import check_choice
 from layerkit.distribution import ranks
 from layerkit.layers.calling import signature_of
 from layerkit.layers.layer import Layer, symbolic_like
-from layerkit.models.storage import assets, file_config, graph_config, loading, training_state, tree
+from layerkit.models.storage import assets, backups, file_config, graph_config, loading, training_state, tree
 from layerkit.models.storage.assignment import Placed
 from layerkit.models.trainer import Trainer
 from layerkit.saving import graph_form, writing
@@ -172,12 +173,29 @@ class Persistent(Trainer):
         ]
         writing.write_listed(path, layers, _named(self._own_weights()), state, texts, optimizer)
 
+    def _save_backup(self, path: Path, run: dict[str, Any], extras: list[Any]) -> None:
+        with _turn_to_write(path, True) as is_writer:
+            if is_writer:
+                backups.save(self, path, run, extras)
+
+    def _load_backup(self, path: Path) -> tuple[dict[str, Any], list[Any]]:
+        return backups.load(self, path)
+
     def _require_built(self, verb: str) -> None:
         if not self.built:
             raise ValueError(
                 f"The model {self.name!r} is not built, so it has no weights to {verb} yet."
                 " Give it an Input, call build(input_shape), or run it on some data first"
             )
+
+    def export(self, filepath: Any, format: str = "onnx", verbose: Any = None, input_signature: Any = None) -> None:
+        """Writes the model for inference, as ONNX with a free batch size. It needs the `onnx` package."""
+        from layerkit.models.onnx.export import export
+
+        check_choice("format", format, ("onnx",))
+        with _turn_to_write(path := as_path(filepath), True) as is_writer:
+            if is_writer:
+                export(self, path, input_signature)
 
     # Reading.
 
@@ -209,8 +227,8 @@ class Persistent(Trainer):
 
     def _restore(self, contents: Contents, compile: bool, source_backend: str | None) -> None:
         """The rest of `load_model`, once the model has been made from the file's config."""
-        assets.restore(self, contents)
         _, placed = loading.load(self, contents, source_backend, is_own_file=True)
+        assets.restore(self, contents)
         if compile and contents.training_config:
             self._compile_or_warn(contents.training_config, contents.writer.generation)
         self._restore_training(contents, placed)
@@ -231,8 +249,8 @@ class Persistent(Trainer):
         for path, optimizer, stored in training_state.stored_optimizers(self, contents):
             with _warning_on_failure(fresh):
                 training_state.restore_optimizer(self, path, optimizer, stored, contents, placed)
-        with _warning_on_failure("The random state was not restored"):
-            training_state.restore_randomness(self, contents.state)
+        with _warning_on_failure("The random and recurrent state was not restored"):
+            training_state.restore_rest(self, contents.state)
 
 
 def _named(variables: Sequence[Any]) -> list[tuple[str, Any]]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 from layerkit._common import config as configs
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.layers import deserialize as deserialize_layer
 from layerkit.layers.calling import signature_of
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.inputs import Input, InputLayer
@@ -130,7 +131,7 @@ class Sequential(Model):
         with configs.CustomObjectScope(custom_objects), configs.sharing_objects():
             model = cls(**{name: configs.deserialize(value) for name, value in config.items() if name not in apart})
             for entry in config.get("layers", ()):
-                model.add(configs.deserialize(entry), rebuild=False)
+                model.add(deserialize_layer(entry), rebuild=False)
                 check_sizes(model._ends[-1:])
         model._rebuild()
         if config.get("build_input_shape") and not model.built:

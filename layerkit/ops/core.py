@@ -102,7 +102,9 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
 
 
 def floating(x: Any) -> Tensor:
-    """A float32 or float64 tensor."""
+    """A float32 or float64 tensor. A symbolic one passes too, so that export can follow an op's own steps."""
+    if type(x) is KerasTensor:
+        return x if "float" in x.dtype else cast(x, floatx())  # type: ignore[return-value]
     x = as_tensor(x)
     return x if x.data.dtype in _FLOATS else _cast(x, floatx())
 

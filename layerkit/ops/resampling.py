@@ -10,7 +10,7 @@ import numpy as np
 
 from layerkit._common import checks
 from layerkit._common.names import check_choice
-from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.symbolic import is_symbolic, operation
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace
 from layerkit.ops.arranging import unstack
@@ -34,7 +34,7 @@ _FILTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def on_images(op: str, images: Any, data_format: str | None, function: Callable[[Tensor], Tensor]) -> Tensor:
     """Applies a function of a channels-last batch to one image or a batch, in either format."""
-    x = as_tensor(images)
+    x = images if is_symbolic([images]) else as_tensor(images)  # export follows `resize` step by step
     if x.ndim not in (3, 4):
         raise ValueError(f"{op} expects an image with 3 axes or a batch with 4, got shape {x.shape}")
     y = restore_format(function(channels_last(x if x.ndim == 4 else x[None], data_format)), data_format)

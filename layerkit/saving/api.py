@@ -8,7 +8,7 @@ from layerkit._common import config as configs
 from layerkit.saving import translation
 from layerkit.saving.budget import Budget
 from layerkit.saving.contents import Writer
-from layerkit.saving.old import keras0
+from layerkit.saving.old import keras0, keras2
 from layerkit.saving.reading import open_file
 from layerkit.saving.text import parse_json, parse_yaml
 
@@ -79,6 +79,8 @@ def _make_model(config: dict[str, Any], writer: Writer | None, source_backend: s
             f"The architecture does not say which backend it ran on, and its 'same' padding depends on that. Assuming"
             f" {provenance.backend} unless the weights say otherwise; pass source_backend= to choose."
         )
+    if provenance.writer.generation < 3:
+        provenance.notes += keras2.masking_notes(model)
     for note in provenance.notes:
         warnings.warn(note, stacklevel=3)
     return model

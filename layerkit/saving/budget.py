@@ -53,7 +53,7 @@ class Budget:
         if size <= _SMALL or not is_built_in(type(layer)):  # a user's `build` may read the first value
             return Variable(initializer, shape, dtype, *args, **kwargs)
         variable = Variable(0, (), dtype, *args, **kwargs)
-        variable.data = devices.to_device(np.zeros(shape, dtype))
+        variable.adopt(devices.to_device(np.zeros(shape, dtype)))
         self._waiting.append((variable, initializer))
         return variable
 

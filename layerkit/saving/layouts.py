@@ -113,8 +113,10 @@ def _tree(file: Hdf5File) -> Contents:
         name = file.attribute(path, "name") if path in file.groups else None
         # Keras 2.13 had another name for a model's list of layers.
         owner = posixpath.dirname(path).replace("_layer_checkpoint_dependencies", "layers")
+        # Until Keras 3 had properties for them, an attention layer's parts went by their private names.
+        owner = re.sub(r"(attention[^/]*/)_(?=(query|key|value|output)_dense$)", r"\1", owner)
         if owner == "optimizer":
             contents.optimizer = arrays
-        else:
+        elif not owner.startswith("metrics/"):  # Keras 2 saved their running totals
             contents.tree[owner] = StoredLayer(name if isinstance(name, str) else None, arrays)
     return contents

@@ -51,10 +51,10 @@ def _open_regular(path: Path, stack: contextlib.ExitStack) -> Contents:
         raise ValueError("it is a TensorFlow checkpoint. Load it with tf.keras, and save the weights as .h5")
     file, size = _open_bytes(path, stack)
     head = file.read(4096)
+    if head.startswith(b"PK"):  # first, because the HDF5 file inside may lie at one of the offsets below
+        return _open_archive(file, size, stack)
     if any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048)):
         return _open_hdf5(file, size, stack)
-    if head.startswith(b"PK"):
-        return _open_archive(file, size, stack)
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith(b"{"):
         config = parse_json(_read_text(path), "the text")

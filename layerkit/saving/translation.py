@@ -113,7 +113,7 @@ def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance
         _forget_default_training(translated)
     if "module" not in entry and kind.startswith(NOT_IN_KERAS):
         translated["module"] = None
-    return _replace_lambda(translated, source) if kind == "Lambda" else translated
+    return _prepare_lambda(translated) if kind == "Lambda" else translated
 
 
 def _translate_old_layer(kind: str, config: Config, path: LayerPath, source: Provenance) -> tuple[str, Config]:
@@ -129,6 +129,8 @@ def _translate_old_layer(kind: str, config: Config, path: LayerPath, source: Pro
     kind, config = keras2.translate(kind, config, source)
     if choices := padding.by_backend(kind, config):
         config.pop("output_shape", None)
+        if "LSTM" in kind and source.backend == "theano" and not all(size % 2 for size in config["kernel_size"]):
+            raise ValueError(f"layer {config['name']!r} has an even kernel, which Theano padded as no {kind} here does")
         config.update(choices[source.backend != "theano"])
         if choices[0] != choices[1]:
             source.paddings[path] = choices
@@ -154,28 +156,15 @@ def _widen_precision(config: Config, source: Provenance) -> None:
             source.notes.append(note)
 
 
-def _replace_lambda(entry: Config, source: Provenance) -> Config:
-    """Puts in what the caller gave for a Lambda, by the layer's name or the function's. Saved code is never read."""
-    old = entry["config"]
-    name, function = old["name"], old["function"]
-    config = {key: old[key] for key in ("name", "trainable", "dtype") if key in old}
-    replacement = custom_object(name)
-    if hasattr(replacement, "from_config"):
-        return {**entry, "module": None, "registered_name": None, "class_name": name, "config": config}
-    named = function if old.get("function_type") == "function" else None
-    if isinstance(function, dict) and function.get("class_name") == "function":
-        named = function["config"]
-    if replacement is not None or custom_object(named):
-        function = {"module": None, "class_name": "function", "config": named if replacement is None else name}
-    elif not (named and isinstance(function, dict) and is_keras_module(function.get("module"))):
-        what = f"calls a function {named!r}" if named and named != "<lambda>" else "was made from Python code"
-        raise ValueError(
-            f"the Lambda layer {name!r} {what}, and no code is ever loaded from a file. Pass a function or a layer in"
-            f" its place: custom_objects={{{name!r}: lambda x: ...}}"
-        )
-    mask = old.get("mask")
-    if isinstance(mask, dict) and custom_object(mask["config"] if mask.get("class_name") == "function" else None):
-        config["mask"] = mask
-    elif mask is not None:
-        source.notes.append(f"The mask function of the Lambda layer {name!r} was left out: pass a layer in its place.")
-    return {**entry, "config": {**config, "function": function, "arguments": old.get("arguments") or {}}}
+def _prepare_lambda(entry: Config) -> Config:
+    """The layer itself takes its function from the caller. Here a whole layer may take its place instead."""
+    config = entry["config"]
+    if hasattr(custom_object(config.get("name")), "from_config"):
+        settings = {key: config[key] for key in ("name", "trainable", "dtype") if key in config}
+        return {**entry, "module": None, "registered_name": None, "class_name": config["name"], "config": settings}
+    function = config.get("function")
+    if config.get("function_type") == "function":
+        function = {"module": config.get("module"), "class_name": "function", "config": function}
+    if isinstance(function, dict) and not is_keras_module(function.get("module")):
+        config["function"] = {**function, "module": None}  # the user's own, even if a built-in has its name
+    return entry

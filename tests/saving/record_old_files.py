@@ -96,6 +96,8 @@ def keras_1():
             L.Flatten(),
         ]
         yield f"image_{order}", S(layers), [shape]
+    clip = L.ConvLSTM2D(2, 3, 3, dim_ordering="th", border_mode="same", input_shape=(3, 2, 4, 5))
+    yield "clip", S([clip]), [(3, 2, 4, 5)]
     yield "volume", S([L.Convolution3D(2, 2, 3, 2, dim_ordering="th", input_shape=(2, 3, 4, 3))]), [(2, 3, 4, 3)]
     layers = [
         L.Embedding(5, 3, input_length=4, mask_zero=True),
@@ -133,6 +135,7 @@ def keras_2():
             L.Flatten(),
         ]
         yield f"image_{order}", S(layers), [shape]
+    yield "clip", S([L.ConvLSTM2D(2, 3, strides=2, padding="same", input_shape=(3, 4, 6, 2))]), [(3, 4, 6, 2)]
     x = L.Input((4, 2))
     _, *state = L.LSTM(2, return_state=True)(L.Conv1D(2, 2, padding="causal")(x))
     y = L.Bidirectional(L.GRU(2, reset_after=True))(L.LSTM(2, return_sequences=True)(x, initial_state=state))
@@ -147,6 +150,7 @@ def tf_keras():
     y = 1.0 - tf.concat([y * 2.0 + x, tf.nn.relu(x) / np.arange(1.0, 4.0, dtype="float32")], axis=-1)[..., 1::2]
     y = tf.reshape(tf.reduce_mean(y**2, axis=1, keepdims=True), (-1, 3)) - y[:, 0]
     yield "ops", M.Model(x, L.LayerNormalization()(y)), [(4, 3)]
+    yield "attention", M.Model(x, L.MultiHeadAttention(2, 3)(x, L.Dense(2)(x))), [(4, 3)]
     layers = [L.Embedding(5, 3, mask_zero=True), L.GRU(2, recurrent_activation="hard_sigmoid", return_sequences=True)]
     yield "masked", S([*layers, L.Conv1D(2, 2), L.GlobalMaxPooling1D()]), [[4]]
     yield "nested", nested(L.maximum), [(3,), (3,)]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerkit._common import transaction
 from layerkit._common.config import is_built_in
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
@@ -48,7 +47,7 @@ def replace_value(variable: Variable, array: np.ndarray) -> None:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"expected numbers for {variable.path!r}, got the type {array.dtype}")
     array = array.astype(variable.data.dtype, order="C", copy=False)
-    transaction.change(variable, "data", array if variable.lives_on_host else devices.to_device(array))
+    variable.adopt(array if variable.lives_on_host else devices.to_device(array))
 
 
 class _Store(Mapping[str, np.ndarray]):

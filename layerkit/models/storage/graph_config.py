@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
+from layerkit import layers
 from layerkit._common import allocation, nest
 from layerkit._common.config import deserialize, serialize
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
@@ -95,7 +96,9 @@ def _output(results: Results, name: str, call: int, output: int) -> KerasTensor:
 
 def _call_all(entries: Mapping[str, Config]) -> Results:
     """A call may come before the ones that it needs, so each waits until those have been made."""
-    operations = {name: op_config.make(e) if op_config.is_op(e) else deserialize(e) for name, e in entries.items()}
+    operations = {
+        name: op_config.make(e) if op_config.is_op(e) else layers.deserialize(e) for name, e in entries.items()
+    }
     results: Results = {(name, 0): [each.output] for name, each in operations.items() if isinstance(each, InputLayer)}
     check_sizes(list(results.values()))
 

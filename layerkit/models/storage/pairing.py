@@ -1,7 +1,6 @@
 """Which of a file's arrays belong to which layer."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -94,11 +93,8 @@ def _share_out(layer: Layer, arrays: list[StoredArray], conventions: Conventions
     owners = [each for _, each in descendants(layer, (layer.name,), order) if each._own_weights()]
     if len(owners) == 1:
         return [Placed(owners[0], arrays, conventions)]
-    scopes: dict[str, list[StoredArray]] = {}
-    for array in arrays:
-        scopes.setdefault(["", *array.name.split("/")][-2], []).append(array)
-    if Counter(each.name for each in owners) == Counter(scopes.keys()):
-        return [Placed(each, scopes[each.name], conventions) for each in owners]
+    if (by_scope := _by_scope(owners, arrays)) is not None:
+        return [Placed(each, share, conventions) for each, share in zip(owners, by_scope, strict=True)]
     has_separate_gates = conventions.generation < 2 and len(arrays) != len(layer.weights)
     counts = [_stored_count(each, has_separate_gates) for each in owners]
     if sum(counts) != len(arrays):
@@ -121,6 +117,23 @@ def _share_out(layer: Layer, arrays: list[StoredArray], conventions: Conventions
         )
         return [Placed(layer, arrays, conventions, problem=problem)]
     return candidates[0]
+
+
+def _by_scope(owners: list[Layer], arrays: list[StoredArray]) -> list[list[StoredArray]] | None:
+    """Each layer's arrays, if their names tell: the layers' names are the same, or differ only in automatic numbers."""
+
+    def split(name: str) -> tuple[str, int]:
+        stem, _, number = name.rpartition("_")
+        return (stem, int(number)) if number.isdecimal() else (name, 0)
+
+    scopes: dict[str, list[StoredArray]] = {}
+    for array in arrays:
+        scopes.setdefault(["", *array.name.split("/")][-2], []).append(array)
+    ours, theirs = sorted((each.name for each in owners), key=split), sorted(scopes, key=split)
+    if len(set(ours)) < len(ours) or [split(name)[0] for name in ours] != [split(name)[0] for name in theirs]:
+        return None
+    twins = dict(zip(ours, theirs, strict=True))
+    return [scopes[twins[each.name]] for each in owners]
 
 
 def _looks_right(placed: Placed, by_role: bool = True) -> bool:
@@ -146,7 +159,9 @@ def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: 
             pairing.missing.append(layer)
     taken = set(paths.values())
     for path, stored in contents.tree.items():
-        is_weight = any(array.shape for array in stored.arrays) and not re.search("optimizer|metric|seed", path)
+        is_weight = any(array.shape for array in stored.arrays) and not re.search(
+            "optimizer|metric|seed|_lookup_layer", path
+        )
         if is_weight and path not in taken:
             pairing.unused.append(stored.name or path)
     return pairing

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from layerkit._common import checks, transaction
+from layerkit._common import checks, nest, transaction
 from layerkit.autodiff.variable import Variable
-from layerkit.layers.layer import Layer
+from layerkit.layers import RNN, Layer
 from layerkit.models.storage import tree
 from layerkit.models.storage.assignment import Placed, replace_value, target_of
 from layerkit.optimizers import Optimizer
@@ -19,8 +19,10 @@ from layerkit.saving.old import arrays as old_arrays
 def capture(model: Any) -> dict[str, Any]:
     """The part that Keras has no place for, as plain data."""
     places = {id(variable): index for index, variable in enumerate(model.weights)}
-    state: dict[str, Any] = {"shuffling": model._shuffle_state, "generators": {}, "optimized": {}}
+    state: dict[str, Any] = {"shuffling": model._shuffle_state, "generators": {}, "optimized": {}, "recurrent": {}}
     for path, owner in tree.walk(model):
+        if isinstance(owner, RNN) and owner.states is not None:
+            state["recurrent"][path] = [each.on_host().tolist() for each in nest.flatten(owner.states)]
         if isinstance(owner, Layer) and (generators := owner._held(SeedGenerator)):
             state["generators"][path] = [generator.state for generator in generators]
         elif isinstance(owner, Optimizer) and owner.built:
@@ -28,13 +30,18 @@ def capture(model: Any) -> dict[str, Any]:
     return state
 
 
-def restore_randomness(model: Any, state: Mapping[str, Any]) -> None:
+def restore_rest(model: Any, state: Mapping[str, Any]) -> None:
+    """Takes back what `capture` gave, other than for optimizers."""
+
     def pair(values: Any) -> tuple[int, ...]:
         return checks.integers("a saved seed and count", values, 2, minimum=0)
 
     if "shuffling" in state:
         transaction.change(model, "_shuffle_state", pair(state["shuffling"]))
     for path, owner in tree.walk(model):
+        if isinstance(owner, RNN) and (rows := state.get("recurrent", {}).get(path)):
+            for variable, values in zip(nest.flatten(owner._kept_states(len(rows[0]))), rows, strict=True):
+                variable.assign(values)
         if isinstance(owner, Layer):
             saved = state.get("generators", {}).get(path, ())
             for generator, values in zip(owner._held(SeedGenerator), saved, strict=False):

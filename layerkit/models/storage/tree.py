@@ -1,5 +1,6 @@
 """Where Keras 3 puts each layer's and optimizer's arrays: at a path of attribute names and class names."""
 
+import contextlib
 import posixpath
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from layerkit._common import nest
 from layerkit._common.config import is_built_in
 from layerkit._common.names import snake_case
 from layerkit.autodiff.variable import Variable
-from layerkit.layers.layer import Layer
+from layerkit.layers import Layer, MultiHeadAttention, TextVectorization
 from layerkit.optimizers import Optimizer
 from layerkit.saving.writing import Tree
 
@@ -33,6 +34,13 @@ def _walk(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
 
 def _attributes(layer: Layer) -> list[tuple[str, Any]]:
     found = {name: value for name, value in vars(layer).items() if name not in layer._untracked}
+    # Keras looks at properties too, and its attention layer has one for each of its private layers.
+    for cls in type(layer).__mro__:
+        for name, member in vars(cls).items() if not is_built_in(cls) else ():
+            with contextlib.suppress(Exception):
+                found |= {name: getattr(layer, name)} if isinstance(member, property) else {}
+    if isinstance(layer, MultiHeadAttention):
+        found |= {name[1:]: value for name, value in found.items() if name.endswith("_dense")}
     if hasattr(layer, "get_layer"):
         found["layers"] = layer.layers  # type: ignore[attr-defined]
     comes_first = getattr(layer, "_graph", None) is not None or "_layers" in found
@@ -73,4 +81,6 @@ def gather(model: Layer, with_optimizers: bool = True) -> Tree:
         else:
             continue
         tree[path] = owner.name, {key: np.asarray(value) for key, value in store.items()}
+        if isinstance(owner, TextVectorization):  # Keras's has a layer inside that wants the same arrays
+            tree[posixpath.join(path, "_lookup_layer")] = tree[path]
     return tree

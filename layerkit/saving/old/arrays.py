@@ -26,12 +26,12 @@ class Conventions(NamedTuple):
 
 
 # Keras 0.x and 1.x kept a kernel, a recurrent kernel and a bias for each gate. These are the gates in today's order.
-GATES = {"LSTM": (0, 2, 1, 3), "GRU": (0, 1, 2)}
+GATES = {"LSTM": (0, 2, 1, 3), "GRU": (0, 1, 2), "ConvLSTM": (0, 2, 1, 3)}
 
 
 def has_flipped_kernel(target: Target) -> bool:
     """Whether Theano, which convolves, stored this layer's kernel mirrored. It mirrored depthwise ones itself."""
-    return bool(re.fullmatch(r"Conv\dD(Transpose)?", target.kind)) and math.prod(target.shapes[0][:-2]) > 1
+    return bool(re.fullmatch(r"Conv\dD(Transpose)?|ConvLSTM", target.kind)) and math.prod(target.shapes[0][:-2]) > 1
 
 
 def convert(target: Target, arrays: Arrays, conventions: Conventions) -> Arrays:
@@ -46,6 +46,8 @@ def rearrange(target: Target, arrays: Arrays, conventions: Conventions) -> Array
     """The part of `convert` that only moves values, and so applies to an optimizer's state too."""
     if conventions.generation > 2 or not arrays:
         return arrays
+    if target.kind == "ConvLSTM":
+        return _convolutional_lstm(target, arrays, conventions)
     if target.kind in GATES:
         return _recurrent(target, arrays)
     if target.kind.startswith("LocallyConnected"):
@@ -104,6 +106,14 @@ def _recurrent(target: Target, arrays: Arrays) -> Arrays:
         np.hstack([each.T for each in recurrent]),
         biases.reshape(2, -1).sum(0) if target.kind == "LSTM" else biases.reshape(2, -1),
     ]
+
+
+def _convolutional_lstm(target: Target, arrays: Arrays, conventions: Conventions) -> Arrays:
+    arrays = _recurrent(
+        target, [_kernel(target, each, conventions) for each in arrays] if conventions.generation < 2 else arrays
+    )
+    axes = tuple(range(len(target.shapes[0]) - 2)) if conventions.backend == "theano" else ()
+    return [np.flip(each, axes) if each.ndim == len(target.shapes[0]) else each for each in arrays]
 
 
 def _locally_connected(target: Target, arrays: Arrays) -> Arrays:

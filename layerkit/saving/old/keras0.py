@@ -45,7 +45,7 @@ class _Modernizer:
 
     def _arguments(self, kind: str, old: Config, name: str) -> Config:
         config = {_RENAMED.get(key, key): value for key, value in old.items() if key not in _WITHOUT_EFFECT}
-        if old.get("input_shape"):
+        if old.get("input_shape") and kind != "Embedding":  # which gave its vocabulary's size there
             config["batch_input_shape"] = [None, *old["input_shape"]]
         elif old.get("stack_size"):
             config["batch_input_shape"] = [None, old["stack_size"], None, None]

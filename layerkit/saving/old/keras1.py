@@ -21,7 +21,7 @@ KNOWN_CLASSES = {
     *("Dense", "Activation", "Dropout", "Flatten", "Reshape", "Permute", "RepeatVector", "Masking", "Embedding"),
     *("BatchNormalization", "GaussianNoise", "GaussianDropout", "ActivityRegularization", "Merge", "TimeDistributed"),
     *("LeakyReLU", "PReLU", "ELU", "ThresholdedReLU", "SimpleRNN", "GRU", "LSTM", "Bidirectional", "InputLayer"),
-    *("MaxoutDense", "Highway", "SReLU", "ParametricSoftplus", "TimeDistributedMerge"),
+    *("MaxoutDense", "Highway", "SReLU", "ParametricSoftplus", "TimeDistributedMerge", "ConvLSTM2D"),
 }
 _ARGUMENTS = {
     "nb_filter": "filters",
@@ -59,7 +59,8 @@ _ARGUMENTS_BY_CLASS = {
     "SeparableConv2D": {"init": "depthwise_initializer"},
 }
 _WINDOW = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
-_DROPPED = ("consume_less", "forget_bias_init", "transform_bias", "input_shape")
+_DROPPED: tuple[str, ...] = ("consume_less", "forget_bias_init", "transform_bias", "input_shape")
+_DROPPED += ("t_left_init", "a_left_init", "t_right_init", "a_right_init")
 KNOWN_ARGUMENTS = {
     *_ARGUMENTS,
     *_WINDOW,

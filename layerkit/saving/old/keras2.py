@@ -5,6 +5,7 @@ from typing import Any
 
 from layerkit import ops
 from layerkit._common.config import register_built_in
+from layerkit.layers.merge import Concatenate, Dot, Merge
 from layerkit.saving.old.provenance import Provenance
 
 Config = dict[str, Any]
@@ -20,13 +21,16 @@ _KERNEL = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
 _WITHOUT_EFFECT = {
     r"(Separable|Depthwise)Conv\dD": (*_KERNEL, "groups"),
     r"Conv\dDTranspose": ("groups",),
+    r"SpatialDropout\dD": ("noise_shape",),
+    r"MultiHeadAttention": ("query_shape", "key_shape", "value_shape"),
     r"Embedding": ("input_length",),
     r"(SimpleRNN|GRU|LSTM)(Cell)?": ("implementation", "enable_caching_device", "input_dim", "input_length"),
     r"Dense|MaxoutDense|Highway|(Conv|LocallyConnected)1D": ("input_dim", "input_length"),
     r"BatchNormalization": ("fused", "renorm_clipping", "renorm_momentum"),
 }
 # What Keras 3 has no place for, with the value at which it does nothing.
-_NEUTRAL = {"time_major": False, "renorm": False, "virtual_batch_size": None, "adjustment": None}
+_NEUTRAL: Config = {"time_major": False, "renorm": False, "virtual_batch_size": None, "adjustment": None}
+_NEUTRAL |= {"softmax_robust_masking": False}
 _HAS_DATA_FORMAT = re.compile(
     r"(Conv|SeparableConv|DepthwiseConv|LocallyConnected|(Global)?(Max|Average)Pooling)\dD(Transpose)?"
     r"|(ZeroPadding|Cropping|UpSampling|SpatialDropout)[23]D|Flatten"
@@ -73,3 +77,16 @@ def _argument(key: str, value: Any) -> Any:
             arguments["distribution"] = "truncated_normal"
         return {**value, "config": arguments}
     return value
+
+
+def masking_notes(model: Any) -> list[str]:
+    """Before Keras 3 a merge left values alone, and kept a step only if every mask that it was given did."""
+    notes = []
+    for layer in model._flatten_layers():
+        calls = layer._inbound_nodes if isinstance(layer, Merge) and not isinstance(layer, (Concatenate, Dot)) else ()
+        if any(x.mask is not None for call in calls for x in call.input_tensors):
+            notes.append(
+                f"The layer {layer.name!r} merges masked inputs by Keras 3's rule, which is not the old one. Results"
+                " after it may differ, unless all its inputs have the same mask."
+            )
+    return notes

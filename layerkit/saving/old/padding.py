@@ -10,7 +10,9 @@ Config = dict[str, Any]
 
 def by_backend(kind: str, config: Config) -> tuple[Config, Config] | None:
     """The arguments that reproduce a layer on Theano and on the other backends, or None if it needs none."""
-    match = re.fullmatch(r"(Conv|SeparableConv|DepthwiseConv|MaxPooling|AveragePooling)([123])D(Transpose)?", kind)
+    match = re.fullmatch(
+        r"(Conv|ConvLSTM|SeparableConv|DepthwiseConv|MaxPooling|AveragePooling)([123])D(Transpose)?", kind
+    )
     if not match or (config.get("padding") != "same" and "output_shape" not in config):
         return None
     rank, is_pooling = int(match[2]), "Pooling" in kind

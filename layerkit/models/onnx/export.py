@@ -1,0 +1,217 @@
+"""Walks a model and writes its ONNX file."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from layerkit._common import nest, transaction
+from layerkit._common.config import is_built_in
+from layerkit._version import __version__
+from layerkit.autodiff.operators import OPS
+from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
+from layerkit.autodiff.tape import Paused
+from layerkit.layers import Layer, Softmax
+from layerkit.layers.calling import signature_of
+from layerkit.layers.structures import symbolic_like
+from layerkit.models.onnx import layers, operations
+from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
+from layerkit.models.storage.file_config import replay
+from layerkit.saving.atomic import replacing
+
+_LARGEST_FILE = 2**31 - 1  # protobuf's limit
+
+
+class _Refused(ValueError):
+    """Names its layer already."""
+
+
+class Exporter:
+    """Calls layers and ops on `Value`s."""
+
+    def __init__(self) -> None:
+        self._expanding: list[str] = []
+
+    def call(self, operation: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(operation, Layer):
+            return self._call_op(operation, args, kwargs)
+        try:
+            return self._call_layer(operation, args, kwargs)
+        except _Refused:
+            raise
+        except (Unsupported, ValueError, TypeError, AttributeError) as error:
+            reason = error if isinstance(error, Unsupported) else f"its call cannot be followed ({error})"
+            label = f"{operation.name!r} ({type(operation).__name__})"
+            raise _Refused(f"The layer {label} cannot be exported to ONNX: {reason}") from error
+
+    def _call_layer(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs.pop("training", None):
+            raise Unsupported("it is called with training=True")
+        if (mask := kwargs.pop("mask", None)) is not None:
+            if not isinstance(args[0], Value) or not isinstance(mask, Value):
+                raise Unsupported("it is given masks by hand")
+            args = (args[0].replace(mask=mask.cast("bool")), *args[1:])
+        if hasattr(layer, "_runs_graph") and layer._runs_graph():
+            graph = layer._graph
+            pairs = zip(graph.arrange(args[0]), graph.inputs, strict=True)
+            return replay(graph, [x.cast(y.dtype) if graph.has_fixed_sizes else x for x, y in pairs], self.call)
+
+        def convert(x: Any) -> Any:
+            is_cast = isinstance(x, Value) and (layer._casts_integers or (layer.autocast and "float" in x.dtype))
+            return x.cast(layer.dtype) if is_cast else x
+
+        args, kwargs = nest.map_leaves(convert, (args, kwargs))
+        sources = [x for x in nest.flatten(args) if isinstance(x, Value)]
+        converter = next((layers.CONVERTERS[cls] for cls in type(layer).__mro__ if cls in layers.CONVERTERS), None)
+        if converter is not None and is_built_in(layer.call):
+            result = layer.compute_output_spec(*_symbolic(args), **_symbolic(kwargs))
+            outputs = _with_specs(converter(self, layer, result, *args, **kwargs), result)
+            sets_mask = isinstance(layer, layers.SETTING_MASKS)
+        else:
+            outputs, sets_mask = self._trace_layer(layer, args, kwargs, sources[0]), False
+        return nest.map_leaves(lambda y: _passed_on(y, sources[0], layer.supports_masking and not sets_mask), outputs)
+
+    def _trace_layer(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], source: Value) -> Any:
+        names = signature_of(layer.call).names
+        uses_mask = "mask" in names and (isinstance(layer, Softmax) or not is_built_in(layer.call))
+        changes_mask = layer.supports_masking and type(layer).compute_mask is not Layer.compute_mask
+        if changes_mask or (source.mask is not None and (uses_mask or "mask" in getattr(layer, "_wanted", ()))):
+            raise Unsupported("it works on a mask")
+        return self.trace(layer.call, *args, **kwargs, **({"training": False} if "training" in names else {}))
+
+    def _call_op(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = getattr(function, "__name__", repr(function))
+        if function not in OPS.values() or name in self._expanding:
+            raise Unsupported(f"the op {name!r} has no ONNX form")
+        sources = [x for x in nest.flatten((args, kwargs)) if isinstance(x, Value)]
+        if name in operations.CONVERTERS:
+            result = function(*_symbolic(args), **_symbolic(kwargs))
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            outputs = _with_specs(
+                operations.CONVERTERS[name](sources[0].builder, result, *bound.args, **bound.kwargs), result
+            )
+        else:
+            self._expanding.append(name)
+            try:
+                outputs = self.trace(inspect.unwrap(function), *args, **kwargs)
+            except (ValueError, TypeError, AttributeError) as error:
+                raise Unsupported(f"the op {name!r} has no ONNX form") from error
+            finally:
+                self._expanding.pop()
+        windowed = [x for x in sources if x.mask is not None and x.mask_kind != "plain"]
+        if len({id(x.mask) for x in windowed}) > 1:
+            raise Unsupported(f"the op {name!r} joins sequences with different masks")
+        # An elementwise op keeps the mask that a convolution made.
+        keeps_mask = bool(windowed) and hasattr(function.__wrapped__, "__wrapped__")
+        source = (windowed or sources)[0]
+        return nest.map_leaves(
+            lambda y: _passed_on(y.replace(mask=None), source, keeps_mask and y.shape[:2] == source.shape[:2]), outputs
+        )
+
+    def trace(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Runs a function on symbolic tensors, and converts the layers and ops that it called."""
+        symbolic = _symbolic((args, kwargs))
+        pairs = zip(nest.flatten(symbolic), nest.flatten((args, kwargs)), strict=True)
+        values = {twin: value for twin, value in pairs if isinstance(value, Value)}
+        with transaction.Transaction(rehearsal=True) as attempt:
+            outputs = function(*symbolic[0], **symbolic[1])
+            if attempt.changes:
+                raise Unsupported("it draws random numbers or changes its state")
+
+        def fill(leaf: Any) -> Any:
+            return values[leaf] if isinstance(leaf, KerasTensor) else leaf
+
+        for node in _nodes_between(values, outputs):
+            result = self.call(node.operation, *nest.map_leaves(fill, node.args), **nest.map_leaves(fill, node.kwargs))
+            values.update(zip(node.output_tensors, (y for y in nest.flatten(result) if y is not None), strict=True))
+        return nest.map_leaves(fill, outputs)
+
+
+def _nodes_between(known: Any, outputs: Any) -> list[Node]:
+    ordered: dict[Node, None] = {}
+    waiting = symbolic_leaves(outputs)
+    while waiting:
+        tensor = waiting.pop()
+        if tensor in known or tensor.node in ordered:
+            continue
+        if tensor.node is None or not tensor.node.input_tensors:
+            raise Unsupported("it uses a symbolic tensor from outside its call")
+        if missing := [x for x in tensor.node.input_tensors if x not in known and x.node not in ordered]:
+            waiting += [tensor, *missing]
+        else:
+            ordered[tensor.node] = None
+    return list(ordered)
+
+
+def _symbolic(structure: Any) -> Any:
+    return nest.map_leaves(lambda x: KerasTensor(x.shape, x.dtype) if isinstance(x, Value) else x, structure)
+
+
+def _with_specs(outputs: Any, specs: Any) -> Any:
+    pairs = zip(nest.flatten(outputs), nest.flatten(specs), strict=True)
+    return nest.pack_like(specs, [y.cast(spec.dtype).replace(shape=spec.shape) for y, spec in pairs])
+
+
+def _passed_on(y: Any, source: Value, keeps_mask: bool) -> Any:
+    if not isinstance(y, Value):
+        return y
+    y = y.replace(origin=y.origin or source.origin or (source if len(source.shape) > 1 else None))
+    return y.replace(mask=source.mask, mask_kind=source.mask_kind) if keeps_mask and y.mask is None else y
+
+
+def _input_specs(model: Any, input_signature: Any) -> Any:
+    """Symbolic tensors, or anything else with a shape and a type, in the structure that the model takes."""
+    if input_signature is not None:
+        is_wrapped = isinstance(input_signature, (list, tuple)) and len(input_signature) == 1
+        return input_signature[0] if is_wrapped else input_signature
+    if model._graph is not None:
+        return model._graph.input_structure
+    if not (shapes := (model.get_build_config() or {}).get("input_shape")):
+        raise ValueError(f"The model {model.name!r} must be built, or given an input_signature, to be exported")
+    return symbolic_like(shapes, model.dtype)
+
+
+def _distinct(names: list[str], taken: list[str]) -> list[str]:
+    return [f"{name}_{index}" if name in taken + names[:index] else name for index, name in enumerate(names)]
+
+
+def export(model: Any, path: Path, input_signature: Any) -> None:
+    builder, specs = Builder(), _input_specs(model, input_signature)
+    leaves = nest.flatten(specs)
+    default_names = model._graph.input_names if model._graph and input_signature is None else [None] * len(leaves)
+    names = _distinct(
+        [name or getattr(x, "name", None) or "input" for name, x in zip(default_names, leaves, strict=True)], []
+    )
+    inputs = [
+        Value(builder, name, x.dtype or model.dtype, (None, *x.shape[1:]))
+        for name, x in zip(names, leaves, strict=True)
+    ]
+    calls = [(layer, len(layer._inbound_nodes)) for layer in model._flatten_layers()]
+    try:
+        with Paused():
+            outputs = nest.flatten(Exporter().call(model, nest.pack_like(specs, inputs)))
+    finally:
+        for layer, count in calls:
+            del layer._inbound_nodes[count:]  # those calls belong to no graph
+
+    def declare(value: Value) -> Any:
+        sizes = [f"{value.name}_size_{axis}" if size is None else size for axis, size in enumerate(value.shape)]
+        return builder.declare(value, ["batch", *sizes[1:]] if value.shape[:1] == (None,) else sizes)
+
+    helper = builder.onnx.helper
+    output_names = _distinct(model._graph.output_names if model._runs_graph() else ["output"] * len(outputs), names)
+    builder.nodes += [
+        helper.make_node("Identity", [y.name], [name]) for y, name in zip(outputs, output_names, strict=True)
+    ]
+    outputs = [y.replace(name=name) for y, name in zip(outputs, output_names, strict=True)]
+    if sum(len(constant.raw_data) for constant in builder.constants) > _LARGEST_FILE:
+        raise ValueError(f"The weights of the model {model.name!r} exceed the 2 GiB that one ONNX file can hold")
+    try:
+        declared = [list(map(declare, values)) for values in (inputs, outputs)]
+    except Unsupported as error:
+        raise ValueError(f"The model {model.name!r} cannot be exported to ONNX: {error}") from None
+    graph = helper.make_graph(builder.nodes, model.name, *declared, builder.constants)
+    settings = {"ir_version": IR_VERSION, "producer_name": "layerkit", "producer_version": __version__}
+    data = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], **settings).SerializeToString()
+    with replacing(path) as file:
+        file.write(data)
