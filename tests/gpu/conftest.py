@@ -1,12 +1,26 @@
+import functools
 import sys
 
 import pytest
 
 from layerkit import backend
-from layerkit.backend import devices
+from layerkit.backend import devices, gpus
 
 # These count launches and inject faults, which only the simulator allows.
 collect_ignore = [] if "tests.gpu.simulator.plugin" in sys.modules else ["simulated"]
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        gpus.describe()
+    except devices.Unavailable as error:
+        return str(error)
+
+
+def pytest_runtest_setup(item):
+    if collect_ignore and item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+        pytest.skip(f"needs a GPU, and {reason}")
 
 
 @pytest.fixture(autouse=True)
@@ -15,12 +29,7 @@ def _on_the_gpu(request):
         yield
         return
     before = devices.device()
-    try:
-        backend.set_device("gpu")
-    except devices.Unavailable as error:
-        if isinstance(error, devices.Faulty) or not collect_ignore:
-            raise
-        pytest.skip(str(error))
+    backend.set_device("gpu")
     yield
     backend.set_device(before)
 

@@ -34,7 +34,19 @@ def _sentences():
     ]
 
 
-NETWORKS = {"images": _images, "sentences": _sentences}
+def _signals():
+    """Layers that a model fuses."""
+    return normal(SAMPLES, 10, 2), [
+        layers.Rescaling(0.5, 0.1),
+        layers.Conv1D(4, 3),
+        layers.BatchNormalization(trainable=False),
+        layers.Activation("sigmoid"),
+        layers.Conv1D(4, 3, activation="relu"),
+        layers.GlobalMaxPooling1D(),
+    ]
+
+
+NETWORKS = {"images": _images, "sentences": _sentences, "signals": _signals}
 
 
 def build(name, optimizer="adam"):

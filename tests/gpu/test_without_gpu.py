@@ -49,7 +49,7 @@ def test_with_the_real_wheels():
 def test_nothing_is_loaded_until_a_device_is_needed():
     done = python("-c", "import sys, layerkit; print(*sys.modules)")
     assert "layerkit.backend.cudnn" in done.stdout.split()
-    assert not {"cupy", "layerkit.backend.gpus", "layerkit.backend.cudnn.binding"} & set(done.stdout.split())
+    assert not {"cupy", "layerkit.backend.verification", "layerkit.backend.cudnn.binding"} & set(done.stdout.split())
 
 
 def test_choosing_the_cpu_leaves_cupy_alone(tmp_path):
