@@ -156,7 +156,7 @@ ATTRIBUTES = {
 
 # Of Keras 3's.
 LACKING_ATTRIBUTES = (
-    "Layer.stateless_call", "Layer.quantize", "Model.export", "Model.get_state_tree",
+    "Layer.stateless_call", "Layer.quantize", "Model.get_state_tree",
     "Model.set_state_tree", "Model.stateless_compute_loss", "Model.make_train_function", "Optimizer.stateless_apply",
     "Metric.stateless_update_state", "Metric.stateless_result",
 )  # fmt: skip

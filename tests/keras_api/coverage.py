@@ -20,8 +20,8 @@ so. [Coming from Keras](coming-from-keras.md) has the differences in behaviour, 
 |---|---|---|
 {names}
 
-`ops.nn` and `ops.numpy` hold names of `ops`, as in Keras. Also absent are the methods for JAX's stateless style,
-quantization and export, such as {methods}.
+`ops.nn` and `ops.numpy` hold names of `ops`, as in Keras. Also absent are the methods for JAX's stateless style
+and for quantization, such as {methods}.
 
 ## Signatures
 

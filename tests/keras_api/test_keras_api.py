@@ -56,3 +56,7 @@ def test_each_name_is_there_or_says_that_it_is_not(module):
 
 def test_the_methods_said_to_be_lacking_are_keras_own():
     assert all(find(require("keras"), path) is not None for path in LACKING_ATTRIBUTES)
+
+
+def test_the_methods_said_to_be_lacking_are_not_there():
+    assert [path for path in LACKING_ATTRIBUTES if find(layerkit, path) is not None] == []
