@@ -101,6 +101,33 @@ def test_trouble_on_one_rank_ends_the_job(fault, message):
     assert message in result.stderr
 
 
+def test_a_backup_resumes_the_job(tmp_path):
+    source = """
+        import os
+
+        class Crash(keras.callbacks.Callback):
+            def on_epoch_begin(self, epoch, logs=None):
+                if job.rank == epoch == 1 and not os.path.exists("crashed"):
+                    os.mkdir("crashed")
+                    raise MemoryError
+
+        callbacks = [Crash(), keras.callbacks.BackupAndRestore("backup", save_freq=2)]
+        model.build(ROWS.shape)
+        model.fit(ROWS, LABELS, callbacks=callbacks, **OPTIONS | {"verbose": 2})
+        model.save("model.keras")
+    """
+    assert job(2, source, tmp_path).returncode != 0
+    resumed = job(2, source, tmp_path)
+    assert resumed.returncode == 0, resumed.stderr
+    assert "Epoch 1/2" not in resumed.stdout and not (tmp_path / "backup").exists()
+    keras.utils.set_random_seed(0)
+    model = scenarios.dense(keras.layers.Dropout(0.2))
+    model.build(scenarios.ROWS.shape)
+    model.fit(scenarios.ROWS, scenarios.LABELS, **scenarios.OPTIONS)
+    for got, expected in zip(keras.saving.load_model(tmp_path / "model.keras").weights, model.weights, strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
 def test_one_rank_is_a_plain_process():
     result = job(1, "print(job.rank, job.size, keras.distribution.ranks.is_parallel())")
     assert result.stdout.split() == ["0", "1", "False"]
