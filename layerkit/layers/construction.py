@@ -35,7 +35,8 @@ def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]
 def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def build_once(self: Any, *args: Any, **kwargs: Any) -> None:
-        if self.built and type(self).build is build_once and is_built_in(build) and self._own_weights():
+        is_repeated = self.built and self._build_shapes is not None and type(self).build is build_once
+        if is_repeated and is_built_in(build) and self._own_weights():
             return  # building again would add a second set of weights
         before = vars(self) | {name: list(getattr(self, name)) for name in _WEIGHT_LISTS}
         try:
