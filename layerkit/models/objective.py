@@ -151,7 +151,10 @@ class Objective:
     @property
     def metrics(self) -> list[Metric]:
         trackers = [head.tracker for head in self.heads if head.tracker is not None]
-        return [self.tracker, *trackers, *(m for head in self.heads for m in head.metrics + head.weighted_metrics)]
+        others = [metric for head in self.heads for metric in head.metrics + head.weighted_metrics]
+        if len(self.heads) > 1:
+            others.sort(key=lambda metric: metric.name)  # Keras 3's order, in which scripts unpack `evaluate`
+        return [self.tracker, *trackers, *others]
 
     @property
     def has_loss(self) -> bool:

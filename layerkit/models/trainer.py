@@ -246,7 +246,10 @@ class Trainer(Layer):
     def _results(self, logs: Mapping[str, Any], return_dict: bool) -> Any:
         if return_dict:
             return logs
-        return next(iter(logs.values())) if len(logs) == 1 else list(logs.values())
+        if len(logs) == 1:
+            return next(iter(logs.values()))
+        # As in Keras: the metrics in their order, and then by name whatever else a step returned.
+        return [logs[name] for name in dict.fromkeys([*self.metrics_names, *sorted(logs)]) if name in logs]
 
     # The loops.
 

@@ -215,6 +215,15 @@ def test_a_models_own_metrics_are_reset_for_each_epoch_and_for_validation():
     assert fit(model, X, batch_size=5, epochs=2, validation_data=(X[:7],)) == {"seen": [24, 24], "val_seen": [7, 7]}
 
 
+def test_results_come_in_the_order_of_keras_3():
+    x = keras.Input((5,))
+    model = keras.Model(x, [layers.Dense(1, name=name)(x) for name in "ba"])
+    model.compile("sgd", "mse", metrics=[["mae"], ["mae"]], weighted_metrics=[["mse"], []])
+    by_name = model.test_on_batch(X, [LABELS, LABELS], return_dict=True)
+    order = "loss", "b_loss", "a_loss", "a_mae", "b_mae", "b_mse"
+    assert model.test_on_batch(X, [LABELS, LABELS]) == [by_name[name] for name in order]
+
+
 def test_float64_is_kept_throughout():
     model = keras.Sequential(
         [keras.Input((1,), dtype="float64"), layers.Dense(1, kernel_initializer="ones", dtype="float64")]
