@@ -138,7 +138,7 @@ class Persistent(Trainer):
         path = _destination(filepath, (".keras", *_HDF5_SUFFIXES))
         if path.name.endswith(".weights.h5"):
             raise ValueError(f"A name ending in .weights.h5 is for save_weights, got {str(path)!r}")
-        if not self.built:
+        if not self._has_its_weights():
             warnings.warn(f"The model {self.name!r} is not built yet, so it is saved without weights", stacklevel=2)
         with _turn_to_write(path, overwrite) as is_writer:
             if is_writer:
@@ -181,8 +181,14 @@ class Persistent(Trainer):
     def _load_backup(self, path: Path) -> tuple[dict[str, Any], list[Any]]:
         return backups.load(self, path)
 
+    def _has_its_weights(self) -> bool:
+        """A model whose own `train_step` calls only its parts is never built itself, yet lacks nothing."""
+        if self.built or not configs.is_built_in(type(self).build):
+            return self.built
+        return bool(self.weights) and all(layer.built for layer in self._flatten_layers()[1:])
+
     def _require_built(self, verb: str) -> None:
-        if not self.built:
+        if not self._has_its_weights():
             raise ValueError(
                 f"The model {self.name!r} is not built, so it has no weights to {verb} yet."
                 " Give it an Input, call build(input_shape), or run it on some data first"

@@ -98,6 +98,38 @@ def test_an_optimizer_that_has_not_stepped_stays_as_compiled(tmp_path):
     assert (float(twin.optimizer.learning_rate), int(twin.optimizer.iterations)) == (0.5, 1)
 
 
+class Parts(lk.Model):
+    """As in a GAN or a VAE, the step calls the parts and never the whole."""
+
+    def __init__(self, part, **kwargs):
+        super().__init__(**kwargs)
+        self.part = part
+
+    def train_step(self, x):
+        with lk.GradientTape() as tape:
+            loss = lk.ops.mean(self.part(x) ** 2)
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"loss": loss}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("file", ["m.weights.h5", "m.keras"])
+def test_a_model_that_is_never_called_itself_saves_and_loads_its_parts(file, tmp_path):
+    model, twin = Parts(stack(a=2)), Parts(stack(a=2))
+    model.compile("sgd")
+    checkpoint = lk.callbacks.ModelCheckpoint(tmp_path / file, save_weights_only=file.endswith(".h5"))
+    model.fit(np.ones((4, 3), "float32"), callbacks=[checkpoint], verbose=0)
+    twin.load_weights(tmp_path / file)
+    np.testing.assert_equal(twin.get_weights(), model.get_weights())
+    if file == "m.keras":
+        loaded = lk.models.load_model(tmp_path / file, custom_objects={"Parts": Parts})
+        np.testing.assert_equal(loaded.get_weights(), model.get_weights())
+
+    twin.head = layers.Dense(1)
+    with pytest.raises(ValueError, match="not built"):
+        twin.load_weights(tmp_path / file)
+
+
 def test_a_model_must_be_built(tmp_path):
     saved(stack(a=2), tmp_path / "m.weights.h5")
     for method in ("load_weights", "save_weights"):
