@@ -74,6 +74,13 @@ def _host_array(x: Any, dtype: str | None) -> np.ndarray:
         return np.from_dlpack(x).copy()
     try:
         array = np.asarray(x)
+    except NotImplementedError:
+        if not type(x).__module__.startswith("tensorflow"):
+            raise
+        raise ValueError(
+            "Expected values, got a symbolic TensorFlow tensor: layerkit cannot run inside tf.data's map or a"
+            " tf.function. Put the layer in the model, or call it on the batches of dataset.as_numpy_iterator()"
+        ) from None
     except ValueError as error:
         if "inhomogeneous" not in str(error):
             raise

@@ -113,6 +113,13 @@ def test_bad_batches_are_refused(data, message):
         trained(*data)
 
 
+def test_a_layer_in_tensorflows_map_says_what_to_do_instead():
+    dataset, halve = require("tensorflow").data.Dataset.from_tensors([2.0]), keras.layers.Rescaling(0.5)
+    with pytest.raises(ValueError, match=r"tf\.data's map.*as_numpy_iterator"):
+        dataset.map(lambda x: halve(x))
+    assert [halve(x).numpy().tolist() for x in dataset.as_numpy_iterator()] == [[1.0]]
+
+
 def test_pytorch_and_tensorflow_loaders():
     torch, tf = require("torch"), require("tensorflow")
     samples = torch.utils.data.TensorDataset(torch.tensor(X, requires_grad=True), torch.tensor(Y))
