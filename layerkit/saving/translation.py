@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from layerkit._common.config import custom_object, is_keras_module
-from layerkit._common.names import check_choice
-from layerkit._common.nest import dictionaries
+from layerkit._common.names import check_choice, snake_case
+from layerkit._common.nest import dictionaries, map_leaves
+from layerkit.autodiff.operators import OPS
 from layerkit.saving.contents import FORMAT_KEY, Writer, check_format_version, release_of
 from layerkit.saving.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
 from layerkit.saving.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
@@ -66,7 +67,17 @@ def translate(config: Config, writer: Writer | None, source_backend: str | None 
             raise ValueError(
                 f"expected a model's config with 'class_name' and 'config', got the keys {list(config)[:6]}"
             )
-        return _translate_layer(config, None, source), source
+        return _translate_layer(_without_slashes(config) if writer.generation < 3 else config, None, source), source
+
+
+def _without_slashes(config: Config) -> Config:
+    """Keras 2 allowed a slash in a layer's name, and its DenseNet and MobileNet have them."""
+    names = {each["name"] for each in dictionaries(config) if isinstance(each.get("name"), str) and "/" in each["name"]}
+    return map_leaves(lambda leaf: plain_name(leaf) if isinstance(leaf, str) and leaf in names else leaf, config)
+
+
+def plain_name(name: str | None) -> str | None:
+    return name and name.replace("/", "_")
 
 
 def _prevailing_data_format(config: Config, writer: Writer) -> str:
@@ -87,6 +98,8 @@ def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance
         return entry
     kind, config = entry["class_name"], entry["config"]
     is_old = source.writer.generation < 3
+    if not is_old and _is_unmarked_op(entry):
+        return {**entry, "module": "keras.src.ops.numpy"}
     is_model = kind in topology.MODELS or is_graph(config)
     if is_model and is_old:
         kind, config = topology.restructure(kind, config)
@@ -106,6 +119,8 @@ def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance
         elif isinstance(inner, list) and key == "cells":
             config[key] = [_translate_layer(each, path, source, index) for index, each in enumerate(inner)]
     _widen_precision(config, source)
+    if kind == "RandomRotation":
+        config.pop("value_range", None)  # early releases of Keras 3 wrote it, and never used it
     if kind.endswith("BatchNormalization") and isinstance(config.get("axis"), list) and len(config["axis"]) == 1:
         config["axis"] = config["axis"][0]
     translated = {**entry, "class_name": kind, "config": config}
@@ -137,10 +152,18 @@ def _translate_old_layer(kind: str, config: Config, path: LayerPath, source: Pro
     return kind, config
 
 
+def _is_unmarked_op(entry: Config) -> bool:
+    """Keras 3's HDF5 files name no modules, so the op Add differs from the layer only in having no `trainable`."""
+    if "module" in entry or not entry.get("inbound_nodes") or "trainable" in entry["config"]:
+        return False
+    return snake_case(entry["class_name"]) in OPS and not custom_object(entry["class_name"])
+
+
 def _forget_default_training(entry: Config) -> None:
-    """Earlier releases of Keras 3 recorded a call's default `training=False`, and overrode it in `fit`."""
+    """Earlier releases of Keras 3 recorded a call's default for `training`, and overrode it when they ran."""
+    default = entry["class_name"].startswith("Random")
     for call in entry.get("inbound_nodes", ()):
-        if call["kwargs"].get("training") is False:
+        if call["kwargs"].get("training") is default:
             del call["kwargs"]["training"]
 
 

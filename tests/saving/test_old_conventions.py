@@ -201,3 +201,20 @@ def test_merging_masks_by_the_new_rule_is_announced():
     merge = {"class_name": "Add", "name": "sum", "config": {}, "inbound_nodes": [[["x", 0, 0, {}], ["m", 0, 0, {}]]]}
     with pytest.warns(UserWarning, match="'sum' merges masked inputs"):
         model_from_json(functional("2.2.4", masking, merge))
+
+
+def test_a_slash_in_a_name(tmp_path):
+    config = {"name": "block/dense", "units": 1, "use_bias": False}
+    layer = {"class_name": "Dense", "name": "block/dense", "config": config, "inbound_nodes": [[["x", 0, 0, {}]]]}
+    with h5py.File(tmp_path / "w.h5", "w") as file:
+        file.attrs.update(layer_names=["block/dense"], keras_version="2.2.4")
+        file["block/dense/block/dense/kernel:0"] = [[1.0], [2.0]]
+        file["block/dense"].attrs["weight_names"] = ["block/dense/kernel:0"]
+    model = model_from_json(functional("2.2.4", layer))
+    assert model.load_weights(tmp_path / "w.h5", by_name=True).loaded == ["block_dense"]
+
+
+def test_nor_does_one_switch_augmentation_on():
+    text = lk.Model(x := lk.Input((2, 2, 1)), layers.RandomFlip()(x, training=True)).to_json()
+    model, images = model_from_json(text.replace('"3.16.0"', '"3.5.0"')), data(20, 2, 2, 1)
+    np.testing.assert_array_equal(model.predict(images, verbose=0), images)

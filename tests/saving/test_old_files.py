@@ -93,5 +93,6 @@ def test_published_model(index, tmp_path):
 def test_the_published_models_own_checker():
     require("yaml")
     command = [sys.executable, shared("reference/check_keras_files.py")]
-    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert result.stdout.endswith("19 passed, 0 failed\n"), result.stdout + result.stderr

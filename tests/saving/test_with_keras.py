@@ -72,8 +72,8 @@ def test_keras_never_computes_something_else(name, file, tmp_path):
 @pytest.mark.parametrize("file", FILES)
 @pytest.mark.parametrize("writer, reader", [(lk, keras), (keras, lk)], ids=["to keras", "from keras"])
 def test_every_kind_of_model(make, file, writer, reader, tmp_path):
-    if file == "m.h5" and make in (subclassed, with_ops):
-        pytest.skip("Keras cannot keep this model in HDF5")
+    if file == "m.h5" and (make is subclassed or (make is with_ops and reader is keras)):
+        pytest.skip("Keras cannot read this model from HDF5")
     model, x = make(writer)
     randomize(model)
     classes = {"Net": type(make(reader)[0])}

@@ -66,7 +66,7 @@ def load(
     if source_backend is None:
         notes += _assumptions(contents, source, placed, conventions)
     if report.skipped or report.unused:
-        notes.append(f"Loaded the weights of {len(report.loaded)} layers. {_leftovers(report)}")
+        notes.append(f"Loaded {len(report.loaded)} of the model's layers. {_leftovers(report)}".strip())
     for note in notes:
         warnings.warn(note, stacklevel=4)
     return report, placed

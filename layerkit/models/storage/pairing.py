@@ -10,6 +10,7 @@ from layerkit.models.storage.assignment import Mismatch, Placed, target_of
 from layerkit.saving.contents import Contents, StoredArray, StoredLayer
 from layerkit.saving.old.arrays import GATES, Conventions
 from layerkit.saving.old.provenance import LayerPath
+from layerkit.saving.translation import plain_name
 
 Order = dict[LayerPath, list[str]]
 _ROLES = {"kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance", "embeddings"}
@@ -47,7 +48,7 @@ def pair(model: Any, contents: Contents, conventions: Conventions, order: Order,
         if by_name:
             raise ValueError("by_name=True needs names, and Keras 0.x saved none")
         return _in_one_run(model, contents.arrays(), conventions, order)
-    names = {each.name: each for each in stored}
+    names = {plain_name(each.name): each for each in stored}
     if by_name or (order and len(names) == len(stored) and names.keys() == {layer.name for layer in layers}):
         pairs = [(layer, names[layer.name]) for layer in layers if layer.name in names]
     elif len(layers) == len(stored):

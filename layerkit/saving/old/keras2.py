@@ -23,6 +23,7 @@ _WITHOUT_EFFECT = {
     r"Conv\dDTranspose": ("groups",),
     r"SpatialDropout\dD": ("noise_shape",),
     r"MultiHeadAttention": ("query_shape", "key_shape", "value_shape"),
+    r"Random.*|.*Dropout.*|Gaussian.*": ("rng_type", "force_generator"),
     r"Embedding": ("input_length",),
     r"(SimpleRNN|GRU|LSTM)(Cell)?": ("implementation", "enable_caching_device", "input_dim", "input_length"),
     r"Dense|MaxoutDense|Highway|(Conv|LocallyConnected)1D": ("input_dim", "input_length"),
