@@ -160,11 +160,22 @@ def encode(attributes: Mapping[str, Mapping[str, Any]], arrays: Mapping[str, np.
             if array.ndim and array.size:
                 file.create_dataset(path, data=array, chunks=_chunks(array), fletcher32=True)
             else:
-                # A scalar cannot have a filter. Stored in its header, it is under the header's checksum.
-                compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-                compact.set_layout(h5py.h5d.COMPACT)
-                file.create_dataset(path, data=array, dcpl=compact)
+                _write_compact(file, path, array)
     return buffer.getbuffer()
+
+
+def _write_compact(file: Any, path: str, array: np.ndarray) -> None:
+    """A scalar cannot have a filter. Stored in its header, it is under the header's checksum."""
+    import h5py
+
+    # `create_dataset` ignores these properties for a scalar.
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_layout(h5py.h5d.COMPACT)
+    properties.set_obj_track_times(False)
+    space = h5py.h5s.create_simple(array.shape) if array.ndim else h5py.h5s.create(h5py.h5s.SCALAR)
+    dataset = h5py.Dataset(h5py.h5d.create(file.id, None, h5py.h5t.py_create(array.dtype, True), space, properties))
+    dataset[()] = array
+    file[path] = dataset
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from layerkit.saving.contents import (
     STATE_KEY,
     TOP_LEVEL,
     Contents,
+    Damaged,
     StoredArray,
     StoredLayer,
     Writer,
@@ -81,6 +82,8 @@ def _listed_layers(file: Hdf5File, root: str, kind: str) -> Contents:
     if root and "optimizer_weights" in file.groups:
         try:
             contents.optimizer = _listed_arrays(file, "optimizer_weights")
+        except Damaged:
+            raise
         except ValueError as error:
             contents.optimizer_problem = str(error)
     contents.writer = _writer(recorded("keras_version"), recorded("backend"), [a.name for a in contents.arrays()])

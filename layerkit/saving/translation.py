@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from layerkit import ops
 from layerkit._common.config import custom_object, is_keras_module
 from layerkit._common.names import check_choice, snake_case
 from layerkit._common.nest import dictionaries, map_leaves
@@ -156,7 +157,7 @@ def _is_unmarked_op(entry: Config) -> bool:
     """Keras 3's HDF5 files name no modules, so the op Add differs from the layer only in having no `trainable`."""
     if "module" in entry or not entry.get("inbound_nodes") or "trainable" in entry["config"]:
         return False
-    return snake_case(entry["class_name"]) in OPS and not custom_object(entry["class_name"])
+    return snake_case(entry["class_name"]) in (*OPS, *ops.__all__) and not custom_object(entry["class_name"])
 
 
 def _forget_default_training(entry: Config) -> None:

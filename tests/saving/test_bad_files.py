@@ -107,6 +107,16 @@ def test_a_flipped_bit_is_an_error(name, model, tmp_path):
     np.testing.assert_equal(model.get_weights(), before)
 
 
+def test_a_flipped_bit_in_a_scalar_is_an_error_too(model, tmp_path):
+    model.compile(lk.optimizers.SGD(0.123), "mse")
+    model.save(path := tmp_path / "m.h5")
+    content = bytearray(path.read_bytes())
+    content[content.index(np.float32(0.123).tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        load_model(path)
+
+
 def test_a_newer_format_is_refused(model, h5, tmp_path):
     with h5py.File(h5, "r+") as file:
         file.attrs["layerkit_format_version"] = 99
