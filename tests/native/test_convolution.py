@@ -47,9 +47,9 @@ def test_random_geometry(axes, inputs, outputs, groups, batch):
 
 
 @examples(30)
-@given(axes(ranks=(1, 2, 3)), WIDTHS, st.integers(1, 13))
-def test_random_depthwise(axes, channels, batch):
-    check_all(ConvSpec(axes, channels, channels, channels), batch)
+@given(axes(ranks=(1, 2, 3)), WIDTHS, st.sampled_from([1, 1, 2, 4, 8]), st.integers(1, 13))
+def test_random_depthwise_and_narrow_groups(axes, groups, members, batch):
+    check_all(ConvSpec(axes, groups * members, groups * members, groups), batch)
 
 
 @examples(30)

@@ -27,8 +27,8 @@ def _supports(spec: ConvSpec, dtype: str) -> bool | str:
     return float32_only(spec, dtype)
 
 
-def _method(spec: ConvSpec) -> Any:
-    return winograd if spec.may_transform and winograd.pays(spec) else direct
+def _method(spec: ConvSpec, result: str) -> Any:
+    return winograd if spec.may_transform and winograd.pays(spec, result) else direct
 
 
 def buffers(spec: ConvSpec, batch: int) -> tuple[Buffer, Buffer, Buffer]:
@@ -41,19 +41,21 @@ def buffers(spec: ConvSpec, batch: int) -> tuple[Buffer, Buffer, Buffer]:
 def _forward(spec: ConvSpec, batch: int, has_bias: bool, relu: bool) -> Routine:
     x, kernel, y = buffers(spec, batch)
     bias = Buffer(math.prod(spec.output_shape[len(spec.axes) :])) if has_bias else None
-    return Routine([x, kernel, bias, y], _method(spec).slide(spec, batch, x, kernel, y, False, (read(bias), relu)))
+    return Routine(
+        [x, kernel, bias, y], _method(spec, "output").slide(spec, batch, x, kernel, y, False, (read(bias), relu))
+    )
 
 
 @remembered
 def _input_gradient(spec: ConvSpec, batch: int) -> Routine:
     dx, kernel, dy = buffers(spec, batch)
-    return Routine([dy, kernel, dx], _method(spec).slide(spec, batch, dy, kernel, dx, True, (None, False)))
+    return Routine([dy, kernel, dx], _method(spec, "input").slide(spec, batch, dy, kernel, dx, True, (None, False)))
 
 
 @remembered
 def _kernel_gradient(spec: ConvSpec, batch: int) -> Routine:
     x, gradient, dy = buffers(spec, batch)
-    return Routine([x, dy, gradient], _method(spec).kernel_gradient(spec, batch, x, dy, gradient))
+    return Routine([x, dy, gradient], _method(spec, "kernel").kernel_gradient(spec, batch, x, dy, gradient))
 
 
 @register_kernel("conv", "native", _supports, epilogue=True)

@@ -9,7 +9,7 @@ import numpy as np
 from layerkit.backend.native import machine
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
 
-ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR = range(3)
+ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR, ONE_PER_GROUP = range(4)
 
 
 class Panel(NamedTuple):
@@ -23,6 +23,16 @@ class Panel(NamedTuple):
     @property
     def columns(self) -> int:
         return (self.vectors - 1) * machine.isa.lanes + self.lanes
+
+
+class Strides(NamedTuple):
+    a_block: int
+    b_block: int
+    c_chain: int
+    a_step: int
+    b_vector: int = 0
+    c_vector: int = 0
+    group: int = 1
 
 
 def stretches(count: int, parts: int) -> list[tuple[int, int]]:
@@ -99,9 +109,11 @@ class Tables:
         kind: int,
         blocks: int,
         chain_length: int,
-        strides: dict[str, int],
+        strides: Strides,
         ending: tuple[Span | None, bool] = (None, False),
+        copied_depth: int = 0,
     ) -> Job:
+        """`copied_depth` is the depth of the deepest segment, if b is to be copied for each."""
         (a, b, c), (shift, relu) = operands, ending
         tables: dict[str, Any] = {
             "rows": table(np.concatenate(self._rows)),
@@ -111,9 +123,10 @@ class Tables:
             "parts": table(self._parts),
         }
         counts = {"kind": kind, "part_count": len(self._parts), "blocks": blocks, "chain_length": chain_length}
-        steps = {name: strides[name] for name in ("a_block", "b_block", "c_chain", "a_step", "b_vector", "c_vector")}
-        fields = {"a": a, "b": b, "shift": shift, **tables, "c": c, **counts, **steps, "relu": relu}
-        return Job("product", ceiling(blocks, chain_length) * len(self._parts), fields)
+        fields = {"a": a, "b": b, "shift": shift, **tables, "c": c, **counts, **strides._asdict()}
+        fields |= {"relu": relu, "copies_b": copied_depth > 0}
+        scratch = copied_depth * (4 * machine.isa.lanes + 3)
+        return Job("product", ceiling(blocks, chain_length) * len(self._parts), fields, scratch)
 
 
 def pack(source: Buffer, pieces: Sequence[tuple[int, ...]], packed: Buffer, source_step: int, transposes: bool) -> Job:

@@ -5,7 +5,18 @@ import numpy as np
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.native import machine
 from layerkit.backend.native.machine import INT, empty, plain
-from layerkit.backend.native.routine import ABSENT, Buffer, Routine, ceiling, job, read, remembered, share_out
+from layerkit.backend.native.routine import (
+    ABSENT,
+    Buffer,
+    Job,
+    Routine,
+    Span,
+    ceiling,
+    job,
+    read,
+    remembered,
+    share_out,
+)
 from layerkit.backend.native.support import float32_only
 
 _CACHED_FLOATS = 32 << 10
@@ -59,20 +70,17 @@ def scatter_steps(steps: int, dy: np.ndarray, positions: np.ndarray) -> np.ndarr
     return dx
 
 
+def gather_job(table: Buffer, ids: Span, rows: Buffer, width: int, allows_none: bool) -> Job:
+    tasks, each = share_out(ids.size, width)
+    sizes = {"table_rows": table.size // max(width, 1), "count": ids.size, "width": width, "rows_per_task": each}
+    operands = {"table": table.read(), "ids": ids, "rows": rows.write()}
+    return job("gather_rows", tasks if width else 0, **operands, **sizes, allows_none=allows_none)
+
+
 @remembered
 def _gather_rows(table_rows: int, width: int, count: int, allows_none: bool) -> Routine:
     table, ids, rows = Buffer(table_rows * width), Buffer(count), Buffer(count * width)
-    tasks, each = share_out(count, width)
-    sizes = {
-        "table_rows": table_rows,
-        "count": count,
-        "width": width,
-        "rows_per_task": each,
-        "allows_none": allows_none,
-    }
-    return Routine(
-        [table, ids, rows], [job("gather_rows", tasks, table=table.read(), ids=ids.read(), rows=rows.write(), **sizes)]
-    )
+    return Routine([table, ids, rows], [gather_job(table, ids.read(), rows, width, allows_none)])
 
 
 def _gather(table: np.ndarray, ids: np.ndarray, allows_none: bool) -> np.ndarray:

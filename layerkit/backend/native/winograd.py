@@ -15,24 +15,26 @@ from layerkit.backend.geometry import Axis, ConvSpec
 from layerkit.backend.native import machine, neighbours, products
 from layerkit.backend.native.direct import Ending
 from layerkit.backend.native.machine import FLOAT
-from layerkit.backend.native.products import ONE_NUMBER, Panel, Tables, stretches
+from layerkit.backend.native.products import ONE_NUMBER, Panel, Strides, Tables, stretches
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
 
 _POINTS = 6
 _FINITE_POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])  # these round several times less than 0, 1, -1, 2, -2
-_TRANSFORM_COST = 40  # for a point of a channel, in multiplications, with its memory traffic
+# For a point of a channel, in multiplications. The kernel's gradient pays more, as its transforms leave the cache.
+_TRANSFORM_COST = {"output": 20, "input": 20, "kernel": 45}
 _SCRATCH_FLOATS = 96 << 10
 _GRADIENT_FLOATS = 768 << 10  # of transformed tiles at a time
 
 
-def pays(spec: ConvSpec) -> bool:
+def pays(spec: ConvSpec, result: str = "output") -> bool:
     """Whether it applies and saves enough. The batch plays no part, so that a sample's result never depends on it."""
     is_simple = all(axis.stride == axis.dilation == 1 and 2 <= axis.window <= 5 for axis in spec.axes)
     if len(spec.axes) not in (1, 2) or spec.groups > 1 or not is_simple:
         return False
-    tiles = math.prod(ceiling(axis.output_size, _POINTS + 1 - axis.window) for axis in spec.axes)
+    sizes = spec.input_size if result == "input" else spec.output_size
+    tiles = math.prod(ceiling(size, _POINTS + 1 - window) for size, window in zip(sizes, spec.window, strict=True))
     channels, filters = spec.in_channels, spec.out_channels
-    cost = tiles * _POINTS ** len(spec.axes) * (channels * filters + _TRANSFORM_COST / 2 * (channels + filters))
+    cost = tiles * _POINTS ** len(spec.axes) * (channels * filters + _TRANSFORM_COST[result] * (channels + filters))
     return tiles >= 6 and cost < 0.85 * spec.flops / 2
 
 
@@ -197,8 +199,7 @@ def kernel_gradient(spec: ConvSpec, batch: int, x: Buffer, dy: Buffer, gradient:
     )
     x_points, dy_points, sums = Buffer(points * in_plane), Buffer(points * out_plane), Buffer(points * sum_plane)
     panels = [Panel(0, column, _pitch(filters), column, *shape) for column, *shape in products.column_groups(filters)]
-    strides = {"a_block": in_plane, "b_block": out_plane, "c_chain": sum_plane, "a_step": _pitch(channels)}
-    strides |= {"b_vector": 0, "c_vector": 0}
+    strides = Strides(in_plane, out_plane, sum_plane, _pitch(channels))
     jobs = []
     for start, end in groups:
         tables, tiles = Tables(), range(start, end)

@@ -63,10 +63,8 @@ KERNEL(pool_gradient) {
             const int64_t output = (sample * shape.windows + window) * shape.channels;
             for (int64_t column = 0, left = shape.channels; left > 0; column += LANES, left -= LANES) {
                 Floats unclaimed = load_some(job.dy + output + column, left), maximum = {0};
-                if (job.factors)
-                    unclaimed *= job.factors[window];
-                else
-                    maximum = load_some(job.y + output + column, left);
+                if (job.factors) unclaimed *= job.factors[window];
+                else maximum = load_some(job.y + output + column, left);
                 for (int64_t tap = 0; tap < shape.tap_count && taps[tap] >= 0; tap++) {
                     const int64_t at = input + taps[tap] + column;
                     Floats share = unclaimed;

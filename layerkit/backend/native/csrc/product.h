@@ -7,22 +7,7 @@
  * here knows of windows, strides or groups. */
 #pragma once
 
-#include "simd.h"
-
-/* What meets a vector of b. */
-enum {
-    ONE_NUMBER,    /* one number of a, in every lane: an ordinary matrix product */
-    SAME_COLUMNS,  /* the same columns of a: depthwise convolution */
-    SHARED_VECTOR, /* one vector of a, for all the vectors of a panel: row-wise convolution */
-};
-
-typedef struct {
-    int32_t a, c;
-} Row;
-
-typedef struct {
-    int32_t a, b, length;
-} Run;
+#include "tile.h"
 
 /* Rows that share their runs. They may add to what an earlier segment wrote, and may be the last to write. */
 typedef struct {
@@ -38,7 +23,8 @@ typedef struct {
     int32_t first_segment, end_segment, first_panel, end_panel;
 } Part;
 
-/* The tables describe one block of samples. A task does one part for a chain of blocks, which it adds up. */
+/* The tables describe one block of samples. A task does one part for a chain of blocks, which it adds up.
+ * With `copies_b`, what a segment reads of b is first gathered in the scratch. */
 typedef struct {
     const float *a, *b, *shift;
     const Row *rows;
@@ -47,127 +33,39 @@ typedef struct {
     const Panel *panels;
     const Part *parts;
     float *c;
-    int64_t kind, part_count, blocks, chain_length, a_block, b_block, c_chain, a_step, b_vector, c_vector, relu;
+    int64_t kind, part_count, blocks, chain_length, a_block, b_block, c_chain, a_step, b_vector, c_vector, group;
+    int64_t relu, copies_b;
 } Product;
 
-/* One segment of one panel. */
-typedef struct {
-    const float *a, *b, *shift;
-    float *c;
-    const Row *first_row, *end_row;
-    const Run *first_run, *end_run;
-    int64_t a_step, b_step, b_vector, c_vector;
-    int lanes;
-    bool adds, relu;
-} Strip;
-
-typedef struct {
-    int kind, vectors;
-    bool is_ragged;
-} TileShape;
-
-enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = REGISTERS == 32 ? 4 : 3 };
-
-/* Three quarters of the registers hold sums. */
-INLINE int tile_rows(int vectors) { return (int)least(MAX_TILE_ROWS, REGISTERS * 3 / 4 / vectors); }
-
-INLINE bool is_partial(TileShape shape, int vector) {
-    return shape.is_ragged && (shape.kind == SHARED_VECTOR || vector == shape.vectors - 1);
-}
-
-INLINE Floats load_column(const float *from, const Strip *strip, TileShape shape, int vector) {
-    return is_partial(shape, vector) ? load_first(from, strip->lanes) : load(from);
-}
-
-/* The inner loop. It computes `height` rows, repeating the last if there are only `count`, with every sum in a
- * register. */
-INLINE void tile(const Strip *strip, const Row *rows, int count, int height, TileShape shape) {
-    const int64_t b_vector = shape.kind == SHARED_VECTOR ? strip->b_vector : LANES;
-    const int64_t c_vector = shape.kind == SHARED_VECTOR ? strip->c_vector : LANES;
-    const float *a[MAX_TILE_ROWS];
-    Floats sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
-    EACH (m, height) {
-        a[m] = strip->a + rows[m < count ? m : count - 1].a;
-        EACH (n, shape.vectors) sums[m][n] = splat(0);
-    }
-    for (const Run *run = strip->first_run; run < strip->end_run; run++) {
-        const float *b = strip->b + run->b * strip->b_step;
-        int64_t at = run->a, left = run->length;
-        do {
-            Floats columns[MAX_TILE_VECTORS];
-            EACH (n, shape.vectors) columns[n] = load_column(b + n * b_vector, strip, shape, n);
-            EACH (m, height)
-                EACH (n, shape.vectors) {
-                    const float *from = a[m] + at + (shape.kind == SAME_COLUMNS ? n * LANES : 0);
-                    sums[m][n] +=
-                        (shape.kind == ONE_NUMBER ? splat(*from) : load_column(from, strip, shape, n)) * columns[n];
-                }
-            at += strip->a_step, b += strip->b_step;
-        } while (--left);
-    }
-    float *c[MAX_TILE_ROWS];
-    EACH (m, height) c[m] = strip->c + rows[m < count ? m : count - 1].c;
-    if (strip->adds)
-        EACH (m, height)
-            EACH (n, shape.vectors) sums[m][n] += load_column(c[m] + n * c_vector, strip, shape, n);
-    if (strip->shift)
-        EACH (n, shape.vectors) {
-            Floats shift = load_column(strip->shift + n * c_vector, strip, shape, n);
-            EACH (m, height) sums[m][n] += shift;
-        }
-    if (strip->relu)
-        EACH (m, height)
-            EACH (n, shape.vectors) sums[m][n] = rectify(sums[m][n]);
-    EACH (m, height)
-        EACH (n, shape.vectors) {
-            if (is_partial(shape, n))
-                store_first(c[m] + n * c_vector, sums[m][n], strip->lanes);
-            else
-                store(c[m] + n * c_vector, sums[m][n]);
-        }
-}
-
-INLINE void tiles(const Strip *restrict strip, TileShape shape) {
-    const int height = tile_rows(shape.vectors), half = height / 2;
-    for (const Row *rows = strip->first_row; rows < strip->end_row;) {
-        int64_t left = strip->end_row - rows;
-        int count = (int)least(left, height);
-        if (left == 1)
-            tile(strip, rows, 1, 1, shape);
-        else if (left <= half)
-            tile(strip, rows, count, half, shape);
-        else
-            tile(strip, rows, count, height, shape);
-        rows += count;
-    }
-}
-
-/* The compiler makes a copy of the loops for each shape. */
-#define TILES(kind, vectors, is_ragged)                                                                                \
-    static void tiles_##kind##_##vectors##_##is_ragged(const Strip *restrict strip) {                                  \
-        if (vectors <= MAX_TILE_VECTORS) tiles(strip, (TileShape){kind, vectors, is_ragged});                          \
-    }
-#define NAME_OF_TILES(kind, vectors, is_ragged) tiles_##kind##_##vectors##_##is_ragged,
-#define WIDTHS(X, kind, is_ragged)                                                                                     \
-    X(kind, 1, is_ragged) X(kind, 2, is_ragged) X(kind, 3, is_ragged) X(kind, 4, is_ragged)
-#define SHAPES(X, kind) WIDTHS(X, kind, 0) WIDTHS(X, kind, 1)
-#define ALL_SHAPES(X) SHAPES(X, ONE_NUMBER) SHAPES(X, SAME_COLUMNS) SHAPES(X, SHARED_VECTOR)
-ALL_SHAPES(TILES)
-
-static void multiply_strip(const Strip *strip, int64_t kind, int vectors) {
-    static void (*const by_shape[])(const Strip *) = {ALL_SHAPES(NAME_OF_TILES)};
-    by_shape[kind * 8 + (strip->lanes < LANES) * 4 + vectors - 1](strip);
+/* Rows far apart share a few sets of the cache, and push each other out long before it is full. */
+static Strip with_b_copied(Strip strip, int64_t kind, int vectors, float *scratch) {
+    const int64_t step = vectors * LANES, b_vector = kind == SHARED_VECTOR ? strip.b_vector : LANES;
+    const TileShape shape = {(int)kind, vectors, strip.lanes < LANES};
+    int32_t depth = 0;
+    for (const Run *run = strip.first_run; run < strip.end_run; run++)
+        for (int64_t row = run->b; row < run->b + run->length; row++, depth++)
+            for (int n = 0; n < vectors; n++) {
+                const float *from = strip.b + row * strip.b_step + n * b_vector;
+                store(scratch + depth * step + n * LANES, load_column(from, &strip, shape, n));
+                if (kind == SHARED_VECTOR) fetch_for_next_panel(from);
+            }
+    Run *runs = (Run *)(scratch + depth * step), *end = runs;
+    for (depth = 0; strip.first_run < strip.end_run; depth += end++->length, strip.first_run++)
+        *end = (Run){strip.first_run->a, depth, strip.first_run->length};
+    strip.b = scratch, strip.b_step = step, strip.b_vector = LANES, strip.first_run = runs, strip.end_run = end;
+    return strip;
 }
 
 KERNEL(product) {
     const Product *job = arguments;
-    const Part *part = &job->parts[task % job->part_count];
     const int64_t chain = task / job->part_count, first = chain * job->chain_length;
-    Strip strip = {.a_step = job->a_step, .b_vector = job->b_vector, .c_vector = job->c_vector};
+    const Part *part = &job->parts[task % job->part_count];
+    Strip strip = {
+        .a_step = job->a_step, .b_vector = job->b_vector, .c_vector = job->c_vector, .group = (int)job->group};
     for (int64_t block = first; block < least(first + job->chain_length, job->blocks); block++) {
+        const float *a = job->a + block * job->a_block, *b = job->b + block * job->b_block;
         for (const Panel *panel = job->panels + part->first_panel; panel < job->panels + part->end_panel; panel++) {
-            strip.a = job->a + block * job->a_block + panel->a;
-            strip.b = job->b + block * job->b_block + panel->b, strip.b_step = panel->b_step;
+            strip.a = a + panel->a, strip.b = b + panel->b, strip.b_step = panel->b_step;
             strip.c = job->c + chain * job->c_chain + panel->c, strip.lanes = panel->lanes;
             for (int index = part->first_segment; index < part->end_segment; index++) {
                 const Segment *segment = &job->segments[index];
@@ -176,7 +74,8 @@ KERNEL(product) {
                 strip.adds = segment->adds || block > first;
                 strip.shift = segment->finishes && job->shift ? job->shift + panel->c : NULL;
                 strip.relu = segment->finishes && job->relu;
-                multiply_strip(&strip, job->kind, panel->vectors);
+                const Strip ready = job->copies_b ? with_b_copied(strip, job->kind, panel->vectors, scratch) : strip;
+                multiply_strip(&ready, job->kind, panel->vectors);
             }
         }
     }

@@ -50,6 +50,7 @@ INLINE Floats load_first(const void *from, int count) { return _mm512_maskz_load
 INLINE void store_first(void *to, Floats values, int count) { _mm512_mask_storeu_ps(to, (1u << count) - 1, values); }
 INLINE Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 INLINE Floats root(Floats values) { return _mm512_sqrt_ps(values); }
+INLINE Floats permute(Floats values, Ints lanes) { return _mm512_permutexvar_ps((__m512i)lanes, values); }
 INLINE bool any(Ints mask) { return _mm512_movepi32_mask((__m512i)mask); }
 INLINE Floats zip_low(Floats a, Floats b) {
     return SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
@@ -66,6 +67,7 @@ INLINE void store_first(void *to, Floats values, int count) {
 }
 INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 INLINE Floats root(Floats values) { return _mm256_sqrt_ps(values); }
+INLINE Floats permute(Floats values, Ints lanes) { return _mm256_permutevar8x32_ps(values, (__m256i)lanes); }
 INLINE bool any(Ints mask) { return _mm256_movemask_ps((Floats)mask); }
 INLINE Floats zip_low(Floats a, Floats b) { return SHUFFLE(a, b, 0, 8, 1, 9, 2, 10, 3, 11); }
 INLINE Floats zip_high(Floats a, Floats b) { return SHUFFLE(a, b, 4, 12, 5, 13, 6, 14, 7, 15); }
@@ -88,6 +90,9 @@ INLINE Floats root(Floats values) {
     return (Floats){sqrtf(values[0]), sqrtf(values[1]), sqrtf(values[2]), sqrtf(values[3])};
 #endif
 }
+INLINE Floats permute(Floats values, Ints lanes) {
+    return (Floats){values[lanes[0]], values[lanes[1]], values[lanes[2]], values[lanes[3]]};
+}
 INLINE bool any(Ints mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 INLINE Floats zip_low(Floats a, Floats b) { return SHUFFLE(a, b, 0, 4, 1, 5); }
 INLINE Floats zip_high(Floats a, Floats b) { return SHUFFLE(a, b, 2, 6, 3, 7); }
@@ -99,10 +104,8 @@ INLINE Floats load_some(const void *from, int64_t left) {
 }
 
 INLINE void store_some(void *to, Floats values, int64_t left) {
-    if (__builtin_expect(left >= LANES, 1))
-        store(to, values);
-    else
-        store_first(to, values, (int)left);
+    if (__builtin_expect(left >= LANES, 1)) store(to, values);
+    else store_first(to, values, (int)left);
 }
 
 INLINE Floats rectify(Floats values) { return larger(splat(0), values); }

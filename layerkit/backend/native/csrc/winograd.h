@@ -67,12 +67,9 @@ static void transform_tiles(Transform how, const float *from, Tiles source, int6
         const int32_t *targets = target.offsets + out % target.tiles * POINTS * POINTS;
         const float *sample = from + in / source.tiles * source.sample_floats;
         float *new_sample = to + out / target.tiles * target.sample_floats;
-        if (how.height == 1)
-            transform_tile(&how, sample, sources, new_sample, targets, 1, POINTS);
-        else if (how.height <= 4 && how.width <= 4)
-            transform_tile(&how, sample, sources, new_sample, targets, 4, 4);
-        else
-            transform_tile(&how, sample, sources, new_sample, targets, POINTS, POINTS);
+        if (how.height == 1) transform_tile(&how, sample, sources, new_sample, targets, 1, POINTS);
+        else if (how.height <= 4 && how.width <= 4) transform_tile(&how, sample, sources, new_sample, targets, 4, 4);
+        else transform_tile(&how, sample, sources, new_sample, targets, POINTS, POINTS);
     }
 }
 
@@ -111,13 +108,27 @@ typedef struct {
     int64_t input_pitch, output_pitch, relu;
 } Winograd;
 
+/* A transform reads in too many places at once for the CPU to foresee, so the products before it fetch its memory. */
+static void fetch_element(const float *data, Tiles tiles, int64_t first, int64_t count, int64_t element,
+                          int64_t channels) {
+    const float *sample = data + first / tiles.tiles * tiles.sample_floats;
+    for (int64_t tile = first % tiles.tiles; count > 0; count--) {
+        const int32_t offset = tiles.offsets[tile * POINTS * POINTS + element];
+        for (int64_t at = 0; offset >= 0 && at < channels; at += CACHE_LINE_FLOATS)
+            __builtin_prefetch(sample + offset + at, 0, 2);
+        if (++tile == tiles.tiles) tile = 0, sample += tiles.sample_floats;
+    }
+}
+
 KERNEL(winograd) {
     const Winograd *job = arguments;
     const int64_t first = task * job->tiles_per_task, count = least(job->tiles_per_task, job->count - first);
+    const Tiles sources = {job->inputs, job->tiles, job->input_floats},
+                outputs = {job->outputs, job->tiles, job->output_floats};
     const Tiles inputs = {job->planes, 1, job->input_pitch},
                 products = {job->planes + POINTS * POINTS, 1, job->output_pitch};
-    transform_tiles(transform_of(job->matrices, job->shapes, job->channels), job->x,
-                    (Tiles){job->inputs, job->tiles, job->input_floats}, first, scratch, inputs, 0, count);
+    transform_tiles(transform_of(job->matrices, job->shapes, job->channels), job->x, sources, first, scratch, inputs, 0,
+                    count);
     const Run run = {0, 0, (int32_t)job->channels};
     Strip strip = {
         .first_row = job->rows, .end_row = job->rows + count, .first_run = &run, .end_run = &run + 1, .a_step = 1};
@@ -128,10 +139,11 @@ KERNEL(winograd) {
             strip.lanes = panel->lanes;
             multiply_strip(&strip, ONE_NUMBER, panel->vectors);
         }
+        fetch_element(job->y, outputs, first, count, point, job->filters);
+        fetch_element(job->x, sources, first + count, least(count, job->count - first - count), point, job->channels);
     }
     Transform back = transform_of(job->matrices + 2 * POINTS * POINTS, job->shapes + 4, job->filters);
     back.shift = job->shift, back.relu = job->relu;
-    transform_tiles(back, scratch, products, 0, job->y, (Tiles){job->outputs, job->tiles, job->output_floats}, first,
-                    count);
+    transform_tiles(back, scratch, products, 0, job->y, outputs, first, count);
     return 0;
 }
