@@ -47,7 +47,8 @@ class Rescaling(Pointwise):
         return factor
 
     def call(self, inputs: Tensor) -> Tensor:
-        if not isinstance(self.scale, list) and not isinstance(self.offset, list):
+        # Export to ONNX follows this call on a symbolic tensor, which only public ops take.
+        if isinstance(inputs, Tensor) and not isinstance(self.scale, list) and not isinstance(self.offset, list):
             return scale_shift(inputs, float(self.scale), float(self.offset))
         y = inputs * self._fitted(self.scale, inputs)
         return y + self._fitted(self.offset, inputs) if self.offset else y
