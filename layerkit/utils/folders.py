@@ -125,8 +125,9 @@ def to_datasets(
         )
     if validation_split and shuffle and seed is None and subset != "both":
         raise ValueError("validation_split with shuffle=True needs a seed, or the two subsets would overlap")
+    is_fixed_split = seed is None and subset == "both"  # or a resumed run would validate on what it had trained on
     seed, count = new_seed() if seed is None else checks.integer("seed", seed, 0), len(files.paths)
-    order = np.random.RandomState(seed).permutation(count) if shuffle else np.arange(count)
+    order = np.random.RandomState(0 if is_fixed_split else seed).permutation(count) if shuffle else np.arange(count)
     say = ranks.say if verbose else str
     say(f"Found {count} files" + (f" belonging to {len(files.class_names)} classes." if files.class_names else "."))
 

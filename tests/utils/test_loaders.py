@@ -52,6 +52,11 @@ def test_subsets_are_apart_and_keep_their_labels(reviews):
     assert all(text.startswith(["neg", "pos"][label]) for text, label in train + held_out)
 
 
+def test_a_split_without_a_seed_is_the_same_in_every_run(reviews):
+    runs = [utils.text_dataset_from_directory(reviews, validation_split=0.3, subset="both") for _ in range(5)]
+    assert len({tuple(held_out.file_paths) for _, held_out in runs}) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
