@@ -169,6 +169,7 @@ class TrainingPlan:
         self._arena, stages = recorder.share_arena(stages, temporaries, overlap=True)
         self._forward = Routine([*shared, self._arena], stages[0])
         self._backward = Routine([*shared, self._arena, *run.seeds, *gradients], stages[1])
+        machine.extension.release_memory()  # the eager steps' buffers, which the arena replaces
         self._read, self._generators, self._updated = list(read), run.generators, list(run.updates)
         self.outputs, self.structure, self._gradients = run.outputs, run.structure, run.gradients
 

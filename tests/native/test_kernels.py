@@ -131,3 +131,19 @@ def test_adam():
     natively("optimizer_step", adam, weights, gradients, [state[2:] for state in states], scalars)
     for (weight, _, *slots), wanted in zip(states, expected, strict=True):
         np.testing.assert_allclose([weight, *slots], wanted, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("slot_count", range(4))
+def test_a_traced_rule(slot_count):
+    def rule(xp, weight, gradient, *rest):
+        *slots, rate = rest
+        slots = [xp.maximum(slot * 0.9, abs(gradient)) + index for index, slot in enumerate(slots)]
+        return weight - np.float64(rate) * gradient / (1 + xp.sqrt(sum(slots, gradient * gradient))), *slots
+
+    states = [[normal(size, seed=seed) for seed in range(2 + slot_count)] for size in (1, 131, 50_001)]
+    for rate in (0.1, 0.7):
+        expected = [rule(np, *(array.astype("float64") for array in state), rate) for state in states]
+        weights, gradients = ([state[index] for state in states] for index in (0, 1))
+        natively("optimizer_step", rule, weights, gradients, [state[2:] for state in states], [rate])
+        for (weight, _, *slots), wanted in zip(states, expected, strict=True):
+            np.testing.assert_allclose([weight, *slots], wanted, rtol=1e-5, atol=1e-6)

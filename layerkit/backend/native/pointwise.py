@@ -1,22 +1,19 @@
 """The native kernels that treat each element, or each row, on its own."""
 
 import struct
-from collections.abc import Sequence
 
 import numpy as np
 
-from layerkit.backend import matmul
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.matmul.random import Key, drop_threshold
-from layerkit.backend.matmul.update import UpdateRule, adam
-from layerkit.backend.native.machine import FLOAT, INT, empty, plain
+from layerkit.backend.native.machine import INT, empty, plain
 from layerkit.backend.native.routine import ABSENT, Buffer, Job, Routine, job, read, remembered, share_out, write
 from layerkit.backend.native.support import float32_only
 
 _BLEND, _TANH, _TANH_GRADIENT, _SIGMOID, _SIGMOID_GRADIENT = range(5)
 
 
-def _over_elements(kernel: str, size: int, cost: int, operands: dict[str, object], **numbers: float) -> Job:
+def over_elements(kernel: str, size: int, cost: int, operands: dict[str, object], **numbers: float) -> Job:
     """`cost` is the work for an element, in floats read or written."""
     tasks, each = share_out(size, cost, multiple=16)
     return Job(kernel, tasks, {**operands, "size": size, "floats_per_task": each, **numbers})
@@ -26,9 +23,7 @@ def _over_elements(kernel: str, size: int, cost: int, operands: dict[str, object
 def _map_routine(operation: int, size: int, is_binary: bool, a_weight: float, b_weight: float) -> Routine:
     a, b, y = Buffer(size), Buffer(size) if is_binary else None, Buffer(size)
     numbers = {"operation": operation, "a_weight": a_weight, "b_weight": b_weight}
-    return Routine(
-        [a, b, y], [_over_elements("map", size, 2, {"a": a.read(), "b": read(b), "y": y.write()}, **numbers)]
-    )
+    return Routine([a, b, y], [over_elements("map", size, 2, {"a": a.read(), "b": read(b), "y": y.write()}, **numbers)])
 
 
 def _map(
@@ -68,7 +63,7 @@ _register_map("sigmoid_gradient", _SIGMOID_GRADIENT)
 def _dropout(size: int, rate: float) -> Routine:
     x, key, y = Buffer(size), Buffer(2), Buffer(size)
     operands = {"x": x.read(), "key": key.read(), "y": y.write()}
-    dropping = _over_elements("dropout", size, 2, {**operands}, threshold=drop_threshold(rate), factor=1 / (1 - rate))
+    dropping = over_elements("dropout", size, 2, {**operands}, threshold=drop_threshold(rate), factor=1 / (1 - rate))
     return Routine([x, key, y], [dropping])
 
 
@@ -109,47 +104,3 @@ def softmax_crossentropy(spec: None, logits: np.ndarray, labels: np.ndarray) -> 
     if _softmax(*logits.shape, True)(plain(logits), plain(labels, INT), slopes, losses):
         raise ValueError(f"expected class labels from 0 to {logits.shape[1] - 1}, got {labels.min()} to {labels.max()}")
     return losses, slopes
-
-
-@remembered
-def _require_finite(*sizes: int) -> Routine:
-    arrays = [Buffer(size) for size in sizes]
-    return Routine(arrays, [_over_elements("require_finite", x.size, 1, {"x": x.read()}) for x in arrays])
-
-
-@register_kernel("all_finite", "native", float32_only)
-def all_finite(spec: None, arrays: list[np.ndarray]) -> bool:
-    if any(array.dtype != FLOAT for array in arrays):
-        return matmul.update.all_finite(spec, arrays)
-    return not _require_finite(*[array.size for array in arrays])(*map(plain, arrays))
-
-
-@remembered
-def _adam(*sizes: int) -> Routine:
-    scalars, arguments, jobs = Buffer(4), list[Buffer](), []
-    for size in sizes:
-        gradient, weight, mean, square = (Buffer(size) for _ in range(4))
-        state = {"weight": weight.write(), "mean": mean.write(), "square": square.write()}
-        jobs.append(_over_elements("adam", size, 4, {"gradient": gradient.read(), "scalars": scalars.read(), **state}))
-        arguments += gradient, weight, mean, square
-    return Routine([scalars, *arguments], jobs)
-
-
-def _is_adam(rule: UpdateRule, dtype: str) -> bool | str:
-    return float32_only(rule, dtype) if rule is adam else "has only Adam's rule"
-
-
-@register_kernel("optimizer_step", "native", _is_adam)
-def optimizer_step(
-    rule: UpdateRule,
-    weights: list[np.ndarray],
-    gradients: list[np.ndarray],
-    slots: list[list[np.ndarray]],
-    scalars: Sequence[float],
-) -> None:
-    if any(weight.dtype != FLOAT for weight in weights):
-        return matmul.update.optimizer_step(rule, weights, gradients, slots, scalars)
-    arrays: list[np.ndarray] = []
-    for weight, gradient, own_slots in zip(weights, gradients, slots, strict=True):
-        arrays += plain(gradient), weight, *own_slots
-    _adam(*[weight.size for weight in weights])(struct.pack("4f", *scalars), *arrays)

@@ -7,6 +7,7 @@
 #include "product.h"
 #include "select.h"
 #include "sparse.h"
+#include "update.h"
 #include "winograd.h"
 
 #define NAMED(kernel)                                                                                                  \
@@ -19,7 +20,8 @@ static const NamedKernel kernels[] = {
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
-    NAMED(map), NAMED(dropout), NAMED(require_finite), NAMED(adam), NAMED(softmax),
+    NAMED(map), NAMED(dropout), NAMED(softmax),
+    NAMED(require_finite), NAMED(adam), NAMED(rule),
     {NULL, NULL},
 };
 // clang-format on
