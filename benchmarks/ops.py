@@ -2,7 +2,8 @@
 
     python benchmarks/ops.py [PART OF A NAME]
 
-PyTorch gets its data already in the layout that each way likes. The results are compared before anything is timed.
+PyTorch gets its data already in the layout that each way likes, and that change is not timed. The last column is for
+a caller whose arrays are in layerkit's layout, where it is. The results are compared before anything is timed.
 """
 
 import functools
@@ -43,7 +44,7 @@ def k_max(k: int) -> Case:
 
     steps_last = [lambda x: x.movedim(1, -1).contiguous()] * 2
     ways = {
-        "topk": Way(functools.partial(pool, 1), [torch.clone] * 2),
+        "topk": Way(functools.partial(pool, 1), [torch.Tensor.contiguous] * 2),
         "topk, steps last": Way(functools.partial(pool, -1), steps_last),
         "kthvalue": Way(masked, steps_last),
     }
@@ -128,16 +129,26 @@ def jobs_for(case: Case) -> dict[str, Callable[[], Any]]:
         assert is_close.float().mean() > 0.9999, case.name  # k-max may break a tie another way
         return lambda: torch.autograd.grad(way.compute(*leaves), leaves, seed)
 
-    return {"layerkit": ours} | {label: theirs(way) for label, way in case.ways.items()}
+    def converting(way: Way) -> Callable[[], Any]:
+        leaves, seed = [torch.tensor(array, requires_grad=True) for array in arrays], torch.tensor(upstream.numpy())
+        return lambda: torch.autograd.grad(
+            way.compute(*(f(leaf) for f, leaf in zip(way.layouts, leaves, strict=False))), leaves, way.layouts[-1](seed)
+        )
+
+    prepared = {label: theirs(way) for label, way in case.ways.items()}
+    return {"layerkit": ours} | prepared | {f"{label}, converting": converting(way) for label, way in case.ways.items()}
 
 
 def main() -> None:
-    print("| Case | layerkit, ms | PyTorch, ms | Its fastest way | Speed-up |\n|---|--:|--:|---|--:|")
+    print("| Case | layerkit, ms | PyTorch, ms | Its fastest way | Speed-up | On the same arrays |")
+    print("|---|--:|--:|---|--:|--:|")
     for case in cases():
         if all(part in case.name for part in sys.argv[1:]):
             seconds = timing.median_seconds(jobs_for(case), rounds=3)
-            ours, (way, best) = seconds.pop("layerkit"), min(seconds.items(), key=lambda item: item[1])
-            print(f"| {case.name} | {ours * 1e3:.1f} | {best * 1e3:.1f} | {way} | {best / ours:.1f} |", flush=True)
+            ours, way = seconds["layerkit"], min(case.ways, key=seconds.__getitem__)
+            converting = min(seconds[f"{label}, converting"] for label in case.ways)
+            cells = f"{ours * 1e3:.1f}", f"{seconds[way] * 1e3:.1f}", way, f"{seconds[way] / ours:.1f}"
+            print("|", " | ".join([case.name, *cells, f"{converting / ours:.1f}"]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 import os
+import signal
 
 import pytest
 
 from layerkit import backend
 
 os.environ.setdefault("LAYERKIT_DEVICE", "cpu")  # the tests marked `gpu` choose their device themselves
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
 
 
 def _require_engine(name):

@@ -159,7 +159,8 @@ class ConvSpec(WindowSpec):
 
     out_channels: int
     groups: int = 1
-    may_transform: bool = False  # whether an engine may use Winograd's method, which rounds a few times more coarsely
+    # Of "output", "input" and "kernel": what an engine may compute by Winograd's method, which rounds more coarsely.
+    may_transform: tuple[str, ...] = ()
     family: ClassVar[str] = "conv"  # how the names of its three kernels begin
 
     def __post_init__(self) -> None:
@@ -239,7 +240,7 @@ class Sliding(NamedTuple):
     padding: Padding
     kind: Literal["conv", "transposed", "pool", "partial_pool"] = "conv"
     output_padding: tuple[int, ...] | None = None
-    may_transform: bool = False
+    may_transform: tuple[str, ...] = ()
 
     def axis(self, index: int, size: int) -> Axis:
         window, stride, dilation = self.window[index], self.strides[index], self.dilation[index]

@@ -17,7 +17,7 @@ from layerkit.autodiff.symbolic import inherit_origin
 from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
-from layerkit.backend.geometry import NormSpec, conv_spec
+from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
 from layerkit.layers.activation import Activation, ReLU
 from layerkit.layers.batch_normalization import BatchNormalization
 from layerkit.layers.calling import blame, context
@@ -126,7 +126,17 @@ class Block:
             return functools.partial(dense, spread), ops.reshape(layer.pointwise_kernel, (-1, layer.filters))
         if isinstance(layer, DepthwiseConv):
             return functools.partial(slide_depthwise, layer._slide, x), as_tensor(layer.kernel)
-        return functools.partial(slide_kernel, layer._slide._replace(may_transform=True), x), as_tensor(layer.kernel)
+        return functools.partial(slide_kernel, self._slide(), x), as_tensor(layer.kernel)
+
+    def _slide(self) -> Sliding:
+        """Winograd's method spreads a tile's rounding errors over all its outputs, which some uses cannot have."""
+        slide = self.conv._slide
+        axes = slide.axes([1 << 10] * len(slide.window))
+        if any(axis.after == 0 and (axis.before or len(axes) == 1) for axis in axes):
+            return slide  # it may be causal, and then the future must change nothing
+        # Zeros would come out as noise, and open the ReLU's gradient over a black background.
+        keeps_zeros = is_recording() and not (self.norm and self.norm.trainable and context.training)
+        return slide._replace(may_transform=("input", "kernel") if keeps_zeros else ("output", "input", "kernel"))
 
     def _folded(self, kernel: Tensor, bias: Tensor | None) -> list[Tensor]:
         norm = self.norm
@@ -137,8 +147,7 @@ class Block:
     def _maximum_by_windows(self, x: Tensor, kernel: Tensor) -> Tensor | None:
         if not isinstance(self.conv, Conv) or self.conv.groups > 1:
             return None
-        slide = self.conv._slide._replace(may_transform=True)
-        spec = conv_spec(slide, x.shape[1:-1], x.shape[-1], self.conv.filters, 1)
+        spec = conv_spec(self._slide(), x.shape[1:-1], x.shape[-1], self.conv.filters, 1)
         if math.prod(spec.output_size) < _SPARSE_POSITIONS:
             return None
         shape = self.pool.compute_output_shape((len(x), *spec.output_shape))

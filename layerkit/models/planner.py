@@ -3,6 +3,7 @@
 `compile(run_eagerly=True)`, `model.run_eagerly = True` or LAYERKIT_EAGER=1 switches both off.
 """
 
+import inspect
 import os
 from collections import Counter
 from collections.abc import Hashable
@@ -27,7 +28,7 @@ from layerkit.layers.convolution import Convolving
 from layerkit.layers.pooling import GlobalPooling, Pooling
 from layerkit.models import fusion
 from layerkit.models.graph import Graph, Program
-from layerkit.models.plans import InferencePlan, TrainingPlan, finished
+from layerkit.models.plans import InferencePlan, Store, TrainingPlan, finished
 
 ALWAYS_EAGER = os.environ.get("LAYERKIT_EAGER", "") not in ("", "0")
 _MAX_PLANS = 32  # for one model; further shapes run eagerly
@@ -42,6 +43,10 @@ _STEADY_LAYERS = (
 _STEADY_OPS = (ops.add, ops.relu, ops.tanh, ops.sigmoid, ops.softmax)
 
 
+def _is_our_function(value: Any) -> bool:
+    return inspect.isfunction(value) and is_built_in(value)
+
+
 def _is_steady(graph: Graph) -> bool:
     for node in graph.nodes:
         operation = node.operation
@@ -49,7 +54,7 @@ def _is_steady(graph: Graph) -> bool:
             return False
         if operation in _STEADY_OPS:
             continue
-        if not fusion.is_plain(operation) or not is_built_in(getattr(operation, "activation", ops.relu)):
+        if not fusion.is_plain(operation) or not _is_our_function(getattr(operation, "activation", ops.relu)):
             return False
         inner = getattr(operation, "_graph", None)
         if not (_is_steady(inner) and not operation.run_eagerly if inner else isinstance(operation, _STEADY_LAYERS)):
@@ -76,6 +81,7 @@ class Planner:
             self._weights: list[Variable] = model.weights
             self._plans: dict[Hashable, Any] = {}
             self._as_given: dict[Hashable, Any] = {}  # the plans for arrays that need no converting
+            self._stores: dict[Hashable, Store] = {}
             self._sightings: Counter[Hashable] = Counter()
             self._kinds = _plannable_kinds(model)
         self._checked, self._fingerprint = now, fingerprint
@@ -108,7 +114,7 @@ class Planner:
             if kind == "training":
                 plan = TrainingPlan(forward, inputs, self._weights, self.trained)
             else:
-                plan = InferencePlan(forward, inputs, self._weights, stops_at_logits=kind == "call")
+                plan = InferencePlan(forward, inputs, self._weights, self._stores, stops_at_logits=kind == "call")
             self._plans[key] = plan
         except Unrecordable:
             self._kinds = self._kinds - {kind}

@@ -5,7 +5,7 @@ it derives again when they change. Its results and its working memory are new at
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,10 +110,38 @@ def _samples_per_run(probe: _Recording, batch: int) -> int:
     return max((size for size in sizes if size * floats <= _CACHED_FLOATS), default=sizes[0])
 
 
+class Store:
+    """What a routine derives from some weights, kept up to date. Plans for different shapes usually share one."""
+
+    def __init__(self, derive: Routine, size: int, sources: list[Variable]) -> None:
+        self._derive, self._size, self._sources = derive, size, sources
+        self._kept: tuple[np.ndarray, list[tuple[Variable, Any, int]]] | None = None
+
+    def current(self) -> np.ndarray:
+        if (kept := self._kept) is not None:
+            for variable, array, writes in kept[1]:
+                if variable.writes != writes or array() is not variable.data:
+                    break
+            else:
+                return kept[0]
+        values = empty((self._size,))  # new, since another thread may be reading the old
+        versions = [(variable, weakref.ref(variable.data), variable.writes) for variable in self._sources]
+        self._derive(values, *[variable.data for variable in self._sources])
+        self._kept = values, versions
+        return values
+
+
 class InferencePlan:
     """Each sample's result is the same, to the bit, whatever the batch and however it is divided."""
 
-    def __init__(self, forward: Forward, inputs: Arrays, weights: list[Variable], stops_at_logits: bool) -> None:
+    def __init__(
+        self,
+        forward: Forward,
+        inputs: Arrays,
+        weights: list[Variable],
+        stores: dict[Hashable, Store],
+        stops_at_logits: bool,
+    ) -> None:
         def record(samples: int) -> _Recording:
             return _Recording(forward, [x[:samples] for x in inputs], weights, [], stops_at_logits)
 
@@ -125,32 +153,19 @@ class InferencePlan:
         ends = [*run.inputs, *_buffers(run.outputs)]
         constant, jobs = recorder.split_constant(recorder.needed_for(ends[len(inputs) :], run.forward_jobs), ends)
         derived = recorder.written_by(constant) & recorder.used_by(jobs)
-        self._store, (constant, jobs) = recorder.share_arena([constant, jobs], derived, overlap=False)
+        store, (constant, jobs) = recorder.share_arena([constant, jobs], derived, overlap=False)
         sources, read = run.weights_of(constant), run.weights_of(jobs)
-        self._sources, self._read = list(sources), list(read)
-        self._derive = Routine([self._store, *sources.values()], constant)
-        self._routine = Routine([*ends, self._store, *read.values()], jobs, batch // samples, ends)
-        self._derived: tuple[np.ndarray, list[tuple[Variable, Any, int]]] | None = None
+        derive = Routine([store, *sources.values()], constant)
+        self._store = stores.setdefault((derive.signature, *map(id, sources)), Store(derive, store.size, list(sources)))
+        self._read = list(read)
+        self._routine = Routine([*ends, store, *read.values()], jobs, batch // samples, ends)
         self.outputs, self.structure = run.outputs, run.structure
         self._shapes = [(batch, *each.shape[1:]) for each in run.outputs]
-
-    def _current_store(self) -> np.ndarray:
-        if (derived := self._derived) is not None:
-            for variable, array, writes in derived[1]:
-                if variable.writes != writes or array() is not variable.data:
-                    break
-            else:
-                return derived[0]
-        store = empty((self._store.size,))  # a new one, since another thread may be reading the old
-        versions = [(variable, weakref.ref(variable.data), variable.writes) for variable in self._sources]
-        self._derive(store, *[variable.data for variable in self._sources])
-        self._derived = store, versions
-        return store
 
     def __call__(self, inputs: Arrays) -> list[np.ndarray] | None:
         """The results, or None if a kernel refused the data. An eager run then says why."""
         results = [np.empty(shape, FLOAT) for shape in self._shapes]
-        is_refused = self._routine(*inputs, *results, self._current_store(), *[each.data for each in self._read])
+        is_refused = self._routine(*inputs, *results, self._store.current(), *[each.data for each in self._read])
         return None if is_refused else results
 
 

@@ -14,6 +14,7 @@ from layerkit.backend.native import routine, winograd
 from tests.native.helpers import check, examples, natively, normal
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
+EVERYTHING = ("output", "input", "kernel")
 WIDTHS = st.sampled_from([1, 2, 3, 4, 5, 8, 15, 16, 17, 20, 33, 50, 64, 70, 100])
 
 
@@ -66,14 +67,14 @@ def test_random_winograd(data, rank, inputs, outputs, batch):
     assume(all(axis.output_size for axis in axes))
     with mock.patch.object(winograd, "pays", return_value=True) as pays:
         routine.forget_routines()
-        check_all(ConvSpec(axes, inputs, outputs, may_transform=True), batch)
+        check_all(ConvSpec(axes, inputs, outputs, may_transform=EVERYTHING), batch)
     routine.forget_routines()
     assert pays.called
 
 
 @pytest.mark.parametrize(("size", "inputs", "outputs", "batch"), [((16, 16), 128, 100, 13), ((300,), 64, 80, 30)])
 def test_winograd_where_it_pays(size, inputs, outputs, batch):
-    spec = dataclasses.replace(spec_of(size, (3,) * len(size), inputs, outputs), may_transform=True)
+    spec = dataclasses.replace(spec_of(size, (3,) * len(size), inputs, outputs), may_transform=EVERYTHING)
     assert winograd.pays(spec)
     check_all(spec, batch)
 

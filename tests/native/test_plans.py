@@ -294,3 +294,32 @@ def test_second_derivatives_through_fusions():
             results.append(outer.gradient(size, model.trainable_weights))
     for ours, theirs in zip(results[:2], results[2:], strict=True):
         assert_close(ours, theirs)
+
+
+def test_a_black_background_keeps_the_relu_shut():
+    x, gradients = np.zeros((4, 20, 20, 64), "float32"), []
+    x[:, 7:13, 6:11] = np.random.default_rng(0).random((4, 6, 5, 64))
+    model = keras.Sequential([keras.Input(x.shape[1:]), L.Conv2D(64, 3, padding="same", activation="relu")])
+    for model.run_eagerly in (False, True):
+        with keras.GradientTape() as tape:
+            y = model(x)
+        gradients.append(tape.gradient(y, model.layers[0].bias))
+    assert_close(gradients[:1], gradients[1:])
+
+
+@pytest.mark.parametrize(
+    "front", [lambda: [L.Conv1D(96, 3, padding="causal")], lambda: [L.ZeroPadding1D((2, 0)), L.Conv1D(96, 3)]]
+)
+def test_the_future_changes_nothing_in_a_causal_convolution(front):
+    model, x = keras.Sequential([keras.Input((64, 96)), *front()]), np.random.default_rng(0).random((2, 64, 96))
+    before = model.predict_on_batch(x)
+    x[:, 30:] = np.nan
+    np.testing.assert_array_equal(model.predict_on_batch(x)[:, :30], before[:, :30])
+
+
+def test_plans_share_their_packed_weights():
+    model = make("normalised")
+    for size in [*range(1, 9)] * 2:
+        model.predict_on_batch(data(model, size, 0)[0])
+    assert len(model._planner._plans) >= 8
+    assert len(model._planner._stores) == 1

@@ -28,7 +28,7 @@ def _supports(spec: ConvSpec, dtype: str) -> bool | str:
 
 
 def _method(spec: ConvSpec, result: str) -> Any:
-    return winograd if spec.may_transform and winograd.pays(spec, result) else direct
+    return winograd if result in spec.may_transform and winograd.pays(spec, result) else direct
 
 
 def buffers(spec: ConvSpec, batch: int) -> tuple[Buffer, Buffer, Buffer]:

@@ -11,6 +11,7 @@ from layerkit.backend.native.layouts import Layout, prepared_kernel
 from layerkit.backend.native.neighbours import Neighbours
 from layerkit.backend.native.products import ONE_NUMBER, SHARED_VECTOR, Strides, Tables, stretches
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling
+from layerkit.backend.native.support import MAX_OFFSET
 
 _FLOPS_PER_TASK = 600_000  # a few microseconds
 _FLOPS_PER_FLOAT = 16  # what reading a float costs, in multiplications and additions
@@ -72,7 +73,7 @@ def slide(
     # A border class has few positions in a sample, so it takes several samples to fill its tiles.
     border_rows = sum(len(each.targets) for each in classes if len(each.targets) < _TILE_ROWS)
     samples = max(rows_per_task // targets, _BORDER_SAMPLES if border_rows * 16 > targets else 1)
-    for first, size, blocks in _blocks(batch, samples):
+    for first, size, blocks in _blocks(batch, min(samples, 8 * MAX_OFFSET // max(source_floats, target_floats))):
         tables, in_block = Tables(), np.arange(size)[:, None]
         passes = [
             _passes(

@@ -36,7 +36,7 @@ def _map(
 
 @register_kernel("moving_average", "native", float32_only)
 def moving_average(momentum: float, average: np.ndarray, value: np.ndarray) -> np.ndarray:
-    return _map(_BLEND, average, value, (float(momentum), 1.0 - momentum))
+    return _map(_BLEND, average, value, (float(momentum), 1 - float(momentum)))
 
 
 @register_kernel("add", "native", float32_only)

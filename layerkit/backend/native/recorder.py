@@ -119,7 +119,7 @@ def share_arena(
         offsets, size = routine.place_temporaries(jobs, used_by(jobs) - set(buffers))
     else:
         offsets, size = {}, 0
-        for buffer in buffers:
+        for buffer in {span.buffer: None for job in jobs for span in job.spans if span.buffer in buffers}:
             offsets[buffer], size = size, size + routine.ceiling(buffer.size, 16) * 16
     arena = Buffer(size)
     places = {buffer: (arena, offset) for buffer, offset in offsets.items()}

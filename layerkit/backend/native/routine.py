@@ -124,7 +124,7 @@ def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collectio
         (slot, start), stride = places[span.buffer], span.buffer.size * (span.buffer in strided)
         yield struct.pack("5q", slot, start + span.offset, span.size, span.is_written, stride)
     for number in numbers:
-        yield struct.pack("d" if isinstance(number, float) else "q", number)
+        yield struct.pack("d" if isinstance(number, (float, np.floating)) else "q", number)
 
 
 class _Recording(threading.local):
@@ -162,6 +162,11 @@ class Routine:
         header = struct.pack("5q", machine.isa.number, len(self.jobs), self.temporary_size, scratch, repeats)
         self._code = header + b"".join(part for each in self.jobs for part in _encode(each, places, strided))
         self.nbytes = 2 * self._tables.nbytes + len(self._code)
+
+    @property
+    def signature(self) -> tuple[bytes, bytes]:
+        """Equal for routines that do the same."""
+        return self._code, self._tables.tobytes()
 
     def __call__(self, *arrays: Any) -> bool:
         if recording.listener is not None:
