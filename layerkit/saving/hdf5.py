@@ -15,6 +15,7 @@ from layerkit.saving.bounds import check_contents, limits
 from layerkit.saving.contents import Damaged, StoredArray
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+HEADER_BYTES = 100  # at most. HDF5 learns a file's length there, so it cannot tell that a shorter one was cut
 # Deflate, shuffle, Fletcher-32, szip and LZF. For any other, HDF5 would go looking for a plugin to load.
 _BUILT_IN_FILTERS = (1, 2, 3, 4, 32000)
 _CHUNK_BYTES = 2**20

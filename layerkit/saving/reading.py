@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from layerkit.saving.bounds import SMALL_BYTES, check_contents, limits
 from layerkit.saving.contents import FORMAT_KEY, Contents, Writer, check_format_version, release_of
-from layerkit.saving.hdf5 import SIGNATURE, Hdf5File
+from layerkit.saving.hdf5 import HEADER_BYTES, SIGNATURE, Hdf5File
 from layerkit.saving.layouts import read_layout
 from layerkit.saving.text import parse_json, parse_yaml
 
@@ -53,7 +53,7 @@ def _open_regular(path: Path, stack: contextlib.ExitStack) -> Contents:
     head = file.read(4096)
     if head.startswith(b"PK"):  # first, because the HDF5 file inside may lie at one of the offsets below
         return _open_archive(file, size, stack)
-    if any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048)):
+    if size >= HEADER_BYTES and any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048)):
         return _open_hdf5(file, size, stack)
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith(b"{"):
@@ -69,7 +69,7 @@ def _open_regular(path: Path, stack: contextlib.ExitStack) -> Contents:
 def _describe(path: Path, head: bytes, text: bytes) -> str:
     if not head:
         return "empty (0 bytes)"
-    if SIGNATURE.startswith(head) or head == b"P":
+    if SIGNATURE.startswith(head[: len(SIGNATURE)]) or head == b"P":
         return f"truncated after {len(head)} bytes"
     if path.name == "saved_model.pb":
         return _SAVED_MODEL

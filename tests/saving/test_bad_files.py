@@ -95,6 +95,14 @@ def test_truncation(name, share, model, tmp_path):
         load_model(path)
 
 
+def test_truncation_in_and_around_the_header(h5):
+    content = h5.read_bytes()
+    for length in range(1, 130):
+        h5.write_bytes(content[:length])
+        with pytest.raises(ValueError, match="truncated"):
+            load_model(h5)
+
+
 @pytest.mark.parametrize("name", ["m.h5", "m.keras", "m.weights.h5"])
 def test_a_flipped_bit_is_an_error(name, model, tmp_path):
     (model.save_weights if "weights" in name else model.save)(path := tmp_path / name)
