@@ -35,6 +35,7 @@ class Variable(Tensor):
     """
 
     lives_on_host = False
+    must_stay_finite = False  # whether a training step that leaves it otherwise is refused
     writes = 0  # in place. With the array's identity, it tells a cache whether the value has changed.
 
     def __init__(

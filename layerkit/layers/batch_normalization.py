@@ -70,6 +70,7 @@ class BatchNormalization(Layer):
         self.moving_variance = self.add_weight(
             shape, self.moving_variance_initializer, trainable=False, name="moving_variance"
         )
+        self.moving_variance.must_stay_finite = True  # an infinite one makes the output a constant, with a finite loss
         self.input_spec = InputSpec(ndim=len(input_shape), axes={self.axis: shape[0]})
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:

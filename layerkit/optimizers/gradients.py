@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from layerkit._common.transaction import Transaction
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
@@ -27,12 +28,17 @@ def matched(variables: list[Variable], gradients: list[Any]) -> tuple[list[Varia
     return list(arrays), list(arrays.values())
 
 
-def what_is_not_finite(variables: list[Variable], gradients: list[Array], losses: list[Array]) -> str:
-    for loss in losses:
-        if not run("all_finite", None, [loss]):
-            return f"The loss is {float(loss.sum())}, so no weight was changed"
-    culprit = next(v for v, g in zip(variables, gradients, strict=True) if not run("all_finite", None, [g]))
-    return f"The gradient of {culprit.path!r} is not finite, so no weight was changed"
+def require_finite(variables: list[Variable], gradients: list[Array], step: Transaction | None) -> None:
+    """Refuses a step if its losses, its gradients or the statistics that it has staged are not finite."""
+    losses, changes = (step.losses, step.changes) if step else ([], [])
+    staged: list[Any] = [owner for owner, _, _ in changes if getattr(owner, "must_stay_finite", False)]
+    if run("all_finite", None, gradients + losses + [variable.data for variable in staged]):
+        return
+    suspects = [(loss, f"The loss is {float(loss.sum())}") for loss in losses]
+    suspects += [(g, f"The gradient of {v.path!r} is not finite") for v, g in zip(variables, gradients, strict=True)]
+    suspects += [(variable.data, f"The new value of {variable.path!r} is not finite") for variable in staged]
+    problem = next(problem for array, problem in suspects if not run("all_finite", None, [array]))
+    raise FloatingPointError(f"{problem}, so no weight was changed")
 
 
 def clipped(gradients: list[Array], norm: float | None, value: float | None, global_norm: float | None) -> list[Array]:

@@ -138,10 +138,8 @@ class Optimizer(OptimizerState):
 
     def _step(self, variables: list[Variable], gradients: list[Array]) -> None:
         """`apply`, for prepared variables and raw gradients of their shapes and types. The gradients are only read."""
-        gradients, open_step = ranks.averaged(gradients), transaction.current()
-        losses = open_step.losses if open_step else []
-        if not run("all_finite", None, gradients + losses):
-            raise FloatingPointError(gradient_tools.what_is_not_finite(variables, gradients, losses))
+        gradients = ranks.averaged(gradients)
+        gradient_tools.require_finite(variables, gradients, transaction.current())
         calls, rate, period = int(self._iterations.data), self._current_rate(), self.gradient_accumulation_steps or 1
         step, is_due = calls // period + 1, (calls + 1) % period == 0
         if period > 1:

@@ -46,6 +46,14 @@ def test_a_finite_loss_with_an_infinite_gradient_changes_nothing(engine):
     assert_same_arrays(state(model), state(after_steps(0)))
 
 
+@pytest.mark.parametrize("steps", [0, 2])
+def test_a_variance_that_overflows_changes_nothing(engine, steps):
+    model, twin = after_steps(steps), after_steps(steps)
+    with pytest.raises(FloatingPointError, match=r"moving_variance.*inputs need scaling"):
+        model.train_on_batch(X[:8] * 1e25, LABELS[:8])
+    assert_same_arrays(state(model), state(twin))
+
+
 def test_divergence_blames_the_learning_rate(engine):
     model = classifier("mse", 1, None, keras.optimizers.SGD(1e4))
     with pytest.raises(FloatingPointError, match=r"Epoch \d+, batch 1.*learning rate"):
