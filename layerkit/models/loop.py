@@ -1,7 +1,7 @@
 """The loops of `fit`, `evaluate` and `predict`. They know a model only by its three steps."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,31 @@ def likely_cause(model: "Trainer", batch: Batch) -> str:
     )
 
 
+_mid_epoch: list["Trainer"] = []
+
+
+@contextlib.contextmanager
+def _counting_epoch(model: "Trainer") -> Iterator[None]:
+    _mid_epoch.append(model)
+    try:
+        yield
+    finally:
+        _mid_epoch.remove(model)
+
+
+@contextlib.contextmanager
+def sparing_epoch(model: "Trainer") -> Iterator[None]:
+    """Lets a callback evaluate in the middle of an epoch, whose metrics then go on from where they were."""
+    totals = [(each, each.data) for each in model.metrics_variables] if model in _mid_epoch else None
+    try:
+        yield
+    finally:
+        if totals is not None:
+            model.reset_metrics()  # for those that the block has built
+            for variable, total in totals:
+                variable.adopt(total)
+
+
 class Validation(NamedTuple):
     source: Source
     is_due: Callable[[int], bool]
@@ -79,7 +104,8 @@ class Fit(NamedTuple):
             if model.stop_training:
                 break
             with Progress(f"Epoch {epoch + 1}/{self.epochs}", self.source.steps, self.verbose) as progress:
-                logs = self._train(epoch, first_step, progress)
+                with _counting_epoch(model):
+                    logs = self._train(epoch, first_step, progress)
                 if self.validation is not None and self.validation.is_due(epoch):
                     results = evaluate(model, self.validation.source, self.callbacks, 0)
                     logs |= {f"val_{name}": value for name, value in results.items()}

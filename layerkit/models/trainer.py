@@ -322,7 +322,8 @@ class Trainer(Layer):
         verbose = checked_verbosity(verbose)
         with contextlib.closing(intake.make_source((x, y, sample_weight), self._counts, batch_size, steps)) as source:
             listener = CallbackList(callbacks, model=self, verbose=verbose, epochs=1, steps=source.steps)
-            return self._results(loop.evaluate(self, source, listener, verbose), return_dict)
+            with loop.sparing_epoch(self):
+                return self._results(loop.evaluate(self, source, listener, verbose), return_dict)
 
     def predict(
         self,
@@ -358,8 +359,9 @@ class Trainer(Layer):
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """One step of `evaluate`."""
         self._compiled("test_on_batch")
-        self.reset_metrics()
-        return self._results(loop.plain_logs(self._test_batch(self._one_batch(x, y, sample_weight))()), return_dict)
+        with loop.sparing_epoch(self):
+            self.reset_metrics()
+            return self._results(loop.plain_logs(self._test_batch(self._one_batch(x, y, sample_weight))()), return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for one batch, as NumPy arrays. This is the quickest way to run a model."""

@@ -285,3 +285,15 @@ def test_training_needs_compile_an_optimizer_and_a_loss():
         fit(classifier(optimizer=None))
     with pytest.raises(ValueError, match="has no loss"):
         fit(classifier(None))
+
+
+@pytest.mark.parametrize("hook", ["on_epoch_begin", "on_train_batch_begin", "on_train_batch_end"])
+def test_evaluating_from_a_callback_leaves_the_epochs_figures(hook):
+    model, twin, seen = classifier(metrics=["accuracy"]), classifier(metrics=["accuracy"]), []
+
+    def look(*_):
+        seen.append((model.evaluate(X * 9, LABELS, verbose=0), model.test_on_batch(X * 9, LABELS)))
+
+    history = fit(model, batch_size=8, epochs=2, callbacks=keras.callbacks.LambdaCallback(**{hook: look}))
+    assert history == fit(twin, batch_size=8, epochs=2)
+    assert seen[0][0] == pytest.approx(seen[0][1])
