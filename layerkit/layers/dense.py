@@ -18,6 +18,8 @@ from layerkit.ops.pooling import gather_rows
 
 __all__ = ["Dense", "Embedding"]
 
+_EXACT_IDS = 2**24
+
 
 class Dense(Activated):
     """`activation(inputs @ kernel + bias)`, along the last axis."""
@@ -97,6 +99,11 @@ class Embedding(Layer):
 
     def _check_values(self, values: np.ndarray) -> None:
         checks.indices(f"token id for input_dim={self.input_dim}", values, self.input_dim)
+        if self.input_dim > _EXACT_IDS and values.dtype == "float32" and (values >= _EXACT_IDS).any():
+            raise ValueError(
+                f"expected integers for token ids of {_EXACT_IDS} or more, which float32 rounds, got {values.max()}."
+                ' Give the Input dtype="int32"'
+            )
 
     def call(self, inputs: Tensor) -> Tensor:
         ids = as_tensor(inputs)

@@ -106,3 +106,10 @@ def test_a_config_cannot_name_a_vocabulary_file(tmp_path):
     (path := tmp_path / "words.txt").write_text("a\n")
     with pytest.raises(ValueError, match="may not name a file"):
         layers.TextVectorization.from_config({"vocabulary": str(path)})
+
+
+def test_token_ids_that_float32_would_round():
+    layer, ids = layers.Embedding(2**24 + 2, 1, "zeros"), np.array([[2**24 + 1]])
+    assert layer(ids).shape == (1, 1, 1)
+    with pytest.raises(ValueError, match=r"Embedding.*float32 rounds.*int32"):
+        layer(ids.astype("float32"))
