@@ -49,10 +49,6 @@ class _Step(threading.local):
 step = _Step()
 
 
-def is_parallel() -> bool:
-    return world is not None
-
-
 def is_first() -> bool:
     """Whether this process is the one that prints and writes."""
     return world is None or world.rank == 0

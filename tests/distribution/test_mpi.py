@@ -129,7 +129,7 @@ def test_a_backup_resumes_the_job(tmp_path):
 
 
 def test_one_rank_is_a_plain_process():
-    result = job(1, "print(job.rank, job.size, keras.distribution.ranks.is_parallel())")
+    result = job(1, "print(job.rank, job.size, keras.distribution.ranks.world is not None)")
     assert result.stdout.split() == ["0", "1", "False"]
 
 
