@@ -1,22 +1,41 @@
-"""The manual's Python blocks run as written, in order. Pages that download data or need a GPU are left out."""
+"""The Python blocks of the README and of every page of the manual run as written, in order."""
 
+import os
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, require, require_program
 
-PAGES = [
-    "README",
-    *(f"docs/{name}" for name in ("convolution", "sentences", "engines", "training", "ops", "layers", "compile")),
-]
+NEEDS = {
+    "distribution": ["mpi4py"],
+    "first-model": ["PIL", "matplotlib", "onnx", "onnxruntime"],
+    "tools": ["matplotlib", "tensorboardX", "sklearn"],
+}
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_the_code_on_a_page_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text("utf-8"), re.DOTALL)
-    assert blocks
-    done = subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=ROOT, capture_output=True, text=True)
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if code_of(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    for module in NEEDS.get(page.stem, []):
+        require(module)
+    if page.stem == "tools":
+        require_program("dot")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
+    command = [sys.executable, "-c", code_of(page)]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_pictures_are_what_their_script_draws():
+    for name, source in runpy.run_path(str(ROOT / "docs/images/geometry.py"))["pictures"]().items():
+        assert (ROOT / "docs/images" / name).read_text() == source

@@ -1,13 +1,12 @@
 """What surrounds a model: notebooks, other libraries' arrays, and extras that are not installed."""
 
-import re
 import sys
 
 import numpy as np
 import pytest
 
 import layerkit as keras
-from tests.data.helpers import X, linear_model, run_script
+from tests.data.helpers import X, linear_model
 from tests.support import ROOT, require, require_program
 
 
@@ -84,16 +83,3 @@ def test_a_missing_extra_is_named(monkeypatch, module, extra, use):
     with pytest.raises(ImportError, match=rf"pip install 'layerkit\[{extra}\]'"):
         use()
     assert f"\n{extra} =" in (ROOT / "setup.cfg").read_text()
-
-
-@pytest.mark.parametrize(
-    ("page", "needs"), [("data", "PIL"), ("distribution", "mpi4py"), ("tools", "matplotlib tensorboardX sklearn")]
-)
-def test_the_code_on_a_page_runs(tmp_path, page, needs):
-    for module in needs.split():
-        require(module)
-    if page == "tools":
-        require_program("dot")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)
-    run_script("\n".join([f"import layerkit, os; os.chdir({str(tmp_path)!r})", *blocks]))
-    assert list(tmp_path.iterdir())
