@@ -74,3 +74,13 @@ def warn_of_strays(caller: Any) -> None:
                 " not train it and no file will hold it. Make layers in __init__ or build, and not in call.",
                 stacklevel=4,
             )
+
+
+def warn_if_mask_is_lost(layer: Any, outputs: list[Any]) -> None:
+    """For a layer that was given a masked sequence, and neither takes nor passes on the mask."""
+    if any(len(output.shape) > 2 and output.mask is None for output in outputs):
+        warnings.warn(
+            f"{type(layer).__name__} {layer.name!r} drops its input's mask, so padding will change what later layers"
+            " compute. If it keeps each step in its place, set supports_masking = True on it.",
+            stacklevel=4,
+        )

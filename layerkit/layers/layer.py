@@ -14,7 +14,7 @@ from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.layers.calling import CallSignature, blame, context, signature_of, warn_of_strays
+from layerkit.layers.calling import CallSignature, blame, context, signature_of, warn_if_mask_is_lost, warn_of_strays
 from layerkit.layers.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
 from layerkit.layers.input_spec import check_inputs
 from layerkit.layers.spans import with_measured_origin
@@ -280,6 +280,8 @@ class Layer(LayerState, Configurable):
             masks = mask if is_passed_on else infer_outputs(self.compute_mask, (args[0], mask), {})
             for tensor, each in zip(tensors, nest.flatten(masks), strict=False):
                 tensor.mask = each if tensor.mask is None else tensor.mask
+        elif mask is not None and "mask" not in signature_of(self.call).names:
+            warn_if_mask_is_lost(self, tensors)
         for tensor in tensors:
             if isinstance(tensor.mask, KerasTensor) and tensor.mask.node is None:
                 Node(mask_of, (tensor,), {}, tensor.mask)

@@ -28,9 +28,11 @@ class _Refused(Exception):
 
 
 def _applies_to(model: "Trainer") -> bool:
-    kind, heads = type(model.optimizer), model._compiled("fit").heads
-    is_usual = getattr(kind, "apply", None) is Optimizer.apply and not model.optimizer.loss_scale_factor
-    return is_usual and all(head.loss is not None for head in heads)
+    optimizer, heads = model.optimizer, model._compiled("fit").heads
+    for name in ("apply", "apply_gradients"):
+        if getattr(getattr(optimizer, name, None), "__func__", None) is not getattr(Optimizer, name):
+            return False
+    return not optimizer.loss_scale_factor and all(head.loss is not None for head in heads)
 
 
 def _plain_labels(model: "Trainer", plan: TrainingPlan, batch: Batch) -> np.ndarray | None:

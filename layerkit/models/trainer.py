@@ -142,7 +142,7 @@ class Trainer(Layer):
             loss, logs = self._forward(data, training=True)
             loss = self.optimizer.scale_loss(loss)
         if variables := self.trainable_weights:
-            self.optimizer.apply(tape.gradient(loss, variables), variables)
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
         else:
             warnings.warn(f"The model {self.name!r} has no trainable weights", stacklevel=2)
         return logs

@@ -1,5 +1,7 @@
 """Padding never changes a sample's result: it gives what it would give alone and unpadded."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -226,3 +228,11 @@ def test_padding_counts_for_nothing_in_a_loss_over_steps():
     model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
     alone = model.test_on_batch([[3, 1, 4]], [[2, 0, 1]])
     np.testing.assert_allclose(model.test_on_batch([[0, 3, 1, 4, 0]], [[1, 2, 0, 1, 1]]), alone, rtol=1e-6)
+
+
+def test_a_layer_that_loses_the_mask_says_so():
+    words = layers.Embedding(9, 4, mask_zero=True)(keras.Input((6,), dtype="int32"))
+    with pytest.warns(UserWarning, match="Reshape 'wide' drops its input's mask"):
+        layers.Reshape((3, 8), name="wide")(words)
+    with warnings.catch_warnings(action="error"):
+        layers.Flatten()(layers.Conv1D(2, 3, respect_mask=False)(words)), layers.Flatten()(words)

@@ -323,3 +323,17 @@ def test_plans_share_their_packed_weights():
         model.predict_on_batch(data(model, size, 0)[0])
     assert len(model._planner._plans) >= 8
     assert len(model._planner._stores) == 1
+
+
+@pytest.mark.parametrize("method", ["apply", "apply_gradients"])
+def test_an_optimizer_of_the_users_is_asked_at_every_step(method):
+    calls = []
+
+    def counted(self, *args):
+        calls.append(method)
+        return getattr(keras.optimizers.SGD, method)(self, *args)
+
+    model = make("dense")
+    model.compile(type("Counted", (keras.optimizers.SGD,), {method: counted})(), "sparse_categorical_crossentropy")
+    model.fit(*data(model, 8, 0), batch_size=2, verbose=0)
+    assert len(calls) == 4
