@@ -114,8 +114,11 @@ static void *help(void *number) {
 
 /* A child of fork has none of the helpers, whatever state they were in. */
 static void forget_helpers(void) {
-    pool.helpers = 0, pool.helpers_inside = 0, pool.sleepers = 0;
-    pool.is_open = false, pool.is_taken = false;
+    pool.helpers = 0;
+    pool.helpers_inside = 0;
+    pool.sleepers = 0;
+    pool.is_open = false;
+    pool.is_taken = false;
     sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     job_posted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
