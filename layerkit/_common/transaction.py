@@ -8,14 +8,25 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+Local = TypeVar("Local", bound=threading.local)
+
+
+_thread_states: list[threading.local] = []
+
+
+def restored(state: Local) -> Local:
+    """Lists a thread-local whose blocks Ctrl-C could leave open, by striking in their `__enter__` or `__exit__`."""
+    _thread_states.append(state)
+    return state
 
 
 class _Open(threading.local):
     transaction: "Transaction | None" = None
 
 
-_open = _Open()
+_open = restored(_Open())
 
 
 class Transaction:
@@ -109,10 +120,18 @@ def watching_interrupts() -> Iterator[None]:
     if not is_main or _interrupts is not None or not callable(handler := signal.getsignal(signal.SIGINT)):
         yield
         return
+    outer, before = _open.transaction, [vars(state).copy() for state in _thread_states]
     try:
         _interrupts = _Interrupts(handler)
         signal.signal(signal.SIGINT, _interrupts)
         yield
+    except KeyboardInterrupt:
+        while _open.transaction is not None and _open.transaction is not outer:
+            _open.transaction.__exit__(KeyboardInterrupt)
+        for state, values in zip(_thread_states, before, strict=True):
+            vars(state).clear()
+            vars(state).update(values)
+        raise
     finally:
         installed, _interrupts = _interrupts, None
         if signal.getsignal(signal.SIGINT) is installed:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from layerkit._common import nest
 from layerkit._common.names import check_choice
+from layerkit._common.transaction import restored
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -28,7 +29,7 @@ class _Active(threading.local):
     tapes: tuple["GradientTape", ...] = ()
 
 
-_active = _Active()
+_active = restored(_Active())
 
 
 def is_recording() -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from layerkit._common.transaction import restored
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
 from layerkit.distribution.world import World
@@ -46,7 +47,7 @@ class _Step(threading.local):
     share: Share | None = None  # set while a model is running on this rank's rows of that batch
 
 
-step = _Step()
+step = restored(_Step())
 
 
 def is_first() -> bool:

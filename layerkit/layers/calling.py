@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from layerkit._common.transaction import restored
+
 
 class _Context(threading.local):
     """Layers keep nothing from a call, so that threads can share them. It is kept here instead."""
@@ -21,7 +23,7 @@ class _Context(threading.local):
         self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
-context = _Context()
+context = restored(_Context())
 
 
 class CallSignature(NamedTuple):

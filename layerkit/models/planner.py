@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from layerkit import layers, ops
-from layerkit._common import nest
+from layerkit._common import nest, transaction
 from layerkit._common.config import is_built_in
 from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
@@ -111,10 +111,11 @@ class Planner:
             return model(tensors, training=kind == "training")
 
         try:
-            if kind == "training":
-                plan = TrainingPlan(forward, inputs, self._weights, self.trained)
-            else:
-                plan = InferencePlan(forward, inputs, self._weights, self._stores, stops_at_logits=kind == "call")
+            with transaction.uninterrupted():  # so that the rehearsal is always undone
+                if kind == "training":
+                    plan = TrainingPlan(forward, inputs, self._weights, self.trained)
+                else:
+                    plan = InferencePlan(forward, inputs, self._weights, self._stores, stops_at_logits=kind == "call")
             self._plans[key] = plan
         except Unrecordable:
             self._kinds = self._kinds - {kind}
