@@ -1,5 +1,6 @@
 """Builds the native engine. It is optional: if it cannot be compiled, the reason is kept for `fit` to report."""
 
+import compileall
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -34,6 +35,8 @@ class OptionalBuild(build_ext):
             self.extensions = []
             record.parent.mkdir(parents=True, exist_ok=True)
             record.write_text(" ".join(str(error).split())[-300:])
+        if self.inplace:  # as pip does for a wheel; where Python may not cache bytecode, each import would compile it
+            compileall.compile_dir("layerkit", quiet=1)
 
 
 setup(

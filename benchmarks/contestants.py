@@ -1,5 +1,6 @@
 """Each framework's way to train and run a network, and the process of its own in which it is timed."""
 
+import contextlib
 import importlib
 import io
 import multiprocessing
@@ -124,5 +125,6 @@ class Contestant:
         return self.finish_round()
 
     def close(self) -> None:
-        self._process.kill()
+        with contextlib.suppress(OSError):  # it may have failed, and said why
+            self._pipe.send(False)
         self._process.join()

@@ -34,13 +34,13 @@ def _walk(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
 
 def _attributes(layer: Layer) -> list[tuple[str, Any]]:
     found = {name: value for name, value in vars(layer).items() if name not in layer._untracked}
-    # Keras looks at properties too, and its attention layer has one for each of its private layers.
+    # Keras looks at properties too, and its attention layer has one for each private layer but the gate.
     for cls in type(layer).__mro__:
         for name, member in vars(cls).items() if not is_built_in(cls) else ():
             with contextlib.suppress(Exception):
                 found |= {name: getattr(layer, name)} if isinstance(member, property) else {}
     if isinstance(layer, MultiHeadAttention):
-        found |= {name[1:]: value for name, value in found.items() if name.endswith("_dense")}
+        found |= {name: found.get(f"_{name}") for name in ("query_dense", "key_dense", "value_dense", "output_dense")}
     if hasattr(layer, "get_layer"):
         found["layers"] = layer.layers  # type: ignore[attr-defined]
     comes_first = getattr(layer, "_graph", None) is not None or "_layers" in found
