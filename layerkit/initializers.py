@@ -13,7 +13,7 @@ from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
 from layerkit.ops.core import as_tensor, sizes
-from layerkit.random.generator import SeedGenerator, draw_key
+from layerkit.random.generator import Seed, draw_key
 
 __all__ = [
     "Initializer", "Zeros", "Ones", "Constant", "Identity", "Orthogonal", "RandomNormal", "RandomUniform",
@@ -23,7 +23,6 @@ __all__ = [
     "glorot_uniform", "he_normal", "he_uniform", "lecun_normal", "lecun_uniform", "get", "serialize", "deserialize",
 ]  # fmt: skip
 
-Seed = int | SeedGenerator | None
 _TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal distribution cut off at two deviations
 
 

@@ -8,6 +8,7 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
+from layerkit.layers.spans import with_trailing_axes
 from layerkit.layers.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
 
 __all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
@@ -124,7 +125,7 @@ class Softmax(Pointwise):
             return ops.softmax(inputs, self.axis)
         mask = mask if mask.dtype == "bool" else mask > 0.5
         if mask.shape == inputs.shape[: mask.ndim]:  # a mask of steps lies along the leading axes
-            mask = ops.reshape(mask, (*mask.shape, *[1] * (inputs.ndim - mask.ndim)))
+            mask = with_trailing_axes(mask, inputs.ndim)
         y = ops.softmax(ops.where(mask, inputs, -1e9), self.axis)
         masked = ops.where(mask, y, 0)
         masked.logits = y.logits

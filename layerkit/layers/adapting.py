@@ -1,6 +1,5 @@
 """Reading the data that a preprocessing layer learns from."""
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,17 +9,6 @@ import numpy as np
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
-from layerkit.layers.calling import blame
-
-
-@contextlib.contextmanager
-def blaming(layer: Any) -> Iterator[None]:
-    """A block outside a call whose errors are to name the layer."""
-    try:
-        yield
-    except ValueError as error:
-        blame(layer, error)
-        raise
 
 
 def host_array(values: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from layerkit.backend.geometry import NormSpec
 from layerkit.distribution import ranks
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.layer import Layer
+from layerkit.layers.spans import with_trailing_axes
 from layerkit.layers.weighted import add_described_weight, describe_weight, known_size
 from layerkit.ops.core import as_tensor
 from layerkit.ops.normalization import normalize, normalize_batch
@@ -110,4 +111,4 @@ class BatchNormalization(Layer):
 
 
 def _spread(mask: Tensor, x: Tensor) -> Tensor:
-    return ops.broadcast_to(ops.reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim))), x.shape)
+    return ops.broadcast_to(with_trailing_axes(mask, x.ndim), x.shape)

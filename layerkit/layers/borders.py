@@ -12,6 +12,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.spans import Spans, shift_steps
 from layerkit.layers.spatial import Spatial
 from layerkit.ops.convolution import channels_last, restore_format
+from layerkit.ops.resampling import INTERPOLATIONS
 
 __all__ = [
     "ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", "Cropping1D", "Cropping2D", "Cropping3D", "UpSampling1D",
@@ -158,8 +159,7 @@ class UpSampling2D(UpSampling):
         self, size: Any = 2, data_format: str | None = None, interpolation: str = "nearest", **kwargs: Any
     ) -> None:
         super().__init__(size, data_format, **kwargs)
-        known = "nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"
-        self.interpolation = check_choice("interpolation", interpolation, known)
+        self.interpolation = check_choice("interpolation", interpolation, INTERPOLATIONS)
 
     def _apply(self, x: Tensor) -> Tensor:
         if self.interpolation == "nearest":

@@ -1,11 +1,12 @@
 """What surrounds a call of a layer: the context that nested calls share, `call`'s signature, and errors."""
 
+import contextlib
 import functools
 import inspect
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from layerkit._common.transaction import restored
@@ -63,6 +64,16 @@ def blame(layer: Any, error: BaseException) -> None:
         error.args = (f"{label}: {error.args[0]}",)
     else:
         error.add_note(f"(This happened in {label}.)")
+
+
+@contextlib.contextmanager
+def blaming(layer: Any) -> Iterator[None]:
+    """A block outside a call whose errors are to name the layer."""
+    try:
+        yield
+    except ValueError as error:
+        blame(layer, error)
+        raise
 
 
 def warn_of_strays(caller: Any) -> None:

@@ -11,7 +11,7 @@ from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.layer import Layer
 from layerkit.ops.core import as_tensor
-from layerkit.ops.resampling import on_images
+from layerkit.ops.resampling import INTERPOLATIONS, on_images
 
 __all__ = ["Resizing", "CenterCrop"]
 
@@ -111,8 +111,7 @@ class Resizing(ImageLayer):
     ) -> None:
         super().__init__(data_format, **kwargs)
         self._set_size(height, width)
-        known = "nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"
-        self.interpolation, self.antialias = check_choice("interpolation", interpolation, known), antialias
+        self.interpolation, self.antialias = check_choice("interpolation", interpolation, INTERPOLATIONS), antialias
         if crop_to_aspect_ratio and pad_to_aspect_ratio:
             raise ValueError("expected crop_to_aspect_ratio or pad_to_aspect_ratio, got both")
         self.crop_to_aspect_ratio, self.pad_to_aspect_ratio = crop_to_aspect_ratio, pad_to_aspect_ratio

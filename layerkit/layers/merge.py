@@ -13,7 +13,7 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.layers.input_spec import shapes_agree
 from layerkit.layers.layer import Layer
-from layerkit.layers.spans import Spans, leading, shift_steps
+from layerkit.layers.spans import Spans, leading, shift_steps, with_trailing_axes
 from layerkit.layers.structures import shapes_of
 from layerkit.ops.core import as_tensor
 from layerkit.ops.neural import normalize
@@ -124,8 +124,7 @@ def _raised(x: Tensor, rank: int) -> Tensor:
 
 def _beside(x: Tensor, mask: Any) -> Tensor:
     """A mask, or for None one that hides nothing, with as many axes as its tensor."""
-    mask = as_tensor(True if mask is None else mask, "bool")
-    return ops.reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
+    return with_trailing_axes(as_tensor(True if mask is None else mask, "bool"), x.ndim)
 
 
 class Add(Merge):

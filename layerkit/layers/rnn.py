@@ -13,6 +13,7 @@ from layerkit.autodiff.variable import Variable
 from layerkit.layers.cells import StackedRNNCells, as_list, begin, build_cell, check_cell, output_size, zero_states
 from layerkit.layers.input_spec import InputSpec, shapes_agree
 from layerkit.layers.layer import Layer
+from layerkit.layers.spans import with_trailing_axes
 from layerkit.ops.arranging import unstack
 from layerkit.ops.core import as_tensor
 
@@ -20,7 +21,7 @@ __all__ = ["RNN", "Bidirectional"]
 
 
 def _where(real: Tensor, x: Tensor, otherwise: Any) -> Tensor:
-    return ops.where(ops.reshape(real, (*real.shape, *[1] * (x.ndim - real.ndim))), x, otherwise)
+    return ops.where(with_trailing_axes(real, x.ndim), x, otherwise)
 
 
 class RNN(Layer):

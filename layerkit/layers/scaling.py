@@ -11,7 +11,8 @@ from layerkit._common import nest, settings
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.activation import Pointwise
-from layerkit.layers.adapting import batches_of, blaming, host_array
+from layerkit.layers.adapting import batches_of, host_array
+from layerkit.layers.calling import blaming
 from layerkit.layers.input_spec import InputSpec
 from layerkit.layers.sample_normalization import distinct_axes
 from layerkit.layers.weighted import known_size

@@ -50,6 +50,11 @@ def leading(lengths: np.ndarray, width: int) -> np.ndarray:
     return np.arange(width) < lengths[:, None]
 
 
+def with_trailing_axes(mask: Tensor, rank: int) -> Tensor:
+    """A mask of the leading axes, with axes of size 1 after them so that it broadcasts against `rank` axes."""
+    return ops.reshape(mask, (*mask.shape, *[1] * (rank - mask.ndim)))
+
+
 def shift_steps(x: Tensor, kept: np.ndarray, offsets: np.ndarray | int, width: int) -> Tensor:
     """Moves the `kept` steps of each sample right by its offset, into `width` steps of zeros."""
     batch, steps, *features = x.shape

@@ -11,7 +11,7 @@ from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import is_symbolic
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Changes, Variable
-from layerkit.layers.calling import blame, context
+from layerkit.layers.calling import blaming, context
 from layerkit.metrics.metric import Metric
 from layerkit.ops.core import as_tensor
 from layerkit.random import SeedGenerator
@@ -185,16 +185,13 @@ class LayerState:
         self._assign_all(self.weights, list(weights))
 
     def _assign_all(self, variables: list[Variable], values: list[Any]) -> None:
-        try:
+        with blaming(self):
             if len(values) != len(variables):
                 advice = "" if self.built else ". It is not built yet"
                 raise ValueError(f"expected {len(variables)} arrays of weights, got {len(values)}{advice}")
             with transaction.Transaction():
                 for variable, value in zip(variables, values, strict=True):
                     variable.assign(as_tensor(value, variable.dtype))
-        except ValueError as error:
-            blame(self, error)
-            raise
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         for index, variable in enumerate(self._own_weights()):

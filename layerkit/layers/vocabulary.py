@@ -14,7 +14,8 @@ from layerkit._common import checks
 from layerkit._common.settings import FLOAT_TYPES, floatx
 from layerkit.autodiff.symbolic import is_rehearsal
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.adapting import batches_of, blaming, host_array
+from layerkit.layers.adapting import batches_of, host_array
+from layerkit.layers.calling import blaming
 from layerkit.layers.encoding import check_output_mode, encode
 from layerkit.layers.layer import Layer
 from layerkit.ops.core import as_tensor

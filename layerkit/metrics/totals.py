@@ -1,4 +1,4 @@
-"""What the built-in metrics share. Their state is float64 sums on the device, which are exact and add across ranks."""
+"""What the built-in metrics share. Their state is float64 sums on the device, which add across ranks."""
 
 from typing import Any
 

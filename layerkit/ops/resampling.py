@@ -30,6 +30,7 @@ _FILTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "lanczos3": lambda d: np.sinc(d) * np.sinc(d / 3) * (d < 3),
     "lanczos5": lambda d: np.sinc(d) * np.sinc(d / 5) * (d < 5),
 }
+INTERPOLATIONS = ("nearest", *_FILTERS)
 
 
 def on_images(op: str, images: Any, data_format: str | None, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -76,7 +77,7 @@ def resize(
     data_format: str | None = None,
 ) -> Tensor:
     """Resizes to `(height, width)` by "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5", keeping the type."""
-    check_choice("interpolation", interpolation, ("nearest", *_FILTERS))
+    check_choice("interpolation", interpolation, INTERPOLATIONS)
     check_choice("fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("resize takes crop_to_aspect_ratio or pad_to_aspect_ratio, and got both")

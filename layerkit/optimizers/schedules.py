@@ -37,10 +37,8 @@ class ExponentialDecay(LearningRateSchedule):
         staircase: bool = False,
         name: str = "ExponentialDecay",
     ) -> None:
-        self.initial_learning_rate, self.decay_steps = (
-            initial_learning_rate,
-            checks.positive("decay_steps", decay_steps),
-        )
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = checks.positive("decay_steps", decay_steps)
         self.decay_rate, self.staircase, self.name = decay_rate, staircase, name
 
     def _rate(self, step: np.ndarray) -> Any:
@@ -59,10 +57,8 @@ class InverseTimeDecay(LearningRateSchedule):
         staircase: bool = False,
         name: str = "InverseTimeDecay",
     ) -> None:
-        self.initial_learning_rate, self.decay_steps = (
-            initial_learning_rate,
-            checks.positive("decay_steps", decay_steps),
-        )
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = checks.positive("decay_steps", decay_steps)
         self.decay_rate, self.staircase, self.name = decay_rate, staircase, name
 
     def _rate(self, step: np.ndarray) -> Any:
@@ -82,10 +78,8 @@ class PolynomialDecay(LearningRateSchedule):
         cycle: bool = False,
         name: str = "PolynomialDecay",
     ) -> None:
-        self.initial_learning_rate, self.decay_steps = (
-            initial_learning_rate,
-            checks.positive("decay_steps", decay_steps),
-        )
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = checks.positive("decay_steps", decay_steps)
         self.end_learning_rate, self.power, self.cycle, self.name = end_learning_rate, power, cycle, name
 
     def _rate(self, step: np.ndarray) -> Any:
@@ -126,10 +120,8 @@ class CosineDecay(LearningRateSchedule):
         warmup_target: float | None = None,
         warmup_steps: float = 0,
     ) -> None:
-        self.initial_learning_rate, self.decay_steps = (
-            initial_learning_rate,
-            checks.positive("decay_steps", decay_steps),
-        )
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = checks.positive("decay_steps", decay_steps)
         self.alpha, self.name, self.warmup_target, self.warmup_steps = alpha, name, warmup_target, warmup_steps
 
     def _rate(self, step: np.ndarray) -> Any:

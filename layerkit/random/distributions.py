@@ -16,9 +16,7 @@ from layerkit.ops.core import as_tensor, floating, sizes
 from layerkit.ops.elementwise import where
 from layerkit.ops.shapes import take
 from layerkit.ops.special import inverse_erf
-from layerkit.random.generator import SeedGenerator, draw_key, subkey
-
-Seed = int | SeedGenerator | None
+from layerkit.random.generator import Seed, draw_key, subkey
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:

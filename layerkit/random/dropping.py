@@ -10,7 +10,7 @@ from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.random import Key
 from layerkit.ops.core import floating, ones, zeros_like
 from layerkit.ops.elementwise import elementwise
-from layerkit.random.generator import SeedGenerator, draw_key
+from layerkit.random.generator import Seed, draw_key
 
 
 def _drop(x: Tensor, rate: float, key: Key) -> Tensor:
@@ -18,9 +18,7 @@ def _drop(x: Tensor, rate: float, key: Key) -> Tensor:
 
 
 @elementwise
-def dropout(
-    inputs: Any, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | SeedGenerator | None = None
-) -> Tensor:
+def dropout(inputs: Any, rate: float, noise_shape: Sequence[int | None] | None = None, seed: Seed = None) -> Tensor:
     """Zeros a share `rate` of the elements and scales the rest up. Where `noise_shape` has a 1, a whole axis goes."""
     x, rate = floating(inputs), checks.number("rate", rate, 0, 1)
     if rate in (0, 1):

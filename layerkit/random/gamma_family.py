@@ -14,8 +14,8 @@ from layerkit.ops.activation import sigmoid
 from layerkit.ops.core import as_tensor
 from layerkit.ops.elementwise import exp, log, record_unary
 from layerkit.ops.shapes import broadcast_to
-from layerkit.random.distributions import Seed, checked_shape, float_type, parameter, standard_normal, unit
-from layerkit.random.generator import draw_key, subkey
+from layerkit.random.distributions import checked_shape, float_type, parameter, standard_normal, unit
+from layerkit.random.generator import Seed, draw_key, subkey
 
 
 def _draw(key: Key, alpha: Array) -> Array:

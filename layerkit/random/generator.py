@@ -27,6 +27,9 @@ class SeedGenerator(Configurable):
         return _key(seed, count)
 
 
+Seed = int | SeedGenerator | None
+
+
 def _scramble(bits: int) -> int:
     """SplitMix64's step."""
     bits = (bits + 0x9E3779B97F4A7C15) & _BITS_64
@@ -40,7 +43,7 @@ def _key(seed: int, count: int) -> Key:
     return bits >> 32, bits & 0xFFFFFFFF, 0
 
 
-def draw_key(seed: int | SeedGenerator | None, shape: Sequence[int] = ()) -> Key:
+def draw_key(seed: Seed, shape: Sequence[int] = ()) -> Key:
     """The key for one draw: the same each time for an integer, and new each time otherwise.
 
     Given the draw's `shape`, a rank draws for its share of a batch what one process would draw for those samples.
