@@ -1,4 +1,4 @@
-"""All padding and output-size arithmetic. A spec describes one sample, so it serves every batch size."""
+"""The rules for padding and output sizes. A spec describes one sample, so it serves every batch size."""
 
 import functools
 import math

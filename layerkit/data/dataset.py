@@ -103,7 +103,7 @@ class Dataset:
         return self._derive(read)
 
     def take(self, count: int) -> "Dataset":
-        """The first `count` elements, or with -1 all. They are the same at each pass, and never those of `skip`."""
+        """The first `count` elements: the same at each pass, and never those of `skip`. -1 changes nothing."""
         if checks.integer("count", count, -1) == -1:
             return self._derive(self._read)
         length = _UNKNOWN if self._length == _UNKNOWN else count if self._length < 0 else min(count, self._length)

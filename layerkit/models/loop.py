@@ -1,4 +1,4 @@
-"""The loops of `fit`, `evaluate` and `predict`. They know a model only by its three steps."""
+"""The loops of `fit`, `evaluate` and `predict`. What happens to one batch is in `trainer`."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping

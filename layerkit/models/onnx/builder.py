@@ -76,7 +76,7 @@ def ints(values: Any) -> np.ndarray:
 
 
 class Builder:
-    _GIVE_BOOL = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "IsNaN"})
+    _GIVE_BOOL = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})
 
     def __init__(self, outer: "Builder | None" = None) -> None:
         self.onnx = require("onnx", "onnx", "Exporting to ONNX")

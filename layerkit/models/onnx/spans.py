@@ -14,13 +14,13 @@ def first_and_length(real: Value) -> tuple[Value, Value]:
     return first, (last - first + 1) * flags.op("ReduceMax", ints([1])).cast("int64")
 
 
-def shift(x: Value, rank: int, kept: Value, offsets: Any, width: Any, fill: float = 0.0) -> Value:
-    """Moves the `kept` steps of each sample right by its offset, into `width` steps of `fill`."""
+def shift(x: Value, rank: int, kept: Value, offsets: Any, width: Any) -> Value:
+    """Moves the `kept` steps of each sample right by its offset, into `width` steps of zeros."""
     sources = (x.builder.steps(width) - offsets).op("Expand", x.builder.vector(x.size(0), width))
     is_inside = (sources >= 0) & (sources < x.size(1))
     sources = is_inside.where(sources, 0)
     is_kept = is_inside & kept.op("GatherElements", sources, axis=1)
-    return is_kept.expand(*range(2, rank)).where(x.op("GatherND", sources.expand(2), batch_dims=1), fill)
+    return is_kept.expand(*range(2, rank)).where(x.op("GatherND", sources.expand(2), batch_dims=1), 0.0)
 
 
 def padding_for(slide: Sliding, index: int, length: Value) -> tuple[Value, Value]:

@@ -18,9 +18,10 @@ MODELS = ("Sequential", "Model", "Functional", "Graph")
 
 def restructure(kind: str, config: Any) -> tuple[str, Config]:
     """A model's class and config with the new wiring. Its layers' own arguments are left as they were."""
+    if kind == "Sequential" and isinstance(config, list):
+        config = {"layers": config}
+    settings = {key: config[key] for key in ("name", "trainable") if key in config}
     if kind == "Sequential":
-        config = {"layers": config} if isinstance(config, list) else config
-        settings = {key: config[key] for key in ("name", "trainable") if key in config}
         layers = list(config["layers"])
         if layers and layers[0]["class_name"] == "Merge":
             graph = _Graph()
@@ -31,7 +32,6 @@ def restructure(kind: str, config: Any) -> tuple[str, Config]:
         return kind, {**settings, "layers": layers}
     graph = _Graph()
     outputs = graph.add_named_nodes(config) if kind == "Graph" else graph.add_functional(config)
-    settings = {key: config[key] for key in ("name", "trainable") if key in config}
     return ("Functional" if kind in MODELS else kind), {**settings, **graph.config(outputs)}
 
 
