@@ -33,7 +33,7 @@ def _inspect(options: argparse.Namespace) -> None:
         lines = [f"{options.file}: {contents.kind}", f"Written by: {_writer(contents)}"]
         if contents.config is not None:
             lines += ["", "Layers", *_layers(contents.config, 1)]
-        if not contents.kind.startswith("architecture"):
+        if not contents.is_architecture_only:
             lines += ["", "Weights", *_weights(contents)]
     # A name from a file must not be able to steer the terminal.
     print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
@@ -44,7 +44,7 @@ def _writer(contents: Contents) -> str:
         return f"layerkit, format version {contents.format_version}"
     writer = contents.writer if contents.config is None else translation.identify(contents.config, contents.writer)
     release = f"Keras {writer.version or _GENERATIONS[writer.generation]}"
-    if contents.layers is None and not contents.kind.startswith("architecture"):
+    if contents.layers is None and not contents.is_architecture_only:
         return release  # this layout has one meaning on every backend
     if writer.backend is None:
         return f"{release}, on a backend that is not recorded"

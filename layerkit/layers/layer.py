@@ -14,7 +14,15 @@ from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.layers.calling import CallSignature, blame, context, signature_of, warn_if_mask_is_lost, warn_of_strays
+from layerkit.layers.calling import (
+    CallSignature,
+    blame,
+    blaming,
+    context,
+    signature_of,
+    warn_if_mask_is_lost,
+    warn_of_strays,
+)
 from layerkit.layers.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
 from layerkit.layers.input_spec import check_inputs
 from layerkit.layers.spans import with_measured_origin
@@ -112,11 +120,8 @@ class Layer(LayerState, Configurable):
         """Raises if the layer would refuse this array as its input. `fit` asks before its first step."""
 
     def _refuse_bad_values(self, values: Any) -> None:
-        try:
+        with blaming(self):
             self._check_values(values)
-        except ValueError as error:
-            blame(self, error)
-            raise
 
     # Calling.
 

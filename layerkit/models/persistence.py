@@ -222,7 +222,7 @@ class Persistent(Trainer):
         checks.refuse_arguments(Persistent.load_weights, kwargs)
         self._require_built("load")
         with open_file(filepath) as contents, transaction.permanent(), transaction.Transaction():
-            if contents.kind.startswith("architecture"):
+            if contents.is_architecture_only:
                 raise ValueError(f"it is an {contents.kind}, and holds no weights")
             with reporting_malformed("the file"):
                 report, _ = loading.load(self, contents, source_backend, by_name, skip_mismatch)

@@ -20,7 +20,7 @@ from layerkit.callbacks.progress import checked_verbosity
 from layerkit.data import intake
 from layerkit.data.arrays import count_samples
 from layerkit.data.source import Batch, Source, pack_x_y_sample_weight, unpack_x_y_sample_weight
-from layerkit.layers.calling import blame, signature_of
+from layerkit.layers.calling import blaming, signature_of
 from layerkit.layers.layer import Layer
 from layerkit.metrics import Metric
 from layerkit.models import loop, parallel, planned_step
@@ -214,11 +214,8 @@ class Trainer(Layer):
         for index, values in enumerate(graph.arrange(x)):
             if values is None:
                 continue
-            try:
+            with blaming(self):
                 graph.check_shape(index, values.shape)
-            except ValueError as error:
-                blame(self, error)
-                raise
             for step in graph.steps:
                 if step.is_unary and step.args[0] is graph.inputs[index] and isinstance(step.operation, Layer):
                     step.operation._refuse_bad_values(values)

@@ -35,7 +35,7 @@ def load_model(
                 f"it holds weights only ({contents.kind}), and no architecture. Make the model in code or with"
                 " model_from_json, and call its load_weights method"
             )
-        if contents.kind.startswith("architecture"):
+        if contents.is_architecture_only:
             raise ValueError(f"it is an {contents.kind}, without weights. Use model_from_json or model_from_yaml")
         budget = Budget(sum(array.size for array in contents.arrays()))
         model = _make_model(contents.config, contents.writer, source_backend, budget)

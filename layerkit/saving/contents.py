@@ -68,6 +68,10 @@ class Contents:
     state: dict[str, Any] = field(default_factory=dict)
     assets: dict[str, Callable[[], bytes]] = field(default_factory=dict)
 
+    @property
+    def is_architecture_only(self) -> bool:
+        return self.kind.startswith("architecture")
+
     def arrays(self) -> list[StoredArray]:
         """The model's arrays, without the optimizer's."""
         groups = self.tree.values() if self.layers is None else self.layers

@@ -12,10 +12,10 @@ from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx, standardize_data_format
 from layerkit.data.arrays import to_arrays
 from layerkit.data.dataset import Dataset
+from layerkit.ops.resampling import INTERPOLATIONS
 from layerkit.utils import folders, images, texts
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "lanczos3", "lanczos5")
 
 
 def image_dataset_from_directory(
@@ -46,7 +46,7 @@ def image_dataset_from_directory(
     images.pillow()
     mode = images.COLOR_MODES[check_choice("color_mode", color_mode, images.COLOR_MODES)]
     size, dtype = checks.integers("image_size", image_size, 2), floatx()
-    method = check_choice("interpolation", str(interpolation).lower(), _INTERPOLATIONS)
+    method = check_choice("interpolation", str(interpolation).lower(), INTERPOLATIONS)
     channel_axis = 1 if standardize_data_format(data_format) == "channels_first" else 3
     check_choice("format", format, ("tf", "grain"))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:

@@ -120,7 +120,7 @@ def share_arena(
     else:
         offsets, size = {}, 0
         for buffer in {span.buffer: None for job in jobs for span in job.spans if span.buffer in buffers}:
-            offsets[buffer], size = size, size + routine.ceiling(buffer.size, 16) * 16
+            offsets[buffer], size = size, size + routine.aligned(buffer.size)
     arena = Buffer(size)
     places = {buffer: (arena, offset) for buffer, offset in offsets.items()}
     return arena, [[job.moved(places) for job in stage] for stage in stages]

@@ -89,7 +89,7 @@ def share_out(count: int, floats_each: int, multiple: int = 1) -> tuple[int, int
     return ceiling(count, each), each
 
 
-def _aligned(size: int) -> int:
+def aligned(size: int) -> int:
     return ceiling(size, _ALIGNMENT) * _ALIGNMENT
 
 
@@ -107,10 +107,10 @@ def place_temporaries(jobs: Sequence[Job], placed: Collection[Buffer]) -> tuple[
             for other in sorted(live, key=offsets.__getitem__):
                 if offset + buffer.size <= offsets[other]:
                     break
-                offset = max(offset, offsets[other] + _aligned(other.size))
+                offset = max(offset, offsets[other] + aligned(other.size))
             offsets[buffer] = offset
             live.append(buffer)
-    return offsets, max((offset + _aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
+    return offsets, max((offset + aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
 
 
 def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collection[Buffer]) -> Iterator[bytes]:
@@ -135,7 +135,7 @@ recording = _Recording()
 
 
 class Routine:
-    """Call it with an array for each of `arguments` that is not None. It returns True if a job refused the data.
+    """Call it with an array for each of `arguments`, or ABSENT for None. It returns True if a job refused the data.
 
     With `repeats`, the arrays for the `strided` buffers are that many times as long, and each stretch gets a run.
     """
@@ -158,7 +158,7 @@ class Routine:
             places[buffer], start = (_TABLES, start), start + buffer.size
         offsets, self.temporary_size = place_temporaries(self.jobs, set(places))
         places |= {buffer: (_TEMPORARY, offset) for buffer, offset in offsets.items()}
-        scratch = _aligned(max((each.scratch for each in self.jobs), default=0))
+        scratch = aligned(max((each.scratch for each in self.jobs), default=0))
         header = struct.pack("5q", machine.isa.number, len(self.jobs), self.temporary_size, scratch, repeats)
         self._code = header + b"".join(part for each in self.jobs for part in _encode(each, places, strided))
         self.nbytes = 2 * self._tables.nbytes + len(self._code)

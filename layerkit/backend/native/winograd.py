@@ -16,7 +16,7 @@ from layerkit.backend.native import machine, neighbours, products
 from layerkit.backend.native.direct import Ending
 from layerkit.backend.native.machine import FLOAT
 from layerkit.backend.native.products import ONE_NUMBER, Panel, Strides, Tables, stretches
-from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
+from layerkit.backend.native.routine import Buffer, Job, Span, aligned, ceiling, job, share_out, table
 
 _POINTS = 6
 _FINITE_POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])  # these round several times less than 0, 1, -1, 2, -2
@@ -97,13 +97,9 @@ def _planes(rank: int, step: int, start: int = 0) -> np.ndarray:
     return np.where(planes < 0, -1, planes + start)
 
 
-def _pitch(channels: int) -> int:
-    return ceiling(channels, 16) * 16
-
-
 def _plane_size(rows: int, channels: int) -> int:
     """An odd number of cache lines, so that the points do not all fall in one set of the cache."""
-    return (rows * _pitch(channels) // 16 | 1) * 16
+    return (rows * aligned(channels) // 16 | 1) * 16
 
 
 def _transform(
@@ -131,7 +127,7 @@ def _transformed_kernel(spec: ConvSpec, kernel: Buffer, is_backward: bool) -> tu
     taps, rank, jobs = range(math.prod(spec.window)), len(spec.axes), []
     channels, filters, pitch = spec.in_channels, spec.out_channels, spec.out_channels
     if is_backward:  # that is a convolution with the kernel flipped, and its channels exchanged
-        channels, filters, pitch = filters, channels, _pitch(channels)
+        channels, filters, pitch = filters, channels, aligned(channels)
         pieces = [
             (tap * channels * filters, (taps[-1] - tap) * channels * pitch, channels, filters, pitch) for tap in taps
         ]
@@ -175,11 +171,11 @@ def slide(
     fields = {"x": source.read(), "kernel": transformed.read(), "shift": ending[0], "matrices": table(matrices, FLOAT)}
     fields |= {"shapes": table(shapes), "inputs": table(inputs), "outputs": table(outputs)}
     fields |= {"planes": table([_planes(rank, in_plane), _planes(rank, out_plane, points * in_plane)])}
-    fields |= {"rows": table(np.outer(range(each), [_pitch(channels), _pitch(filters)])), "panels": table(panels)}
+    fields |= {"rows": table(np.outer(range(each), [aligned(channels), aligned(filters)])), "panels": table(panels)}
     sizes = {"tiles": len(inputs), "count": count, "tiles_per_task": each}
     sizes |= {"input_floats": source.size // batch, "output_floats": target.size // batch}
     sizes |= {"channels": channels, "filters": filters, "panel_count": len(panels), "points": points}
-    sizes |= {"input_pitch": _pitch(channels), "output_pitch": _pitch(filters), "relu": ending[1]}
+    sizes |= {"input_pitch": aligned(channels), "output_pitch": aligned(filters), "relu": ending[1]}
     scratch = points * (in_plane + out_plane)
     return [*jobs, job("winograd", ceiling(count, each), scratch, **fields, y=target.write(), **sizes)]
 
@@ -198,25 +194,25 @@ def kernel_gradient(spec: ConvSpec, batch: int, x: Buffer, dy: Buffer, gradient:
         _plane_size(channels, filters),
     )
     x_points, dy_points, sums = Buffer(points * in_plane), Buffer(points * out_plane), Buffer(points * sum_plane)
-    panels = [Panel(0, column, _pitch(filters), column, *shape) for column, *shape in products.column_groups(filters)]
-    strides = Strides(in_plane, out_plane, sum_plane, _pitch(channels))
+    panels = [Panel(0, column, aligned(filters), column, *shape) for column, *shape in products.column_groups(filters)]
+    strides = Strides(in_plane, out_plane, sum_plane, aligned(channels))
     jobs = []
     for start, end in groups:
         tables, tiles = Tables(), range(start, end)
-        rows = tables.add_rows(np.arange(channels), np.arange(channels) * _pitch(filters))
+        rows = tables.add_rows(np.arange(channels), np.arange(channels) * aligned(filters))
         for first, last in stretches(len(tiles), ceiling(len(tiles), 128)):
-            run = tables.add_runs(np.array([[first * _pitch(channels), first, last - first]]))
+            run = tables.add_runs(np.array([[first * aligned(channels), first, last - first]]))
             tables.add_segment(rows, run, adds=start + first > 0)
         tables.add_parts([(0, len(panels))])
-        x_target = x_points.write(), _planes(rank, in_plane), _pitch(channels)
-        dy_target = dy_points.write(), _planes(rank, out_plane), _pitch(filters)
+        x_target = x_points.write(), _planes(rank, in_plane), aligned(channels)
+        dy_target = dy_points.write(), _planes(rank, out_plane), aligned(filters)
         jobs += [
             _transform(from_input, (x.read(), inputs, x.size // batch), x_target, channels, tiles),
             _transform(from_output, (dy.read(), outputs, dy.size // batch), dy_target, filters, tiles),
             tables.job((x_points.read(), dy_points.read(), sums.write()), panels, ONE_NUMBER, points, 1, strides),
         ]
     taps = _offsets(np.arange(math.prod(spec.window)), spec.window, channels * filters)
-    source = sums.read(), _planes(rank, sum_plane), _pitch(filters)
+    source = sums.read(), _planes(rank, sum_plane), aligned(filters)
     return [
         *jobs,
         _transform(from_kernel.transposed, source, (gradient.write(), taps, filters), filters, range(channels)),
