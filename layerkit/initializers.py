@@ -12,7 +12,7 @@ from layerkit._common.names import check_choice
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
-from layerkit.ops.core import as_tensor, sizes
+from layerkit.ops.basic.core import as_tensor, sizes
 from layerkit.random.generator import Seed, draw_key
 
 __all__ = [

@@ -7,8 +7,8 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.config import Catalog, Configurable
 from layerkit._common.names import check_choice
-from layerkit.ops.arranging import triu
-from layerkit.ops.neural import normalize
+from layerkit.ops.arrays.splitting import triu
+from layerkit.ops.nn.normalization import normalize
 
 __all__ = [
     "Regularizer", "L1", "L2", "L1L2", "OrthogonalRegularizer", "l1", "l2", "l1_l2", "orthogonal_regularizer", "get",

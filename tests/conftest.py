@@ -1,9 +1,11 @@
 import os
 import signal
+import zipfile
 
 import pytest
 
 from layerkit import backend
+from tests.support import ROOT
 
 os.environ.setdefault("LAYERKIT_DEVICE", "cpu")  # the tests marked `gpu` choose their device themselves
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
@@ -31,3 +33,13 @@ def instruction_set(request):
     backend.native.set_instruction_set(request.param)
     yield request.param
     backend.native.set_instruction_set(os.environ.get("LAYERKIT_ISA"))
+
+
+@pytest.fixture(scope="session")
+def old_files(tmp_path_factory):
+    """What `record_old_files.py` recorded, as `<version>/<name>.<suffix>`."""
+    folder = tmp_path_factory.mktemp("old")
+    for path in (ROOT / "tests/saving/files").glob("keras-*.zip"):
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(folder / path.stem.removeprefix("keras-"))
+    return folder

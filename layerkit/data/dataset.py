@@ -12,7 +12,7 @@ from layerkit._common.seeds import new_seed
 from layerkit.data import background
 from layerkit.data.arrays import as_batch, count_samples, to_arrays
 from layerkit.data.source import Batches, Counts, CyclicSource, unpack_x_y_sample_weight
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 
 # Which pass this is. The same lap gives the same order, which is what lets an interrupted run resume.
 Lap = tuple[int, ...]

@@ -6,10 +6,10 @@ from layerkit import activations, ops
 from layerkit._common import checks, nest
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.input_spec import InputSpec
-from layerkit.layers.layer import Layer
-from layerkit.layers.spans import with_trailing_axes
-from layerkit.layers.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.base.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
 
 __all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
 

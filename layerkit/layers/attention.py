@@ -14,10 +14,10 @@ from layerkit._common.config import serialize
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.einsum_dense import EinsumDense
-from layerkit.layers.layer import Layer
-from layerkit.layers.weighted import describe_weight, known_size
-from layerkit.ops.core import as_tensor
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.weighted import describe_weight, known_size
+from layerkit.layers.core.einsum_dense import EinsumDense
+from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["Attention", "AdditiveAttention", "MultiHeadAttention"]
 

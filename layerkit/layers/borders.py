@@ -9,10 +9,10 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.spans import Spans, shift_steps
-from layerkit.layers.spatial import Spatial
-from layerkit.ops.convolution import channels_last, restore_format
-from layerkit.ops.resampling import INTERPOLATIONS
+from layerkit.layers.base.spans import Spans, shift_steps
+from layerkit.layers.base.spatial import Spatial
+from layerkit.ops.image.resampling import INTERPOLATIONS
+from layerkit.ops.nn.convolution import channels_last, restore_format
 
 __all__ = [
     "ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", "Cropping1D", "Cropping2D", "Cropping3D", "UpSampling1D",

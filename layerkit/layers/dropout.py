@@ -9,7 +9,7 @@ from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.activation import Pointwise
-from layerkit.layers.input_spec import InputSpec
+from layerkit.layers.base.input_spec import InputSpec
 
 __all__ = [
     "Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout", "GaussianDropout",

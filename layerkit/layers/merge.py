@@ -11,12 +11,12 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor, WindowMask
-from layerkit.layers.input_spec import shapes_agree
-from layerkit.layers.layer import Layer
-from layerkit.layers.spans import Spans, leading, shift_steps, with_trailing_axes
-from layerkit.layers.structures import shapes_of
-from layerkit.ops.core import as_tensor
-from layerkit.ops.neural import normalize
+from layerkit.layers.base.input_spec import shapes_agree
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.spans import Spans, leading, shift_steps, with_trailing_axes
+from layerkit.layers.base.structures import shapes_of
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.nn.normalization import normalize
 
 __all__ = [
     "Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate", "Dot", "add", "subtract", "multiply",

@@ -10,11 +10,11 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import geometry
 from layerkit.backend.geometry import Sliding
-from layerkit.layers.spans import Spans
-from layerkit.layers.spatial import Spatial, Windowed
-from layerkit.ops.convolution import channels_last
-from layerkit.ops.core import as_tensor
-from layerkit.ops.pooling import global_average, k_max, pool
+from layerkit.layers.base.spans import Spans
+from layerkit.layers.base.spatial import Spatial, Windowed
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.nn.convolution import channels_last
+from layerkit.ops.nn.pooling import global_average, k_max, pool
 
 __all__ = [
     "MaxPooling1D", "MaxPooling2D", "MaxPooling3D", "MaxPool1D", "MaxPool2D", "MaxPool3D", "AveragePooling1D",

@@ -9,9 +9,9 @@ from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.input_spec import InputSpec
-from layerkit.layers.layer import Layer
-from layerkit.ops.convolution import channels_last
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.layer import Layer
+from layerkit.ops.nn.convolution import channels_last
 
 __all__ = ["Flatten", "Reshape", "Permute", "RepeatVector"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from layerkit.layers import Layer
-from layerkit.layers.structures import shapes_of
+from layerkit.layers.base.structures import shapes_of
 from layerkit.legacy import old_names
 from layerkit.legacy.modules import LACKING
 from layerkit.metrics import Metric

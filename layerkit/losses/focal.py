@@ -9,8 +9,8 @@ from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
 from layerkit.losses.loss import LossFunctionWrapper, paired
 from layerkit.losses.probabilistic import SparseLabelLoss, check_binary, ignoring, smooth
-from layerkit.ops.core import as_tensor, floating
-from layerkit.ops.crossentropy import check_one_hot
+from layerkit.ops.basic.core import as_tensor, floating
+from layerkit.ops.nn.crossentropy import check_one_hot
 
 __all__ = [
     "BinaryFocalCrossentropy", "CategoricalFocalCrossentropy", "SparseCategoricalFocalCrossentropy",

@@ -11,7 +11,7 @@ from layerkit._common.config import Configurable
 from layerkit._common.names import check_choice, unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.tensor import Tensor
-from layerkit.ops.core import as_tensor, floating
+from layerkit.ops.basic.core import as_tensor, floating
 
 _REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none")
 

@@ -10,8 +10,8 @@ from layerkit._common import checks
 from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
 from layerkit.losses.loss import LossFunctionWrapper, PlainLoss, paired
-from layerkit.ops.core import as_tensor, floating
-from layerkit.ops.crossentropy import check_labels, check_one_hot
+from layerkit.ops.basic.core import as_tensor, floating
+from layerkit.ops.nn.crossentropy import check_labels, check_one_hot
 
 __all__ = [
     "BinaryCrossentropy", "CategoricalCrossentropy", "SparseCategoricalCrossentropy", "binary_crossentropy",

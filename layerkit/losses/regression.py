@@ -8,7 +8,7 @@ from layerkit._common import checks
 from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
 from layerkit.losses.loss import LossFunctionWrapper, PlainLoss, paired
-from layerkit.ops.neural import normalize
+from layerkit.ops.nn.normalization import normalize
 
 __all__ = [
     "MeanSquaredError", "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "LogCosh",

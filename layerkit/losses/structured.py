@@ -8,7 +8,7 @@ from layerkit import ops
 from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
 from layerkit.losses.loss import LossFunctionWrapper, PlainLoss, paired
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["Dice", "Tversky", "CTC", "dice", "tversky", "ctc"]
 

@@ -8,7 +8,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace
 from layerkit.losses.loss import paired
 from layerkit.metrics.means import MeanMetricWrapper
-from layerkit.ops.core import as_tensor, floating
+from layerkit.ops.basic.core import as_tensor, floating
 
 __all__ = [
     "Accuracy", "BinaryAccuracy", "CategoricalAccuracy", "SparseCategoricalAccuracy", "binary_accuracy",

@@ -12,7 +12,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace, to_device
 from layerkit.metrics.totals import Totals, add, ratio
-from layerkit.ops.shapes import place
+from layerkit.ops.basic.shapes import place
 
 __all__ = [
     "TruePositives", "FalsePositives", "TrueNegatives", "FalseNegatives", "Precision", "Recall", "FBetaScore", "F1Score"

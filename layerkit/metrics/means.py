@@ -11,7 +11,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.losses.loss import same_rank, spread
 from layerkit.metrics.totals import Totals, add, ratio
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["Sum", "Mean", "MeanMetricWrapper"]
 

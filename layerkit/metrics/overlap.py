@@ -9,8 +9,8 @@ from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import to_device
 from layerkit.metrics.totals import Totals, add, ratio, weights_of
-from layerkit.ops.core import as_tensor
-from layerkit.ops.shapes import place
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.basic.shapes import place
 
 __all__ = ["IoU", "MeanIoU", "BinaryIoU", "OneHotIoU", "OneHotMeanIoU"]
 

@@ -9,7 +9,7 @@ from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace
 from layerkit.losses.loss import same_rank, spread
 from layerkit.metrics.metric import Metric
-from layerkit.ops.core import as_tensor, floating, stop_gradient
+from layerkit.ops.basic.core import as_tensor, floating, stop_gradient
 
 
 class Totals(Metric):

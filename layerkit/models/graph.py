@@ -10,10 +10,10 @@ from layerkit import ops
 from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Node
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.input_spec import shapes_agree
-from layerkit.layers.inputs import InputLayer
-from layerkit.layers.layer import Layer
-from layerkit.ops.core import as_tensor
+from layerkit.layers.base.input_spec import shapes_agree
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.core.inputs import InputLayer
+from layerkit.ops.basic.core import as_tensor
 
 
 class Step(NamedTuple):

@@ -14,8 +14,8 @@ from layerkit.autodiff.tape import GradientTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.dispatch import Call, Trace
-from layerkit.layers.calling import context
-from layerkit.layers.layer import Layer
+from layerkit.layers.base.calling import context
+from layerkit.layers.base.layer import Layer
 from layerkit.models.tables import table
 
 _UNKNOWN_SIZE = 64

@@ -7,13 +7,13 @@ from layerkit._common import nest
 from layerkit._common.names import suggest
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.distribution import ranks
-from layerkit.layers.calling import context
-from layerkit.layers.layer import Layer
-from layerkit.layers.structures import symbolic_like
+from layerkit.layers.base.calling import context
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.structures import symbolic_like
 from layerkit.models import inspection, summary
 from layerkit.models.graph import Graph, Program, Step
 from layerkit.models.persistence import Persistent
-from layerkit.models.shared_call import run_jointly
+from layerkit.models.training.shared_call import run_jointly
 
 
 def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

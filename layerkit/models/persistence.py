@@ -11,11 +11,11 @@ from layerkit._common import checks, transaction
 from layerkit._common import config as configs
 from layerkit._common.names import check_choice
 from layerkit.distribution import ranks
-from layerkit.layers.calling import signature_of
-from layerkit.layers.layer import Layer, symbolic_like
+from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.layer import Layer, symbolic_like
 from layerkit.models.storage import assets, backups, file_config, graph_config, loading, training_state, tree
 from layerkit.models.storage.assignment import Placed
-from layerkit.models.trainer import Trainer
+from layerkit.models.training.trainer import Trainer
 from layerkit.saving import graph_form, writing
 from layerkit.saving.contents import FORMAT_KEY, FORMAT_VERSION, KERAS_VERSION, Contents, Damaged
 from layerkit.saving.old import training

@@ -7,15 +7,15 @@ from layerkit._common import config as configs
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers import deserialize as deserialize_layer
-from layerkit.layers.calling import signature_of
-from layerkit.layers.input_spec import InputSpec
-from layerkit.layers.inputs import Input, InputLayer
-from layerkit.layers.layer import Layer
-from layerkit.layers.structures import symbolic_like
+from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.structures import symbolic_like
+from layerkit.layers.core.inputs import Input, InputLayer
 from layerkit.models.graph import Graph
 from layerkit.models.model import Model
 from layerkit.models.storage.graph_config import check_sizes
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 
 
 class Sequential(Model):

@@ -12,9 +12,9 @@ from layerkit.autodiff.symbolic import KerasTensor, is_rehearsal, operation
 from layerkit.autodiff.tape import GradientTape, is_recording, record, record_joint
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
-from layerkit.ops.arranging import along, unstack
-from layerkit.ops.core import as_tensor, convert_to_tensor, zeros, zeros_like
-from layerkit.ops.shapes import concatenate, flip, stack, unbroadcast
+from layerkit.ops.arrays.splitting import along, unstack
+from layerkit.ops.basic.core import as_tensor, convert_to_tensor, zeros, zeros_like
+from layerkit.ops.basic.shapes import concatenate, flip, stack, unbroadcast
 
 __all__ = [
     *("cond", "switch", "while_loop", "fori_loop", "scan", "associative_scan", "map", "vectorized_map"),

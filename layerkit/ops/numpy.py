@@ -2,8 +2,15 @@
 
 import numpy as _numpy
 
-from layerkit import ops as _ops
+from layerkit.ops import arrays, basic, control, signals
+from layerkit.ops.linalg import decompositions, solving
 
 _NAMES = {*dir(_numpy), "divide_no_nan", "get_item", "slogdet"} - {"dtype", "fft", "linalg", "shape", "unstack"}
-__all__ = [name for name in _ops.__all__ if name in _NAMES]
-globals().update({name: getattr(_ops, name) for name in __all__})
+_OPS = {
+    name: getattr(folder, name)
+    for folder in (basic, arrays, control, decompositions, solving, signals)
+    for name in folder.__all__
+    if name in _NAMES
+}
+globals().update(_OPS)
+__all__ = list(_OPS)

@@ -11,10 +11,10 @@ from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record_joint
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
-from layerkit.ops.arranging import ravel
-from layerkit.ops.convolution import conv
-from layerkit.ops.core import as_tensor, floating, promote_floating, zeros_like
-from layerkit.ops.shapes import concatenate, flip, pad, take
+from layerkit.ops.arrays.splitting import ravel
+from layerkit.ops.basic.core import as_tensor, floating, promote_floating, zeros_like
+from layerkit.ops.basic.shapes import concatenate, flip, pad, take
+from layerkit.ops.nn.convolution import conv
 
 __all__ = ["fft", "fft2", "ifft2", "rfft", "irfft", "stft", "extract_sequences", "correlate"]
 

@@ -6,7 +6,7 @@ from layerkit._common.transaction import Transaction
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 
 
 def matched(variables: list[Variable], gradients: list[Any]) -> tuple[list[Variable], list[Array]]:

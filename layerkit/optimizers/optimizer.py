@@ -15,7 +15,7 @@ from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.update import UpdateRule
 from layerkit.distribution import ranks
-from layerkit.ops.core import as_tensor
+from layerkit.ops.basic.core import as_tensor
 from layerkit.optimizers import gradients as gradient_tools
 from layerkit.optimizers.state import OptimizerState
 

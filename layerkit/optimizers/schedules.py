@@ -8,7 +8,7 @@ import numpy as np
 from layerkit._common import checks
 from layerkit._common.config import Catalog, Configurable
 from layerkit._common.settings import floatx
-from layerkit.ops.core import as_tensor, convert_to_numpy
+from layerkit.ops.basic.core import as_tensor, convert_to_numpy
 
 __all__ = [
     "LearningRateSchedule", "ExponentialDecay", "InverseTimeDecay", "PolynomialDecay", "PiecewiseConstantDecay",

@@ -12,10 +12,10 @@ from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace, to_device
 from layerkit.backend.matmul.random import Key, random_bits
-from layerkit.ops.core import as_tensor, floating, sizes
-from layerkit.ops.elementwise import where
-from layerkit.ops.shapes import take
-from layerkit.ops.special import inverse_erf
+from layerkit.ops.arrays.special import inverse_erf
+from layerkit.ops.basic.core import as_tensor, floating, sizes
+from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.shapes import take
 from layerkit.random.generator import Seed, draw_key, subkey
 
 

@@ -8,8 +8,8 @@ from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.random import Key
-from layerkit.ops.core import floating, ones, zeros_like
-from layerkit.ops.elementwise import elementwise
+from layerkit.ops.basic.core import floating, ones, zeros_like
+from layerkit.ops.basic.elementwise import elementwise
 from layerkit.random.generator import Seed, draw_key
 
 

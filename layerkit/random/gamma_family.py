@@ -10,10 +10,9 @@ from layerkit.autodiff.symbolic import is_rehearsal, operation
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.matmul.random import Key
-from layerkit.ops.activation import sigmoid
-from layerkit.ops.core import as_tensor
-from layerkit.ops.elementwise import exp, log, record_unary
-from layerkit.ops.shapes import broadcast_to
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.basic.elementwise import exp, log, record_unary, sigmoid
+from layerkit.ops.basic.shapes import broadcast_to
 from layerkit.random.distributions import checked_shape, float_type, parameter, standard_normal, unit
 from layerkit.random.generator import Seed, draw_key, subkey
 

@@ -9,7 +9,7 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit._common.settings import floatx
-from layerkit.ops import neural
+from layerkit.ops.nn import normalization
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
@@ -28,7 +28,7 @@ def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
 def normalize(x: Any, axis: int | None = -1, order: int = 2) -> Any:
     """Scales to a norm of 1 along an axis. Zeros stay zeros."""
     if ops.is_tensor(x):
-        return neural.normalize(x, axis, order)
+        return normalization.normalize(x, axis, order)
     norms = np.linalg.norm(x, order, axis, keepdims=True)
     return x / np.where(norms == 0, 1, norms)
 

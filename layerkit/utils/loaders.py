@@ -12,7 +12,7 @@ from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx, standardize_data_format
 from layerkit.data.arrays import to_arrays
 from layerkit.data.dataset import Dataset
-from layerkit.ops.resampling import INTERPOLATIONS
+from layerkit.ops.image.resampling import INTERPOLATIONS
 from layerkit.utils import folders, images, texts
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")

@@ -12,8 +12,8 @@ from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.autodiff.tape import Paused
 from layerkit.layers import Layer, Softmax
-from layerkit.layers.calling import signature_of
-from layerkit.layers.structures import symbolic_like
+from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.structures import symbolic_like
 from layerkit.models.onnx import layers, operations
 from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
 from layerkit.models.storage.file_config import replay

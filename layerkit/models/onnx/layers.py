@@ -8,15 +8,15 @@ import numpy as np
 
 from layerkit import layers, ops
 from layerkit._common import nest
+from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.layers.borders import Respacing
-from layerkit.layers.images import ImageLayer
 from layerkit.layers.merge import Merge, MergeOfReal
 from layerkit.layers.pooling import GlobalPooling
-from layerkit.layers.spatial import Spatial, Windowed
+from layerkit.layers.preprocessing.images import ImageLayer
 from layerkit.models.onnx import recurrent, windows
 from layerkit.models.onnx.builder import Unsupported, Value, ints
-from layerkit.ops.convolution import channels_last, restore_format
-from layerkit.ops.neural import layer_normalization, normalize
+from layerkit.ops.nn.convolution import channels_last, restore_format
+from layerkit.ops.nn.normalization import layer_normalization, normalize
 
 if TYPE_CHECKING:
     from layerkit.models.onnx.export import Exporter

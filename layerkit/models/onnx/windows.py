@@ -9,11 +9,11 @@ import numpy as np
 from layerkit import activations
 from layerkit.backend.geometry import Sliding, per_axis
 from layerkit.layers import DynamicKMaxPooling1D, RowwiseConv1D
-from layerkit.layers.convolution import ConvTranspose
-from layerkit.layers.depthwise import DepthwiseConv, SeparableConv
-from layerkit.layers.locally_connected import LocallyConnected
+from layerkit.layers.base.spatial import _keeps_length
+from layerkit.layers.convolutional.convolution import ConvTranspose
+from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv
+from layerkit.layers.convolutional.locally_connected import LocallyConnected
 from layerkit.layers.pooling import Pooling
-from layerkit.layers.spatial import _keeps_length
 from layerkit.models.onnx import spans
 from layerkit.models.onnx.builder import LAST, Unsupported, Value, ints
 

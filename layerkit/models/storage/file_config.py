@@ -12,7 +12,7 @@ from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.backend.geometry import Sliding
 from layerkit.layers import GlobalAveragePooling1D, Layer, TimeDistributed
-from layerkit.layers.spatial import Spatial, Windowed
+from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.models.graph import Graph, Program
 
 Config = dict[str, Any]

@@ -9,7 +9,7 @@ from layerkit import activations
 from layerkit._common import transaction
 from layerkit._common.names import check_choice
 from layerkit.backend.geometry import standardize_padding
-from layerkit.layers.spatial import Windowed
+from layerkit.layers.base.spatial import Windowed
 from layerkit.models.storage import pairing
 from layerkit.models.storage.assignment import Mismatch, Placed, assign, target_of
 from layerkit.saving.contents import Contents

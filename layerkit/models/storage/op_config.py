@@ -13,7 +13,7 @@ from layerkit._common.config import Catalog, deserialize, serialize
 from layerkit._common.names import snake_case
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import Node, is_symbolic, symbolic_leaves
-from layerkit.layers.layer import mask_of
+from layerkit.layers.base.layer import mask_of
 from layerkit.saving.graph_form import OPS_MODULE
 
 _KERAS_OPS = "keras.src.ops."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from layerkit.layers.layer import Layer
+from layerkit.layers.base.layer import Layer
 from layerkit.models.storage import tree
 from layerkit.models.storage.assignment import Mismatch, Placed, target_of
 from layerkit.saving.contents import Contents, StoredArray, StoredLayer

@@ -7,8 +7,8 @@ from layerkit._common.config import register_built_in
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.layer import Layer
-from layerkit.layers.weighted import Activated, add_described_weight, describe_weight
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.weighted import Activated, add_described_weight, describe_weight
 
 
 class _Affine(Activated):

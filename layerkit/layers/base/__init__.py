@@ -1,0 +1,1 @@
+"""`Layer`, and what layers are made of."""

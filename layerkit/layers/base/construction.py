@@ -1,0 +1,65 @@
+"""What surrounds a layer's constructor and its `build`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from layerkit._common import checks, transaction
+from layerkit._common.config import is_built_in
+from layerkit.autodiff.tape import Paused
+from layerkit.layers.base.calling import blame, signature_of
+from layerkit.layers.base.structures import is_shape
+
+# With these a Sequential is built from its first layer. Any layer accepts them.
+INPUT_ARGUMENTS = ("input_shape", "input_dim", "input_length", "batch_input_shape", "batch_size")
+_WEIGHT_LISTS = ("_trainable_variables", "_non_trainable_variables")
+
+
+def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(constructor)
+    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            constructor(self, *args, **kwargs)
+        except ValueError as error:
+            blame(self, error)
+            raise
+        except TypeError:
+            # A misspelt argument, not the missing one that it was meant to be, is the thing to report.
+            known = {*checks.constructor_parameters(type(self)), *INPUT_ARGUMENTS, "weights"}
+            checks.refuse_arguments(type(self), {name: None for name in kwargs if name not in known})
+            raise
+
+    return construct
+
+
+def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(build)
+    def build_once(self: Any, *args: Any, **kwargs: Any) -> None:
+        is_repeated = self.built and self._build_shapes is not None and type(self).build is build_once
+        if is_repeated and is_built_in(build) and self._own_weights():
+            return  # building again would add a second set of weights
+        before = vars(self) | {name: list(getattr(self, name)) for name in _WEIGHT_LISTS}
+        try:
+            with transaction.permanent(), Paused():
+                build(self, *args, **kwargs)
+        except BaseException as error:
+            vars(self).clear()
+            vars(self).update(before)
+            blame(self, error)
+            raise
+        self._build_shapes = dict(zip(signature_of(self.build).positional, args, strict=False)) | kwargs
+        self.built = True
+
+    return build_once
+
+
+def declared_shape(shape: Any, dim: Any, length: Any, batch_shape: Any, batch_size: Any) -> tuple[Any, ...] | None:
+    if batch_shape is not None:
+        return tuple(batch_shape)
+    if shape is None and dim is not None:
+        shape = (dim,) if length is None else (length, dim)
+    elif shape is None and length is not None:
+        shape = length if isinstance(length, (list, tuple)) else (length,)
+    if shape is not None and not is_shape(shape):
+        raise ValueError(f"input_shape must be a tuple of integers and None, such as (28, 28, 1), got {shape!r}")
+    return None if shape is None else (batch_size, *shape)

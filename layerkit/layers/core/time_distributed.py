@@ -1,0 +1,101 @@
+"""One layer for every step of a sequence."""
+
+from typing import Any
+
+from layerkit import ops
+from layerkit._common import nest
+from layerkit.autodiff.symbolic import KerasTensor, Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.structures import symbolic_like
+
+__all__ = ["Wrapper", "TimeDistributed"]
+
+
+class Wrapper(Layer):
+    """A layer around another, which is its attribute `layer`."""
+
+    def __init__(self, layer: Layer, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(layer, Layer):
+            raise ValueError(f"layer must be a Layer, got {layer!r}")
+        self.layer = layer
+
+    def build(self, input_shape: Any = None) -> None:
+        if not self.layer.built:
+            self.layer.build(input_shape)
+
+
+def _folded_shape(shape: Shape) -> Shape:
+    if len(shape) < 3:
+        raise ValueError(f"expected an input with at least 3 axes, (batch, steps, ...), got shape {shape}")
+    return (None if None in shape[:2] else shape[0] * shape[1], *shape[2:])
+
+
+class TimeDistributed(Wrapper):
+    """Applies `layer` to each step of `(batch, steps, ...)`, in one call, with the steps folded into the batch."""
+
+    supports_masking = True
+
+    def _convert(self, value: Any) -> Any:
+        return self.layer._convert(value)
+
+    def build(self, input_shape: Any = None) -> None:
+        self.layer._prepare((self._fold_symbolic(symbolic_like(input_shape, self.layer.dtype)),), {})
+
+    def _build_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.layer._prepare((self._fold_symbolic(args[0]),), {})  # with the input's own type
+        super()._build_for(args, kwargs)
+
+    @staticmethod
+    def _fold_symbolic(inputs: Any) -> Any:
+        def fold(x: Any) -> KerasTensor:
+            folded = KerasTensor((None, *_folded_shape(x.shape)[1:]), x.dtype)
+            if x.mask is not None and len(x.mask.shape) > 2:
+                folded.mask = KerasTensor((None, *x.mask.shape[2:]), "bool")
+            return folded
+
+        return nest.map_leaves(fold, inputs)
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        leading = nest.flatten(inputs)[0].shape[:2]
+
+        def fold(x: Tensor, mask: Any) -> Tensor:
+            folded = ops.reshape(x, _folded_shape(x.shape)).with_mask(None)
+            folded.origin = None
+            if mask is not None and mask.ndim > 2:
+                folded.mask = ops.reshape(mask, _folded_shape(mask.shape))
+            elif mask is not None:  # a mask of steps becomes one of samples, which only statistics care about
+                folded.mask = ops.reshape(mask, -1) if self.layer.supports_masking and x.ndim == 3 else None
+            return folded
+
+        def unfold(y: Tensor) -> Tensor:
+            result = ops.reshape(y, (*leading, *y.shape[1:]))
+            result.origin, result.logits = None, y.logits and (y.logits[0], unfold(y.logits[1]))
+            return result if y.mask is None or y.mask.ndim < 2 else result.with_mask(unfold(y.mask))
+
+        leaves = nest.flatten(inputs)
+        masks = [None] * len(leaves) if mask is None else nest.flatten(mask)
+        folded = nest.pack_like(inputs, [fold(*pair) for pair in zip(leaves, masks, strict=True)])
+        return nest.map_leaves(unfold, self.layer(folded, training=training))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """Where the inner layer leaves no mask, a step is real if anything in it was."""
+        mask = nest.flatten(mask)[0]
+        return mask if mask is None or mask.ndim <= 2 else ops.any(mask, range(2, mask.ndim))
+
+    def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
+        leading, nodes = nest.flatten(inputs)[0].shape[:2], self.layer._inbound_nodes
+
+        def unfold(y: KerasTensor) -> KerasTensor:
+            result = KerasTensor((*leading, *y.shape[1:]), y.dtype)
+            result.mask = None if y.mask is None else unfold(y.mask)
+            return result
+
+        outputs = self.layer(self._fold_symbolic(inputs))
+        nodes.pop()  # that call belongs to no graph
+        return nest.map_leaves(unfold, outputs)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        outputs = self.compute_output_spec(symbolic_like(input_shape, self.layer.dtype))
+        return nest.map_leaves(lambda y: y.shape, outputs)

@@ -1,0 +1,114 @@
+"""Batch normalisation."""
+
+from typing import Any
+
+from layerkit import initializers, ops
+from layerkit._common import checks
+from layerkit.autodiff.symbolic import Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.backend.dispatch import run
+from layerkit.backend.geometry import NormSpec
+from layerkit.distribution import ranks
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.ops.basic.collectives import sum_of_shares
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.nn.normalization import normalize_batch, normalize_with
+
+__all__ = ["BatchNormalization"]
+
+
+class BatchNormalization(Layer):
+    """Scales each channel to a mean of 0 and a variance of 1, and then by `gamma` and `beta`.
+
+    Training uses the batch's statistics, without its masked steps, and keeps their moving averages. Inference, and a
+    layer that is not trainable, use those averages.
+    """
+
+    supports_masking = True
+    _casts_integers = True
+
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        moving_mean_initializer: Any = "zeros",
+        moving_variance_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        renorm: bool = False,
+        renorm_clipping: None = None,
+        renorm_momentum: float = 0.99,
+        synchronized: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        checks.unsupported(renorm=renorm, renorm_clipping=renorm_clipping)
+        self.axis = checks.integers("axis", axis, 1, minimum=-32)[0]
+        self.momentum, self.epsilon = checks.number("momentum", momentum, 0, 1), checks.number("epsilon", epsilon, 0)
+        self.center, self.scale, self.synchronized = center, scale, synchronized
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        self.moving_mean_initializer = initializers.get(moving_mean_initializer)
+        self.moving_variance_initializer = initializers.get(moving_variance_initializer)
+        self.input_spec = InputSpec(min_ndim=2)
+
+    def build(self, input_shape: Shape) -> None:
+        shape = (known_size(input_shape, checks.axis_index(self.axis, len(input_shape)), "channels"),)
+        self.gamma = add_described_weight(self, "gamma", shape) if self.scale else None
+        self.beta = add_described_weight(self, "beta", shape) if self.center else None
+        self.moving_mean = self.add_weight(shape, self.moving_mean_initializer, trainable=False, name="moving_mean")
+        self.moving_variance = self.add_weight(
+            shape, self.moving_variance_initializer, trainable=False, name="moving_variance"
+        )
+        self.moving_variance.must_stay_finite = True  # an infinite one makes the output a constant, with a finite loss
+        self.input_spec = InputSpec(ndim=len(input_shape), axes={self.axis: shape[0]})
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
+        if self.axis in (-1, inputs.ndim - 1):
+            return self._normalize(inputs, training, mask)
+        kept = None if mask is None else ops.moveaxis(_spread(mask, inputs), self.axis, -1)
+        return ops.moveaxis(self._normalize(ops.moveaxis(inputs, self.axis, -1), training, kept), -1, self.axis)
+
+    def _affine(self) -> tuple[Tensor, Tensor]:
+        shape = self.moving_mean.shape
+        gamma = ops.ones(shape, self.dtype) if self.gamma is None else as_tensor(self.gamma)
+        return gamma, ops.zeros(shape, self.dtype) if self.beta is None else as_tensor(self.beta)
+
+    def _normalize(self, x: Tensor, training: bool | None, mask: Any, relu: bool = False) -> Tensor:
+        """The work along the last axis, with the ReLU that may follow."""
+        spec, (gamma, beta) = NormSpec(self.epsilon, relu), self._affine()
+        if not (training and self.trainable):
+            return normalize_with(spec, x, gamma, beta, as_tensor(self.moving_mean), as_tensor(self.moving_variance))
+        if mask is None or (ranks.step.share is None and mask.on_host().all()):
+            y, mean, variance = normalize_batch(spec, x, gamma, beta)
+        else:
+            kept, axes = _spread(mask, x), range(x.ndim - 1)
+            count = ops.maximum(sum_of_shares(ops.sum(ops.cast(kept, self.dtype), axes)), 1)
+            mean = sum_of_shares(ops.sum(ops.where(kept, x, 0), axes)) / count
+            variance = sum_of_shares(ops.sum(ops.square(ops.where(kept, x - mean, 0)), axes)) / count
+            y = normalize_with(spec, x, gamma, beta, mean, variance)
+        if x.size:
+            self._follow(self.moving_mean, mean)
+            self._follow(self.moving_variance, variance)
+        return y
+
+    def _follow(self, average: Variable, value: Tensor) -> None:
+        average.adopt(run("moving_average", self.momentum, average.data, value.data))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+def _spread(mask: Tensor, x: Tensor) -> Tensor:
+    return ops.broadcast_to(with_trailing_axes(mask, x.ndim), x.shape)

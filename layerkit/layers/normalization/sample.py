@@ -1,0 +1,157 @@
+"""Normalisations of each sample on its own, which are the same in training and at inference."""
+
+from typing import Any
+
+from layerkit import ops
+from layerkit._common import checks
+from layerkit.autodiff.symbolic import Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.layers.activation import Pointwise
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.ops.nn.normalization import layer_normalization, normalize, rms_normalization
+
+__all__ = ["LayerNormalization", "GroupNormalization", "RMSNormalization", "UnitNormalization"]
+
+
+def distinct_axes(axis: Any, shape: Shape) -> list[int]:
+    """The axes that an `axis` argument names, in order and counted from the front."""
+    axes = sorted(checks.axis_indices(axis, len(shape)))
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"axis must name each axis once, got {axis} for shape {shape}")
+    return axes
+
+
+class AlongAxes(Pointwise):
+    axis: Any
+
+    def _fix_axes(self, input_shape: Shape) -> Shape:
+        """Holds the input to its present sizes along `axis`, and returns them."""
+        axes = distinct_axes(self.axis, input_shape)
+        sizes = {axis: known_size(input_shape, axis, f"values along axis {axis}") for axis in axes}
+        # Counted from the end if they were given so, the axes suit inputs with more axes in front.
+        is_relative = checks.is_integer(self.axis) and self.axis < 0
+        self.input_spec = InputSpec(axes={self.axis: sizes[axes[0]]} if is_relative else sizes)
+        return tuple(sizes.values())
+
+
+class Affine(AlongAxes):
+    """A normalisation that ends in `* gamma + beta`."""
+
+    gamma: Variable | None
+    beta: Variable | None
+
+    def _describe(self, axis: Any, epsilon: float, center: bool, scale: bool) -> None:
+        self.axis, self.epsilon, self.center, self.scale = axis, checks.number("epsilon", epsilon, 0), center, scale
+
+    def _add_weights(self, shape: Shape, has_gamma: bool, has_beta: bool) -> None:
+        self.gamma = add_described_weight(self, "gamma", shape) if has_gamma else None
+        self.beta = add_described_weight(self, "beta", shape) if has_beta else None
+
+
+class LayerNormalization(Affine):
+    """Scales to a mean of 0 and a variance of 1 along `axis`, one or several, and then by `gamma` and `beta`."""
+
+    _own_arguments = ("rms_scaling",)
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        *,
+        rms_scaling: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._describe(axis, epsilon, center, scale)
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        self.rms_scaling = rms_scaling
+
+    def build(self, input_shape: Shape) -> None:
+        shape = self._fix_axes(input_shape)
+        self._add_weights(shape, self.scale or self.rms_scaling, self.center and not self.rms_scaling)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        arguments = self.gamma, self.beta, self.axis, self.epsilon
+        return layer_normalization(inputs, *arguments, rms_scaling=self.rms_scaling)
+
+
+class GroupNormalization(Affine):
+    """Normalises each of `groups` runs of channels over all its positions. With -1, each channel is a group."""
+
+    def __init__(
+        self,
+        groups: int = 32,
+        axis: int = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.groups = groups if groups == -1 else checks.integer("groups", groups)
+        self._describe(axis, epsilon, center, scale)
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        if checks.axis_index(self.axis, len(input_shape)) == 0:
+            raise ValueError(f"axis must not be the batch axis, got {self.axis} for shape {input_shape}")
+        if (channels := known_size(input_shape, self.axis, "channels")) % self.groups:
+            raise ValueError(f"groups={self.groups} must divide the {channels} channels")
+        self._add_weights(self._fix_axes(input_shape), self.scale, self.center)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = ops.moveaxis(inputs, self.axis, -1)
+        groups = x.shape[-1] if self.groups == -1 else self.groups
+        grouped = ops.reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
+        y = layer_normalization(grouped, axis=[*range(1, x.ndim - 1), -1], epsilon=self.epsilon)
+        y = ops.reshape(y, x.shape)
+        y = y if self.gamma is None else y * self.gamma
+        return ops.moveaxis(y if self.beta is None else y + self.beta, -1, self.axis)
+
+
+class RMSNormalization(AlongAxes):
+    """Divides by the root mean square along `axis`, and multiplies by a learnt `scale`."""
+
+    def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis, self.epsilon = axis, checks.number("epsilon", epsilon, 0)
+
+    def build(self, input_shape: Shape) -> None:
+        self.scale = self.add_weight(self._fix_axes(input_shape), "ones", name="scale")
+
+    def call(self, x: Tensor) -> Tensor:
+        axes = distinct_axes(self.axis, x.shape)
+        scale = ops.reshape(self.scale, [size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+        return rms_normalization(x, scale, axes, self.epsilon)
+
+
+class UnitNormalization(Pointwise):
+    """Divides by the Euclidean norm along `axis`."""
+
+    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+
+    def build(self, input_shape: Shape) -> None:
+        distinct_axes(self.axis, input_shape)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return normalize(inputs, self.axis, epsilon=1e-12)

@@ -1,0 +1,17 @@
+"""From text, numbers and images to what a network takes."""
+
+from layerkit.layers.preprocessing import augmentation, encoding, images, lookup, scaling, text
+from layerkit.layers.preprocessing.augmentation import *
+from layerkit.layers.preprocessing.encoding import *
+from layerkit.layers.preprocessing.images import *
+from layerkit.layers.preprocessing.lookup import *
+from layerkit.layers.preprocessing.scaling import *
+from layerkit.layers.preprocessing.text import *
+
+__all__: list[str] = []
+__all__ += augmentation.__all__
+__all__ += encoding.__all__
+__all__ += images.__all__
+__all__ += lookup.__all__
+__all__ += scaling.__all__
+__all__ += text.__all__

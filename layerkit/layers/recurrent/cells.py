@@ -1,0 +1,333 @@
+"""Recurrent cells: each takes one step's input and the states, and gives an output and the new states."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from layerkit import activations, ops, random
+from layerkit._common import checks, nest
+from layerkit._common.config import is_built_in
+from layerkit.autodiff.symbolic import Shape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.ops.arrays.splitting import split
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.basic.products import dense
+
+__all__ = ["SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"]
+
+Step = Callable[[Tensor, list[Any]], tuple[Tensor, list[Any]]]
+
+
+class Run(NamedTuple):
+    """A cell's work on one batch of sequences, with the same dropout at every step."""
+
+    project: Callable[[Tensor], Tensor]  # the part that needs no state, and so may take all the steps at once
+    step: Step
+
+
+def begin(cell: Any, batch: int, training: bool | None) -> Run:
+    """A built-in cell splits its work in two. A user's is called as it is written."""
+    if isinstance(cell, Cell) and is_built_in(cell.call) and cell.activity_regularizer is None:
+        return cell._begin(batch, training)
+
+    def step(x: Tensor, states: list[Any]) -> tuple[Tensor, list[Any]]:
+        output, new = cell(x, states) if callable(cell) else cell.call(x, states)
+        return output, as_list(new)
+
+    return Run(lambda x: x, step)
+
+
+def as_list(states: Any) -> list[Any]:
+    return list(states) if isinstance(states, (list, tuple)) else [states]
+
+
+def check_cell(cell: Any) -> Any:
+    if not hasattr(cell, "call") or getattr(cell, "state_size", None) is None or isinstance(cell, type):
+        raise ValueError(f"expected a cell, which has a call method and a state_size, got {cell!r}")
+    return cell
+
+
+def output_size(cell: Any) -> int:
+    return getattr(cell, "output_size", None) or nest.flatten(cell.state_size)[0]
+
+
+def build_cell(cell: Any, input_shape: Shape) -> None:
+    if isinstance(cell, Layer) and not cell.built:
+        cell.build(input_shape)
+
+
+def zero_states(cell: Any, batch: int, dtype: str) -> list[Any]:
+    if hasattr(cell, "get_initial_state"):
+        return as_list(cell.get_initial_state(batch_size=batch))
+    return nest.map_leaves(lambda size: ops.zeros((batch, size), dtype), as_list(cell.state_size))
+
+
+class Cell(Layer):
+    _casts_integers = True
+    state_size: Any
+
+    def _begin(self, batch: int, training: bool | None) -> Run:
+        raise NotImplementedError
+
+    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+        project, step = self._begin(len(inputs), training)
+        output, new = step(project(inputs), as_list(states))
+        return output, new if isinstance(states, (list, tuple)) else new[0]
+
+    def get_initial_state(self, batch_size: int) -> list[Any]:
+        return [ops.zeros((batch_size, size), self.dtype) for size in as_list(self.state_size)]
+
+
+class GatedCell(Cell):
+    """A cell whose `kernel`, `recurrent_kernel` and `bias` each have a block of `units` columns for every gate."""
+
+    _gates = 1
+
+    def _describe(self, units: int, activation: Any, use_bias: bool, *weight_arguments: Any) -> None:
+        """`weight_arguments` are the initializers, regularizers and constraints of the three weights."""
+        self.units = self.state_size = self.output_size = checks.integer("units", units)
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        for index, role in enumerate(("kernel", "recurrent", "bias")):
+            describe_weight(self, role, *weight_arguments[index::3])
+
+    def _describe_dropout(self, dropout: float, recurrent_dropout: float, seed: int | None) -> None:
+        self.dropout = checks.number("dropout", dropout, 0, 1)
+        self.recurrent_dropout = checks.number("recurrent_dropout", recurrent_dropout, 0, 1)
+        self.seed, self.seed_generator = seed, random.SeedGenerator(seed)
+
+    def build(self, input_shape: Shape) -> None:
+        self._add_weights((), known_size(input_shape, -1, "features"))
+        self.input_spec = InputSpec(axes={-1: input_shape[-1]})
+
+    def _add_weights(self, window: Shape, features: int) -> None:
+        width = self._gates * self.units
+        self.kernel = add_described_weight(self, "kernel", (*window, features, width))
+        self.recurrent_kernel = add_described_weight(
+            self, "recurrent", (*window, self.units, width), "recurrent_kernel"
+        )
+        self.bias = self._add_bias(width) if self.use_bias else None
+
+    def _add_bias(self, width: int) -> Any:
+        return add_described_weight(self, "bias", (width,))
+
+    def _input_bias(self) -> Tensor | None:
+        return None if self.bias is None else as_tensor(self.bias)
+
+    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
+        """The step from a projected input. `drop` is for the output on its way into the recurrent kernel."""
+        raise NotImplementedError
+
+    def _dropper(self, rate: float, shape: Shape, training: bool | None) -> Callable[[Tensor], Tensor]:
+        if not (training and rate):
+            return lambda x: x
+        kept = random.dropout(ops.ones(shape, self.dtype), rate, seed=self.seed_generator)
+        return lambda x: x * (kept if x.ndim == kept.ndim else kept[:, None])
+
+    def _begin(self, batch: int, training: bool | None) -> Run:
+        drop, kernel = self._dropper(self.dropout, (batch, len(self.kernel)), training), as_tensor(self.kernel)
+        step = self._stepper(self._dropper(self.recurrent_dropout, (batch, self.units), training))
+        return Run(lambda x: dense(drop(as_tensor(x, self.dtype)), kernel, self._input_bias()), step)
+
+
+class SimpleRNNCell(GatedCell):
+    """`activation(inputs @ kernel + output @ recurrent_kernel + bias)`."""
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._describe(
+            units, activation, use_bias, kernel_initializer, recurrent_initializer, bias_initializer,
+            kernel_regularizer, recurrent_regularizer, bias_regularizer, kernel_constraint, recurrent_constraint,
+            bias_constraint,
+        )  # fmt: skip
+        self._describe_dropout(dropout, recurrent_dropout, seed)
+
+    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
+        kernel = as_tensor(self.recurrent_kernel)
+
+        def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+            output = self.activation(x + dense(drop(states[0]), kernel))
+            return output, [output]
+
+        return step
+
+
+class LSTMCell(GatedCell):
+    """Long short-term memory. The gates are input, forget, candidate and output; the states are output and memory."""
+
+    _gates = 4
+    bias_initializer: Any
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = True,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.pop("implementation", None)  # a hint on how to group the products
+        super().__init__(**kwargs)
+        self._describe(
+            units, activation, use_bias, kernel_initializer, recurrent_initializer, bias_initializer,
+            kernel_regularizer, recurrent_regularizer, bias_regularizer, kernel_constraint, recurrent_constraint,
+            bias_constraint,
+        )  # fmt: skip
+        self._describe_dropout(dropout, recurrent_dropout, seed)
+        self.recurrent_activation, self.unit_forget_bias = activations.get(recurrent_activation), unit_forget_bias
+        self.state_size = [self.units, self.units]
+
+    def _add_bias(self, width: int) -> Any:
+        initializer = remembering(self.bias_initializer) if self.unit_forget_bias else None
+        return add_described_weight(self, "bias", (width,), initializer=initializer)
+
+    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
+        kernel = as_tensor(self.recurrent_kernel)
+        return lambda x, states: lstm_step(self, x + dense(drop(states[0]), kernel), states[1])
+
+
+def remembering(initializer: Any) -> Callable[..., Tensor]:
+    """An initializer of an LSTM's bias that starts the forget gate's part at 1."""
+
+    def initialize(shape: Shape, dtype: Any) -> Tensor:
+        units = shape[0] // 4
+        parts = initializer((units,), dtype=dtype), ops.ones(units, dtype), initializer((2 * units,), dtype=dtype)
+        return ops.concatenate(parts)
+
+    return initialize
+
+
+def lstm_step(cell: Any, gates: Tensor, memory: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The rest of an LSTM's step, from the four gates' sums along the last axis."""
+    (enter, keep, candidate, show), gate = split(gates, 4, -1), cell.recurrent_activation
+    memory = gate(keep) * memory + gate(enter) * cell.activation(candidate)
+    output = gate(show) * cell.activation(memory)
+    return output, [output, memory]
+
+
+class GRUCell(GatedCell):
+    """A gated recurrent unit. The gates are update, reset and candidate.
+
+    With `reset_after` the reset gate acts after the recurrent kernel, which has a second row of `bias` to itself.
+    """
+
+    _gates = 3
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        reset_after: bool = True,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.pop("implementation", None)  # a hint on how to group the products
+        super().__init__(**kwargs)
+        self._describe(
+            units, activation, use_bias, kernel_initializer, recurrent_initializer, bias_initializer,
+            kernel_regularizer, recurrent_regularizer, bias_regularizer, kernel_constraint, recurrent_constraint,
+            bias_constraint,
+        )  # fmt: skip
+        self._describe_dropout(dropout, recurrent_dropout, seed)
+        self.recurrent_activation, self.reset_after = activations.get(recurrent_activation), reset_after
+
+    def _add_bias(self, width: int) -> Any:
+        return add_described_weight(self, "bias", (2, width) if self.reset_after else (width,))
+
+    def _input_bias(self) -> Tensor | None:
+        return self.bias[0] if self.bias is not None and self.reset_after else super()._input_bias()
+
+    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
+        kernel, gate = as_tensor(self.recurrent_kernel), self.recurrent_activation
+        bias = self.bias[1] if self.bias is not None and self.reset_after else None
+        if not self.reset_after:
+            kernel, candidate_kernel = split(kernel, [2 * self.units], 1)
+
+        def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+            seen = drop(states[0])
+            given, recalled = split(x, 3, 1), split(dense(seen, kernel, bias), 2 + bool(self.reset_after), 1)
+            update, reset = gate(given[0] + recalled[0]), gate(given[1] + recalled[1])
+            past = reset * recalled[2] if self.reset_after else dense(reset * seen, candidate_kernel)
+            candidate = self.activation(given[2] + past)
+            output = candidate + update * (states[0] - candidate)
+            return output, [output]
+
+        return step
+
+
+class StackedRNNCells(Cell):
+    """Cells that act as one, each on the output of the one before. The state holds each cell's state."""
+
+    def __init__(self, cells: Sequence[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(cells, (list, tuple)) or not cells:
+            raise ValueError(f"cells must be a list of at least one cell, got {cells!r}")
+        self.cells = [check_cell(cell) for cell in cells]
+        self.state_size, self.output_size = [cell.state_size for cell in cells], output_size(cells[-1])
+
+    def build(self, input_shape: Shape) -> None:
+        for cell in self.cells:
+            build_cell(cell, input_shape)
+            input_shape = (input_shape[0], output_size(cell))
+        self.input_spec = getattr(self.cells[0], "input_spec", None)
+
+    def get_initial_state(self, batch_size: int) -> list[Any]:
+        states = [zero_states(cell, batch_size, self.dtype) for cell in self.cells]
+        return nest.pack_like(self.state_size, nest.flatten(states))
+
+    def _begin(self, batch: int, training: bool | None) -> Run:
+        runs = [begin(cell, batch, training) for cell in self.cells]
+
+        def step(x: Tensor, states: list[Any]) -> tuple[Tensor, list[Any]]:
+            new = []
+            for run, own in zip(runs, states, strict=True):
+                x, own = run.step(x if run is runs[0] else run.project(x), as_list(own))
+                new.append(own)
+            return x, nest.pack_like(states, nest.flatten(new))
+
+        return Run(runs[0].project, step)

@@ -1,0 +1,258 @@
+"""Running a cell over a sequence, in one direction or in both."""
+
+import copy
+from typing import Any
+
+from layerkit import ops, random
+from layerkit._common import nest
+from layerkit._common.config import serialize
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import Shape, is_rehearsal
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.layers.base.input_spec import InputSpec, shapes_agree
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.recurrent.cells import (
+    StackedRNNCells,
+    as_list,
+    begin,
+    build_cell,
+    check_cell,
+    output_size,
+    zero_states,
+)
+from layerkit.ops.arrays.splitting import unstack
+from layerkit.ops.basic.core import as_tensor
+
+__all__ = ["RNN", "Bidirectional"]
+
+
+def _where(real: Tensor, x: Tensor, otherwise: Any) -> Tensor:
+    return ops.where(with_trailing_axes(real, x.ndim), x, otherwise)
+
+
+class RNN(Layer):
+    """Runs a cell, or a list of them stacked, along `(batch, steps, ...)`, and gives its last output.
+
+    A masked step leaves the states as they were, and repeats the last output or with `zero_output_for_mask` gives
+    zeros. A `stateful` layer starts each batch from the states that the last one ended in, until `reset_state()`.
+    `unroll` is a hint that changes nothing here.
+    """
+
+    _casts_integers = True
+    _untracked = Layer._untracked | {"states"}  # they are no weights
+
+    def __init__(
+        self,
+        cell: Any,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        go_backwards: bool = False,
+        stateful: bool = False,
+        unroll: bool = False,
+        zero_output_for_mask: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if kwargs.get("input_dim") and "input_shape" not in kwargs:
+            kwargs["input_shape"] = kwargs.get("input_length"), kwargs["input_dim"]  # the length may be left open
+        super().__init__(**kwargs)
+        is_stack = isinstance(cell, (list, tuple))
+        self.cell: Any = StackedRNNCells(cell, dtype=self.dtype) if is_stack else check_cell(cell)
+        self.return_sequences, self.return_state, self.go_backwards = return_sequences, return_state, go_backwards
+        self.stateful, self.unroll, self.zero_output_for_mask = stateful, unroll, zero_output_for_mask
+        self.state_size = as_list(self.cell.state_size)
+        self.states: list[Any] | None = None
+        self.input_spec = InputSpec(min_ndim=3)
+        if not self.trainable:
+            self.trainable = False  # for the cell, too
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        self.input_spec._check_shape(tuple(sequences_shape))
+        build_cell(self.cell, (sequences_shape[0], *sequences_shape[2:]))
+        self.input_spec = InputSpec(shape=(None, None, *sequences_shape[2:]))
+
+    def get_initial_state(self, batch_size: int) -> list[Any]:
+        return zero_states(self.cell, batch_size, self.dtype)
+
+    def reset_state(self) -> None:
+        """Sets a stateful layer's states to zeros."""
+        for state in nest.flatten(self.states or []):
+            state.assign(ops.zeros_like(state))
+
+    reset_states = reset_state
+
+    def _kept_states(self, batch: int) -> list[Any]:
+        if self.states is None:
+            zeros = self.get_initial_state(batch)
+            self.states = nest.map_leaves(lambda x: Variable(x, trainable=False, name="rnn_state"), zeros)
+        if (expected := len(nest.flatten(self.states)[0])) != batch:
+            raise ValueError(f"a stateful layer expects every batch to have {expected} samples, got {batch}")
+        return self.states
+
+    def _check_states(self, given: Any, batch: int | None) -> None:
+        expected = [(batch, *zeros.shape[1:]) for zeros in nest.flatten(self.get_initial_state(1))]
+        shapes = [getattr(state, "shape", ()) for state in nest.flatten(given)]
+        if len(shapes) != len(expected) or not all(map(shapes_agree, shapes, expected)):
+            raise ValueError(f"expected an initial_state of shapes {expected}, got {shapes}")
+
+    def call(self, sequences: Tensor, initial_state: Any = None, mask: Any = None, training: bool = False) -> Any:
+        kept = self._kept_states(len(sequences)) if self.stateful and not is_rehearsal() else None
+        states = self.get_initial_state(len(sequences))
+        if initial_state is not None:
+            self._check_states(initial_state, len(sequences))
+        if (given := kept if initial_state is None else initial_state) is not None:
+            states = nest.pack_like(states, [as_tensor(x, self.dtype).with_mask(None) for x in nest.flatten(given)])
+        output, states = self._scan(sequences.with_mask(None), states, self._real_steps(sequences, mask), training)
+        if kept is not None:
+            for variable, state in zip(nest.flatten(kept), nest.flatten(states), strict=True):
+                variable.assign(state)
+        return (output, *states) if self.return_state else output
+
+    @staticmethod
+    def _real_steps(x: Tensor, mask: Any) -> Tensor | None:
+        if not x.shape[1]:
+            raise ValueError(f"expected at least one step, got shape {x.shape}")
+        if (mask := nest.flatten(mask)[0]) is None:
+            return None
+        if mask.shape[:2] != x.shape[:2]:
+            raise ValueError(f"expected a mask of shape {x.shape[:2]} for an input of {x.shape}, got {mask.shape}")
+        return as_tensor(mask, "bool") if mask.ndim == 2 else ops.any(mask, range(2, mask.ndim))
+
+    def _scan(self, x: Tensor, states: list[Any], real: Tensor | None, training: bool) -> tuple[Tensor, list[Any]]:
+        project, step = begin(self.cell, len(x), training)
+        inputs, outputs = unstack(project(x), axis=1), list[Tensor]()
+        has_padding: Any = [False] * len(inputs) if real is None else ~real.on_host().all(0)
+        for index in range(len(inputs))[:: -1 if self.go_backwards else 1]:
+            output, new = step(inputs[index], states)
+            if real is not None and has_padding[index]:
+                output, new = self._hold(real[:, index], output, new, states, outputs[-1] if outputs else 0)
+            states = new
+            outputs.append(output)
+        return ops.stack(outputs, 1) if self.return_sequences else outputs[-1], states
+
+    def _hold(self, real: Tensor, output: Tensor, new: Any, old: Any, last_output: Any) -> tuple[Tensor, list[Any]]:
+        """Undoes a step for the samples in which it is masked."""
+        fresh = nest.flatten(new)
+        held = [_where(real, *pair) for pair in zip(fresh, nest.flatten(old), strict=True)]
+        twins = [after for state, after in zip(fresh, held, strict=True) if state is output]
+        if self.zero_output_for_mask or not twins:
+            return _where(real, output, 0 if self.zero_output_for_mask else last_output), nest.pack_like(new, held)
+        return twins[0], nest.pack_like(new, held)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return nest.flatten(mask)[0] if self.return_sequences else None
+
+    def _step_shape(self, sequences_shape: Shape) -> Shape:
+        """The shape of one sample's output at one step."""
+        return (output_size(self.cell),)
+
+    def compute_output_shape(self, sequences_shape: Shape, initial_state_shape: Any = None) -> Any:
+        shape = (*sequences_shape[: 2 if self.return_sequences else 1], *self._step_shape(sequences_shape))
+        if not self.return_state:
+            return shape
+        return shape, *nest.map_leaves(lambda x: (sequences_shape[0], *x.shape[1:]), self.get_initial_state(1))
+
+    def compute_output_spec(self, sequences: Any, initial_state: Any = None, **kwargs: Any) -> Any:
+        if initial_state is not None:
+            self._check_states(initial_state, sequences.shape[0])
+        if self.stateful and sequences.shape[0] is not None:
+            self._kept_states(sequences.shape[0])
+        given = {} if initial_state is None else {"initial_state": initial_state}
+        return super().compute_output_spec(sequences, **given, **kwargs)
+
+
+def _twin(layer: Any, prefix: str) -> Any:
+    """A copy of a recurrent layer, under another name and with random numbers of its own."""
+    twin = copy.deepcopy(layer, {id(each._inbound_nodes): [] for each in layer._flatten_layers()})
+    twin.name = prefix + layer.name.removeprefix("forward_")
+    for each in twin._flatten_layers():
+        if hasattr(each, "seed_generator"):
+            each.seed_generator = random.SeedGenerator(each.seed_generator.seed)
+    return twin
+
+
+class Bidirectional(Layer):
+    """Runs copies of a recurrent layer from both ends, and merges their outputs.
+
+    `merge_mode` is "concat", "sum", "mul", "ave", or None for both. The states are the forward ones, then the others.
+    """
+
+    _casts_integers = True
+
+    def __init__(
+        self,
+        layer: Any,
+        merge_mode: str | None = "concat",
+        weights: Any = None,
+        backward_layer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weights=weights, **kwargs)
+        for given in (layer, layer if backward_layer is None else backward_layer):
+            if not (isinstance(given, Layer) and hasattr(given, "go_backwards")):
+                raise ValueError(f"expected a recurrent layer, such as an LSTM, got {given!r}")
+        self.merge_mode = None if merge_mode is None else check_choice("merge_mode", merge_mode, _MERGES)
+        self.forward_layer = _twin(layer, "forward_")
+        if backward_layer is None:
+            backward_layer = _twin(layer, "backward_")
+            backward_layer.go_backwards = not layer.go_backwards
+        elif backward_layer.go_backwards == layer.go_backwards:
+            raise ValueError(f"expected the two layers to differ in go_backwards, got {layer.go_backwards} for both")
+        self.backward_layer = backward_layer
+        for name in ("stateful", "return_sequences", "return_state"):
+            if getattr(layer, name) != getattr(backward_layer, name):
+                raise ValueError(f"expected the two layers to agree in {name}, got one True and one False")
+        self.stateful, self.return_sequences = layer.stateful, layer.return_sequences
+        self.return_state = layer.return_state
+        self.forward_layer.zero_output_for_mask = backward_layer.zero_output_for_mask = layer.return_sequences
+        if not self.trainable:
+            self.trainable = False  # for the layers inside, too
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        for layer in (self.forward_layer, self.backward_layer):
+            if not layer.built:
+                layer.build(sequences_shape)
+        self.input_spec = self.forward_layer.input_spec
+
+    @property
+    def states(self) -> tuple[Any, ...] | None:
+        return (*self.forward_layer.states, *self.backward_layer.states) if self.forward_layer.states else None
+
+    def reset_state(self) -> None:
+        """Sets a stateful layer's states to zeros."""
+        self.forward_layer.reset_state()
+        self.backward_layer.reset_state()
+
+    reset_states = reset_state
+
+    def call(self, sequences: Tensor, initial_state: Any = None, mask: Any = None, training: bool | None = None) -> Any:
+        given, count = as_list(initial_state), len(self.forward_layer.state_size)
+        starts = (None, None) if initial_state is None else (given[:count], given[count:])
+        (ahead, *forward_states), (behind, *backward_states) = (
+            as_list(layer(sequences, initial_state=start, mask=mask))
+            for layer, start in zip((self.forward_layer, self.backward_layer), starts, strict=True)
+        )
+        ahead, behind = ahead.with_mask(None), ops.flip(behind, 1) if self.return_sequences else behind
+        if self.merge_mode not in (None, "concat") and ahead.shape != behind.shape:
+            raise ValueError(f"expected outputs of one shape to merge, got {ahead.shape[1:]} and {behind.shape[1:]}")
+        merged = (ahead, behind) if self.merge_mode is None else (_MERGES[self.merge_mode](ahead, behind),)
+        outputs = (*merged, *forward_states, *backward_states)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        mask = nest.flatten(mask)[0] if self.return_sequences else None
+        return mask if self.merge_mode else (mask, mask)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        config.pop("weights", None)
+        return config | {"layer": serialize(self.forward_layer)}
+
+
+_MERGES: dict[str, Any] = {
+    "concat": lambda ahead, behind: ops.concatenate([ahead, behind], -1),
+    "sum": ops.add,
+    "mul": ops.multiply,
+    "ave": lambda ahead, behind: (ahead + behind) / 2,
+}

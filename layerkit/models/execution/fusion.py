@@ -1,0 +1,176 @@
+"""Rewrites a graph's steps so that they move less memory. Layer-by-layer execution defines the right answer.
+
+A fused step runs its layers one by one whenever its input is out of the ordinary, such as masked.
+"""
+
+import dataclasses
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from layerkit import activations, ops
+from layerkit._common import nest
+from layerkit._common.config import is_built_in
+from layerkit.autodiff.symbolic import inherit_origin
+from layerkit.autodiff.tape import is_recording
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.dispatch import run
+from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
+from layerkit.layers.activation import Activation, ReLU
+from layerkit.layers.base.calling import blame, context
+from layerkit.layers.base.layer import Layer
+from layerkit.layers.convolutional.convolution import Conv
+from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv
+from layerkit.layers.normalization.batch import BatchNormalization
+from layerkit.layers.pooling import GlobalPooling, MaxPooling
+from layerkit.models.graph import Step
+from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.basic.products import bias_activation, dense
+from layerkit.ops.nn.convolution import slide_depthwise, slide_kernel
+from layerkit.ops.nn.pooling import convolve_to_maximum
+
+_SPARSE_POSITIONS = 12  # from this many on, a global maximum's gradient is quicker one window at a time
+
+
+def is_plain(operation: Any) -> bool:
+    """Whether this is one of our own layers, doing just what its class says."""
+    return (
+        isinstance(operation, Layer)
+        and is_built_in(type(operation))
+        and "call" not in vars(operation)
+        and operation.activity_regularizer is None
+    )
+
+
+def _is_convolution(layer: Any) -> bool:
+    return (
+        isinstance(layer, (Conv, DepthwiseConv, SeparableConv))
+        and layer.activation in (activations.linear, activations.relu)
+        and not (layer.untie_biases or layer.flip_kernel)
+    )
+
+
+def _is_relu(layer: Any) -> bool:
+    if isinstance(layer, ReLU):
+        return layer.max_value is None and not (layer.negative_slope or layer.threshold)
+    return isinstance(layer, Activation) and layer.activation is activations.relu
+
+
+def _is_maximum(layer: Any) -> bool:
+    return isinstance(layer, MaxPooling) or (isinstance(layer, GlobalPooling) and layer._takes_maximum)
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """A convolution, batch normalisation, ReLU and max pooling, in that order. It begins with one of the first two."""
+
+    layers: list[Any]
+    conv: Any = None
+    norm: Any = None
+    relu: bool = False
+    pool: Any = None
+
+    def extended(self, layer: Any) -> "Block | None":
+        """The block with this layer at its end, if it belongs there."""
+        if not is_plain(layer) or getattr(layer, "data_format", "channels_last") != "channels_last" or self.pool:
+            return None
+        if self.layers and layer.dtype != self.layers[0].dtype:
+            return None
+        longer = dataclasses.replace(self, layers=[*self.layers, layer])
+        if _is_convolution(layer) and not self.layers:
+            return dataclasses.replace(longer, conv=layer, relu=layer.activation is activations.relu)
+        if isinstance(layer, BatchNormalization) and not (self.norm or self.relu):
+            return dataclasses.replace(longer, norm=layer) if layer.axis in (-1, layer.input_spec.ndim - 1) else None
+        if _is_relu(layer) and self.layers:
+            return dataclasses.replace(longer, relu=True)
+        return dataclasses.replace(longer, pool=layer) if _is_maximum(layer) and self.conv and not self.norm else None
+
+    def __call__(self, x: Any) -> Any:
+        first = self.layers[0]
+        is_ordinary = type(x) is Tensor and x.mask is None and x.data.dtype == first.dtype and x.size
+        if not is_ordinary or context.observer is not None:
+            return functools.reduce(lambda value, layer: layer(value), self.layers, x)
+        try:
+            first._prepare((x,), {})
+            y = self._run(x)
+        except Exception as error:
+            blame(first, error)
+            raise
+        inherit_origin(y, x)
+        return y
+
+    def _run(self, x: Tensor) -> Tensor:
+        if self.conv is None:
+            return self.norm._normalize(x, context.training, None, self.relu)
+        convolve, kernel = self._convolution(x)
+        bias = self.conv._ending()[0]
+        if self.norm is not None:
+            if is_recording() or (context.training and self.norm.trainable):
+                return self.norm._normalize(convolve(kernel, bias, False), context.training, None, self.relu)
+            kernel, bias = self._folded(kernel, bias)
+            return convolve(kernel, bias, self.relu)
+        if self.pool is None:
+            return convolve(kernel, bias, self.relu)
+        if not is_recording():
+            return self.pool(convolve(kernel, bias, self.relu))
+        # A maximum commutes with a bias and with ReLU, whose gradients then have the small tensor to go through.
+        y = self._maximum_by_windows(x, kernel) if isinstance(self.pool, GlobalPooling) else None
+        return bias_activation(self.pool(convolve(kernel, None, False)) if y is None else y, bias, self.relu)
+
+    def _convolution(self, x: Tensor) -> tuple[Callable[[Tensor, Tensor | None, bool], Tensor], Tensor]:
+        """The layer's last product as a function of its kernel, bias and ReLU; and that kernel."""
+        layer = self.conv
+        if isinstance(layer, SeparableConv):
+            spread = slide_depthwise(layer._slide, x, as_tensor(layer.depthwise_kernel))
+            return functools.partial(dense, spread), ops.reshape(layer.pointwise_kernel, (-1, layer.filters))
+        if isinstance(layer, DepthwiseConv):
+            return functools.partial(slide_depthwise, layer._slide, x), as_tensor(layer.kernel)
+        return functools.partial(slide_kernel, self._slide(), x), as_tensor(layer.kernel)
+
+    def _slide(self) -> Sliding:
+        """Winograd's method spreads a tile's rounding errors over all its outputs, which some uses cannot have."""
+        slide = self.conv._slide
+        axes = slide.axes([1 << 10] * len(slide.window))
+        if any(axis.after == 0 and (axis.before or len(axes) == 1) for axis in axes):
+            return slide  # it may be causal, and then the future must change nothing
+        # Zeros would come out as noise, and open the ReLU's gradient over a black background.
+        keeps_zeros = is_recording() and not (self.norm and self.norm.trainable and context.training)
+        return slide._replace(may_transform=("input", "kernel") if keeps_zeros else ("output", "input", "kernel"))
+
+    def _folded(self, kernel: Tensor, bias: Tensor | None) -> list[Tensor]:
+        norm = self.norm
+        vectors = (each.data for each in (*norm._affine(), norm.moving_mean, norm.moving_variance))
+        folded = run("fold_norm", NormSpec(norm.epsilon), kernel.data, None if bias is None else bias.data, *vectors)
+        return [Tensor(each) for each in folded]
+
+    def _maximum_by_windows(self, x: Tensor, kernel: Tensor) -> Tensor | None:
+        if not isinstance(self.conv, Conv) or self.conv.groups > 1:
+            return None
+        spec = conv_spec(self._slide(), x.shape[1:-1], x.shape[-1], self.conv.filters, 1)
+        if math.prod(spec.output_size) < _SPARSE_POSITIONS:
+            return None
+        shape = self.pool.compute_output_shape((len(x), *spec.output_shape))
+        return ops.reshape(convolve_to_maximum(spec, x, kernel), shape)
+
+
+def fused(steps: Sequence[Step], outputs: Any) -> list[Step]:
+    """The steps, with each chain of layers that makes a `Block` as one."""
+    uses = Counter([*(tensor for step in steps for tensor in step.inputs), *nest.flatten(outputs)])
+    result: list[Step] = []
+    for step in steps:
+        last = result[-1] if result else None
+        is_link = last is not None and step.is_unary and step.args[0] is last.outputs and uses[last.outputs] == 1
+        if (
+            last
+            and is_link
+            and isinstance(last.operation, Block)
+            and (block := last.operation.extended(step.operation))
+        ):
+            result[-1] = last._replace(operation=block, outputs=step.outputs)
+        elif step.is_unary and (block := Block([]).extended(step.operation)):
+            result.append(step._replace(operation=block))
+        else:
+            result.append(step)
+    return result

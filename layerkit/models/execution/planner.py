@@ -1,0 +1,169 @@
+"""Decides when a graph model runs fused, and when by a plan, and keeps both up to date.
+
+`compile(run_eagerly=True)`, `model.run_eagerly = True` or LAYERKIT_EAGER=1 switches both off.
+"""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from layerkit import layers, ops
+from layerkit._common import nest, transaction
+from layerkit._common.config import is_built_in
+from layerkit.autodiff.tape import is_recording
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Changes, Variable
+from layerkit.backend import devices, dispatch
+from layerkit.backend.native import machine
+from layerkit.backend.native.machine import FLOAT, INT, plain
+from layerkit.backend.native.recorder import Unrecordable
+from layerkit.data.source import unpack_x_y_sample_weight
+from layerkit.distribution import ranks
+from layerkit.layers.base.calling import context
+from layerkit.layers.convolutional.convolution import Convolving
+from layerkit.layers.pooling import GlobalPooling, Pooling
+from layerkit.models.execution import fusion
+from layerkit.models.execution.plans import InferencePlan, Store, TrainingPlan, finished
+from layerkit.models.graph import Graph, Program
+
+ALWAYS_EAGER = os.environ.get("LAYERKIT_EAGER", "") not in ("", "0")
+_MAX_PLANS = 32  # for one model; further shapes run eagerly
+_MAX_SHAPES_COUNTED = 1024
+
+# What these do depends on their input's shape and never on its values, so that one run stands for all.
+_STEADY_LAYERS = (
+    *(layers.InputLayer, layers.Dense, layers.Embedding, Convolving, Pooling, GlobalPooling, layers.KMaxPooling1D),
+    *(layers.BatchNormalization, layers.Dropout, layers.Activation, layers.ReLU, layers.Softmax, layers.Add),
+    *(layers.Flatten, layers.Reshape, layers.Identity, layers.Rescaling),
+)
+_STEADY_OPS = (ops.add, ops.relu, ops.tanh, ops.sigmoid, ops.softmax)
+
+
+def _is_our_function(value: Any) -> bool:
+    return inspect.isfunction(value) and is_built_in(value)
+
+
+def _is_steady(graph: Graph) -> bool:
+    for node in graph.nodes:
+        operation = node.operation
+        if any(tensor.mask is not None for tensor in node.output_tensors):
+            return False
+        if operation in _STEADY_OPS:
+            continue
+        if not fusion.is_plain(operation) or not _is_our_function(getattr(operation, "activation", ops.relu)):
+            return False
+        inner = getattr(operation, "_graph", None)
+        if not (_is_steady(inner) and not operation.run_eagerly if inner else isinstance(operation, _STEADY_LAYERS)):
+            return False
+    return True
+
+
+class Planner:
+    """A model's fused program and plans. They are dropped whenever a layer, or the choice of engines, changes."""
+
+    def __init__(self) -> None:
+        self._checked: tuple[int, int] | None = None
+        self._fingerprint: Any = None
+
+    def _refresh(self, model: Any) -> None:
+        now = Changes.structure, dispatch.generation
+        held, trained = model._flatten_layers(), model.trainable_weights
+        states = [(id(layer), layer._revision, layer._trainable) for layer in held]
+        fingerprint = states, list(map(id, trained)), dispatch.generation
+        if fingerprint != self._fingerprint:
+            graph = model._graph
+            self._program = Program(fusion.fused(graph.steps, graph.outputs), graph.inputs, graph.output_structure)
+            self.trained: list[Variable] = trained
+            self._weights: list[Variable] = model.weights
+            self._plans: dict[Hashable, Any] = {}
+            self._as_given: dict[Hashable, Any] = {}  # the plans for arrays that need no converting
+            self._stores: dict[Hashable, Store] = {}
+            self._sightings: Counter[Hashable] = Counter()
+            self._kinds = _plannable_kinds(model)
+        self._checked, self._fingerprint = now, fingerprint
+
+    def _may_plan(self, model: Any, kind: str) -> bool:
+        if self._checked != (Changes.structure, dispatch.generation):
+            self._refresh(model)
+        is_watched = dispatch.is_tracing() or context.observer is not None  # a recording traces, too
+        return kind in self._kinds and not (is_watched or is_recording() or ranks.step.is_joint)
+
+    def _plan(self, model: Any, kind: str, inputs: list[Any]) -> Any:
+        """A shape gets a plan when it comes a second time, since making one takes a few steps' time."""
+        for index, x in enumerate(inputs):
+            if x is None or x.dtype not in (FLOAT, INT) or not (x.ndim and x.size and len(x) == len(inputs[0])):
+                return None
+            inputs[index] = plain(x, x.dtype)
+        key = kind, *[(x.shape, x.dtype) for x in inputs]
+        if (plan := self._plans.get(key)) is not None or len(self._plans) >= _MAX_PLANS:
+            return plan
+        if len(self._sightings) >= _MAX_SHAPES_COUNTED:
+            self._sightings.clear()
+        self._sightings[key] += 1
+        if self._sightings[key] == 1:
+            return None
+
+        def forward(tensors: list[Tensor]) -> Any:
+            return model(tensors, training=kind == "training")
+
+        try:
+            with transaction.uninterrupted():  # so that the rehearsal is always undone
+                if kind == "training":
+                    plan = TrainingPlan(forward, inputs, self._weights, self.trained)
+                else:
+                    plan = InferencePlan(forward, inputs, self._weights, self._stores, stops_at_logits=kind == "call")
+            self._plans[key] = plan
+        except Unrecordable:
+            self._kinds = self._kinds - {kind}
+        except ValueError:
+            pass  # the data is wrong, which the eager run will report
+        return plan
+
+    def find(self, model: Any, kind: str, x: Any) -> tuple[Any, list[Any]]:
+        """The plan for "predict" or "training" on the data x, or None, and the arrays to give it."""
+        if not self._may_plan(model, kind):
+            return None, []
+        key = (kind, x.shape, x.dtype) if type(x) is np.ndarray else None
+        if (plan := self._as_given.get(key)) is not None:
+            return plan, [plain(x, x.dtype)]
+        try:
+            tensors = model._graph.conform(unpack_x_y_sample_weight(model._tensors((x, None, None)))[0])
+        except ValueError:
+            return None, []
+        plan = self._plan(model, kind, inputs := [None if tensor is None else tensor.data for tensor in tensors])
+        if plan is not None and key is not None and inputs[0] is x:
+            self._as_given[key] = plan
+        return plan, inputs
+
+    def call(self, model: Any, tensors: list[Any]) -> Any:
+        """`model.call`, for conformed inputs."""
+        is_bare = all(x is not None and x.mask is None and x.origin is None for x in tensors)
+        if self._may_plan(model, "call") and is_bare and not context.training:
+            plan = self._plan(model, "call", inputs := [x.data for x in tensors])
+            if plan is not None and (results := plan(inputs)) is not None:
+                return finished(plan.outputs, [Tensor(result) for result in results], plan.structure)
+        return self._program(tensors)
+
+    def predict(self, model: Any, x: Any) -> Any:
+        """The outputs as arrays, or None if there is no plan for this input."""
+        plan, inputs = self.find(model, "predict", x)
+        if plan is None or (results := plan(inputs)) is None:
+            return None
+        return results[0] if plan.structure is None else nest.pack_like(plan.structure, results)
+
+
+def _plannable_kinds(model: Any) -> set[str]:
+    is_native = machine.extension is not None and dispatch.forced_engine() in (None, "native")
+    is_plain = model._runs_graph() and "call" not in vars(model) and model.activity_regularizer is None
+    if not (is_native and is_plain and devices.device() == "cpu" and _is_steady(model._graph)):
+        return set()
+    kinds = {"call"}
+    if type(model).__call__ is layers.Layer.__call__:
+        kinds |= {"predict"} if model._has_standard("predict_step") else set()
+        is_standard = model._has_standard("train_step", "compute_loss", "compute_metrics")
+        kinds |= {"training"} if is_standard and model.trainable_weights else set()
+    return kinds

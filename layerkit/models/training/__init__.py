@@ -1,0 +1,1 @@
+"""`compile`, the steps and the loops."""

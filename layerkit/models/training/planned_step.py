@@ -1,0 +1,116 @@
+"""The standard training step, by a plan. It gives the bits that `Trainer.train_step` gives."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from layerkit import ops
+from layerkit._common import transaction
+from layerkit.autodiff.tape import GradientTape
+from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
+from layerkit.backend.dispatch import run
+from layerkit.data.source import Batch, unpack_x_y_sample_weight
+from layerkit.losses import SparseCategoricalCrossentropy
+from layerkit.models.execution.plans import TrainingPlan, finished
+from layerkit.optimizers import Optimizer
+
+if TYPE_CHECKING:
+    from layerkit.models.training.trainer import Trainer
+
+# The loss, its gradient for each result of the plan, and its own gradient for any weight that has a penalty.
+_Loss = tuple[np.ndarray, list[np.ndarray], dict[Variable, np.ndarray]]
+
+
+class _Refused(Exception):
+    """Undoes the forward pass, so that the eager step can say what is wrong with the data."""
+
+
+def _applies_to(model: "Trainer") -> bool:
+    optimizer, heads = model.optimizer, model._compiled("fit").heads
+    for name in ("apply", "apply_gradients"):
+        if getattr(getattr(optimizer, name, None), "__func__", None) is not getattr(Optimizer, name):
+            return False
+    return not optimizer.loss_scale_factor and all(head.loss is not None for head in heads)
+
+
+def _plain_labels(model: "Trainer", plan: TrainingPlan, batch: Batch) -> np.ndarray | None:
+    """The labels, if the loss is no more than their mean cross-entropy, which one kernel gives with its gradient."""
+    (head, *others), (_, y, sample_weight), result = model._compiled("fit").heads, batch, plan.outputs[0]
+    loss = head.loss
+    if others or sample_weight is not None or head.weight != 1 or type(loss) is not SparseCategoricalCrossentropy:
+        return None
+    options = loss.ignore_class, loss.label_smoothing, loss.axis, loss.reduction, loss._dtype, result.activation
+    if options != (None, 0, -1, "sum_over_batch_size", None, None if loss.from_logits else "softmax"):
+        return None
+    if type(y) is not np.ndarray or y.shape != result.shape[:1] or len(result.shape) != 2 or y.dtype.kind not in "iu":
+        return None
+    return y if y.dtype.itemsize <= 4 or not (y >> 31).any() else None  # the kernel checks the range, in 32 bits
+
+
+def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray) -> _Loss:
+    try:
+        losses, slopes = run("softmax_crossentropy", None, logits, labels)
+    except ValueError:
+        raise _Refused from None
+    slopes *= np.float32(1) / len(labels)
+    return np.asarray(losses.sum() / len(labels)), [slopes], {}
+
+
+def _any_loss(
+    model: "Trainer", plan: TrainingPlan, ends: list[Tensor], batch: Batch, penalized: list[Variable]
+) -> _Loss:
+    _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(batch))
+    with GradientTape() as tape:
+        tape.watch(ends)
+        terms = model._compiled("fit").loss(
+            y, finished(plan.outputs, ends, plan.structure), sample_weight, model._output_names
+        )
+        terms += [ops.sum(variable.regularizer(variable)) for variable in penalized if variable.regularizer]
+        loss = functools.reduce(ops.add, terms)
+    # A loss of the user's may read any weight, as a penalty does.
+    watched = [variable for variable in tape.watched_variables() if variable.trainable]
+    gradients: list[Any] = tape.gradient(loss, ends + watched)
+    if any(gradient is None for gradient in gradients[: len(ends)]):
+        raise _Refused
+    own = {
+        variable: each.data for variable, each in zip(watched, gradients[len(ends) :], strict=True) if each is not None
+    }
+    return loss.data, [each.data for each in gradients[: len(ends)]], own
+
+
+def take(model: "Trainer", batch: Batch) -> bool:
+    """Takes one step, or returns False, with nothing changed, if only the eager step can deal with this batch."""
+    plan, inputs = model._planner.find(model, "training", batch[0]) if _applies_to(model) else (None, [])
+    if plan is None:
+        return False
+    objective, trained, samples = model._compiled("fit"), model._planner.trained, len(inputs[0])
+    try:
+        with transaction.Transaction() as step, np.errstate(all="ignore"):
+            if (forward := plan.forward(inputs)) is None:
+                raise _Refused
+            (results, kept), penalized = forward, [each for each in trained if each.regularizer is not None]
+            ends = [Tensor(result) for result in results]
+            labels = None if penalized else _plain_labels(model, plan, batch)
+            if labels is None:
+                loss, seeds, own = _any_loss(model, plan, ends, batch, penalized)
+            else:
+                loss, seeds, own = _mean_crossentropy(results[0], labels)
+            step.losses.append(loss)
+            objective.tracker._accumulate(float(loss) * samples, samples)
+            if objective.has_metrics:
+                _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(((), *batch[1:])))
+                objective.update_metrics(
+                    y, finished(plan.outputs, ends, plan.structure), sample_weight, model._output_names
+                )
+            gradients = plan.backward(kept, seeds)
+            if own:
+                gradients = [
+                    g + own[variable] if variable in own else g for variable, g in zip(trained, gradients, strict=True)
+                ]
+            model.optimizer._prepare(trained)
+            model.optimizer._step(trained, gradients)
+    except _Refused:
+        return False
+    return True

@@ -1,0 +1,257 @@
+"""Elementary functions, rounding, and tests of each element."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from layerkit._common.settings import standardize_dtype
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import namespace
+from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
+from layerkit.ops.basic.elementwise import (
+    absolute,
+    elementwise,
+    maximum,
+    minimum,
+    record_broadcast,
+    rsqrt,
+    sigmoid,
+    sign,
+    square,
+    where,
+)
+from layerkit.ops.basic.reductions import all
+
+__all__ = [
+    "sin", "cos", "tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2",
+    "exp2", "log2", "log10", "logaddexp", "logaddexp2", "cbrt", "reciprocal", "hypot", "deg2rad", "rad2deg", "fabs",
+    "floor", "ceil", "trunc", "round", "fmod", "fmax", "fmin", "copysign", "heaviside", "nan_to_num", "select", "isnan",
+    "isinf", "isfinite", "isposinf", "isneginf", "signbit", "isclose", "allclose", "saturate_cast", "bitwise_and",
+    "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_invert", "left_shift", "right_shift", "bitwise_left_shift",
+    "bitwise_right_shift",
+]  # fmt: skip
+
+
+def _named(function: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return elementwise(function)
+
+
+def _unary(name: str, summary: str, slope: Callable[[Tensor], Any] | None = None) -> Callable[[Any], Tensor]:
+    """The op for NumPy's function of this name. One without a slope is constant between its steps."""
+
+    def function(x: Any) -> Tensor:
+        x = floating(x)
+        value = getattr(namespace(x.data), name)(x.data)
+        return Tensor(value) if slope is None else record(value, (x, lambda g: g * slope(x)))
+
+    return _named(function, name, summary)
+
+
+sin: Callable[[Any], Tensor] = _unary("sin", "The sine.", lambda x: cos(x))
+cos: Callable[[Any], Tensor] = _unary("cos", "The cosine.", lambda x: -sin(x))
+tan = _unary("tan", "The tangent.", lambda x: 1 / square(cos(x)))
+sinh: Callable[[Any], Tensor] = _unary("sinh", "The hyperbolic sine.", lambda x: cosh(x))
+cosh: Callable[[Any], Tensor] = _unary("cosh", "The hyperbolic cosine.", sinh)
+arcsin = _unary("arcsin", "The inverse sine.", lambda x: rsqrt(1 - square(x)))
+arccos = _unary("arccos", "The inverse cosine.", lambda x: -rsqrt(1 - square(x)))
+arctan = _unary("arctan", "The inverse tangent.", lambda x: 1 / (1 + square(x)))
+arcsinh = _unary("arcsinh", "The inverse hyperbolic sine.", lambda x: rsqrt(square(x) + 1))
+arccosh = _unary("arccosh", "The inverse hyperbolic cosine.", lambda x: rsqrt(square(x) - 1))
+arctanh = _unary("arctanh", "The inverse hyperbolic tangent.", lambda x: 1 / (1 - square(x)))
+exp2: Callable[[Any], Tensor] = _unary("exp2", "`2 ** x`.", lambda x: exp2(x) * math.log(2))
+log2 = _unary("log2", "The logarithm to base 2.", lambda x: 1 / (x * math.log(2)))
+log10 = _unary("log10", "The logarithm to base 10.", lambda x: 1 / (x * math.log(10)))
+cbrt: Callable[[Any], Tensor] = _unary("cbrt", "The cube root.", lambda x: 1 / (3 * square(cbrt(x))))
+reciprocal = _unary("reciprocal", "`1 / x`.", lambda x: -1 / square(x))
+deg2rad = _unary("deg2rad", "Degrees as radians.", lambda x: math.pi / 180)
+rad2deg = _unary("rad2deg", "Radians as degrees.", lambda x: 180 / math.pi)
+fabs = _unary("fabs", "The absolute value, as a float.", sign)
+floor = _unary("floor", "The largest whole number that is not above `x`, as a float.")
+ceil = _unary("ceil", "The smallest whole number that is not below `x`, as a float.")
+isnan = _unary("isnan", "Whether each value is NaN.")
+isinf = _unary("isinf", "Whether each value is infinite.")
+isfinite = _unary("isfinite", "Whether each value is neither infinite nor NaN.")
+isposinf = _unary("isposinf", "Whether each value is plus infinity.")
+isneginf = _unary("isneginf", "Whether each value is minus infinity.")
+signbit = _unary("signbit", "Whether each value is negative, counting -0.0.")
+
+
+@elementwise
+def trunc(x: Any) -> Tensor:
+    """Rounds towards zero."""
+    x = as_tensor(x)
+    return Tensor(namespace(x.data).trunc(x.data)) if x.data.dtype.kind == "f" else x
+
+
+@elementwise
+def round(x: Any, decimals: int = 0) -> Tensor:
+    """Rounds to a number of decimals. A half goes to the even neighbour."""
+    x = as_tensor(x)
+    return x if x.dtype == "bool" else Tensor(namespace(x.data).around(x.data, decimals))
+
+
+@elementwise
+def arctan2(x1: Any, x2: Any) -> Tensor:
+    """The angle of the point `(x2, x1)`."""
+    a, b = promote_floating(x1, x2)
+    angle = namespace(a.data).arctan2(a.data, b.data)
+    return record_broadcast(angle, (a, lambda g: g * b / (a * a + b * b)), (b, lambda g: -g * a / (a * a + b * b)))
+
+
+@elementwise
+def hypot(x1: Any, x2: Any) -> Tensor:
+    """`sqrt(x1 * x1 + x2 * x2)`, without overflow."""
+    a, b = promote_floating(x1, x2)
+
+    def share(side: Tensor) -> Tensor:
+        length = hypot(a, b)
+        return side / where(length == 0, 1, length)
+
+    length = namespace(a.data).hypot(a.data, b.data)
+    return record_broadcast(length, (a, lambda g: g * share(a)), (b, lambda g: g * share(b)))
+
+
+@elementwise
+def logaddexp(x1: Any, x2: Any) -> Tensor:
+    """`log(exp(x1) + exp(x2))`, without overflow."""
+    a, b = promote_floating(x1, x2)
+
+    def share(one: Tensor, other: Tensor) -> Tensor:
+        undefined = isinf(one) & (one == other)
+        return sigmoid(where(undefined, 0, one) - where(undefined, 0, other))
+
+    total = namespace(a.data).logaddexp(a.data, b.data)
+    return record_broadcast(total, (a, lambda g: g * share(a, b)), (b, lambda g: g * share(b, a)))
+
+
+@elementwise
+def logaddexp2(x1: Any, x2: Any) -> Tensor:
+    """`log2(2 ** x1 + 2 ** x2)`, without overflow."""
+    a, b = promote_floating(x1, x2)
+    return logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)
+
+
+@elementwise
+def fmod(x1: Any, x2: Any) -> Tensor:
+    """The remainder of a division, with the sign of `x1`."""
+    a, b = promote(x1, x2)
+    return record_broadcast(namespace(a.data).fmod(a.data, b.data), (a, lambda g: g), (b, lambda g: -g * trunc(a / b)))
+
+
+@elementwise
+def fmax(x1: Any, x2: Any) -> Tensor:
+    """The larger of the two, passing over a NaN."""
+    a, b = promote(x1, x2)
+    return where(isnan(a) | (a < b), b, a)
+
+
+@elementwise
+def fmin(x1: Any, x2: Any) -> Tensor:
+    """The smaller of the two, passing over a NaN."""
+    a, b = promote(x1, x2)
+    return where(isnan(a) | (a > b), b, a)
+
+
+@elementwise
+def copysign(x1: Any, x2: Any) -> Tensor:
+    """The size of `x1` with the sign of `x2`."""
+    a, b = promote_floating(x1, x2)
+    return where(signbit(b), -absolute(a), absolute(a))
+
+
+@elementwise
+def heaviside(x1: Any, x2: Any) -> Tensor:
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0."""
+    a, b = promote_floating(x1, x2)
+    return where(a == 0, b, maximum(sign(a), 0))
+
+
+@elementwise
+def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    """Replaces NaN and the infinities, the latter by default with the largest finite numbers."""
+    x = as_tensor(x)
+    if x.data.dtype.kind != "f":
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    finite = where(x == math.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
+    return where(x == -math.inf, -largest if neginf is None else neginf, finite)
+
+
+@operation
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+    """For each element, the choice that goes with the first condition that holds."""
+    if not 0 < len(condlist) == len(choicelist):
+        raise ValueError(f"select expects one choice for each condition, got {len(choicelist)} for {len(condlist)}")
+    *choices, result = promote(*choicelist, default)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        result = where(condition, choice, result)
+    return result
+
+
+@elementwise
+def isclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether `|x1 - x2| <= atol + rtol * |x2|`."""
+    a, b = promote_floating(x1, x2)
+    return Tensor(namespace(a.data).isclose(a.data, b.data, rtol, atol, equal_nan))
+
+
+@operation
+def allclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether `isclose` holds everywhere."""
+    return all(isclose(x1, x2, rtol, atol, equal_nan))
+
+
+@elementwise
+def saturate_cast(x: Any, dtype: Any) -> Tensor:
+    """Like `cast`, but a value that the type cannot hold becomes the nearest that it can."""
+    x, target = as_tensor(x), np.dtype(standardize_dtype(dtype))
+    if "b" in (x.data.dtype.kind, target.kind):
+        return as_tensor(x, target)
+    (low, high), (own_low, own_high) = _limits(target), _limits(x.data.dtype)
+    if low > own_low:
+        x = maximum(x, low)
+    if high >= own_high:
+        return as_tensor(x, target)
+    if target.kind == "f":
+        return as_tensor(minimum(x, high), target)
+    too_large = x >= high  # a float cannot hold the largest integer, so that is put in after the cast
+    return where(too_large, high, as_tensor(where(too_large, 0, x), target))
+
+
+def _limits(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _bits(name: str, *operands: Any) -> Tensor:
+    arrays = [tensor.data for tensor in promote(*operands)]
+    if arrays[0].dtype.kind not in "biu":
+        raise ValueError(f"{name} expects integers or booleans, got {arrays[0].dtype}")
+    return Tensor(getattr(namespace(arrays[0]), name)(*arrays))
+
+
+def _bitwise(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
+    return _named(lambda x, y: _bits(name, x, y), name, f"`x {symbol} y`, bit by bit.")
+
+
+bitwise_and = _bitwise("bitwise_and", "&")
+bitwise_or = _bitwise("bitwise_or", "|")
+bitwise_xor = _bitwise("bitwise_xor", "^")
+left_shift = bitwise_left_shift = _bitwise("left_shift", "<<")
+right_shift = bitwise_right_shift = _bitwise("right_shift", ">>")
+
+
+@elementwise
+def bitwise_not(x: Any) -> Tensor:
+    """`~x`, bit by bit."""
+    return _bits("invert", x)
+
+
+bitwise_invert = bitwise_not

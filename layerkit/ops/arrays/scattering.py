@@ -1,0 +1,186 @@
+"""Ops that put values at indices, and totals by segment."""
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import operation, sized_by_values
+from layerkit.autodiff.tape import record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import namespace, to_device
+from layerkit.ops.arrays.creation import full
+from layerkit.ops.arrays.splitting import ravel
+from layerkit.ops.basic.core import as_tensor, ones, promote, sizes, zeros_like
+from layerkit.ops.basic.elementwise import maximum, minimum, multiply, where
+from layerkit.ops.basic.shapes import broadcast_to, place, reshape
+
+__all__ = [
+    "scatter", "scatter_update", "slice", "slice_update", "segment_sum", "segment_max", "segment_min", "segment_prod",
+    "bincount", "nonzero", "unravel_index",
+]  # fmt: skip
+
+
+def _whole_numbers(argument: str, values: Any) -> np.ndarray:
+    """Indices on the host, where they can be checked: a GPU lets one that is out of range wrap round."""
+    given = as_tensor(values).on_host()
+    if given.dtype.kind not in "iub" and (given != np.floor(given)).any():
+        raise ValueError(f"{argument} must be integers, got {given[given != np.floor(given)][0]}")
+    return given.astype("int64")
+
+
+def _as_rows(indices: Any, values: Tensor, shape: tuple[int, ...]) -> tuple[np.ndarray, Tensor, tuple[int, ...]]:
+    """Makes the indexed axes of `shape` into one. Gives each index's row, the values by row, and the new shape."""
+    points = _whole_numbers("indices", indices)
+    if not points.ndim or not 0 < points.shape[-1] <= len(shape):
+        raise ValueError(f"indices must have shape (..., n), for n axes of shape {shape}, got {points.shape}")
+    indexed, rest = shape[: points.shape[-1]], shape[points.shape[-1] :]
+    if (outside := ((points < np.negative(indexed)) | (points >= indexed)).any(-1)).any():
+        raise ValueError(f"indices must lie within the shape {shape}, got {points[outside][0].tolist()}")
+    rows = np.ravel_multi_index(tuple((points % indexed).reshape(-1, len(indexed)).T), indexed)
+    values = reshape(broadcast_to(values, (*points.shape[:-1], *rest)), (len(rows), *rest))
+    return rows, values, (math.prod(indexed), *rest)
+
+
+def _replace_rows(x: Tensor, rows: np.ndarray, values: Tensor) -> Tensor:
+    """For rows that do not repeat."""
+    return _replace(x, (to_device(rows),), values)
+
+
+def _replace(x: Tensor, index: tuple[Any, ...], values: Tensor) -> Tensor:
+    result = x.data.copy()
+    result[index] = values.data
+    return record(result, (x, lambda g: _replace(g, index, zeros_like(values))), (values, lambda g: g[index]))
+
+
+def _combine_rows(x: Tensor, rows: np.ndarray, values: Tensor, combine: Any) -> Tensor:
+    """Combines each row of `x` with all the values meant for it, in their order, halving their number each round."""
+    order = np.argsort(rows, kind="stable")
+    rows, values = rows[order], values[order]
+    while (has_next := rows[:-1] == rows[1:]).any():
+        leads = np.flatnonzero((np.arange(len(rows)) - np.searchsorted(rows, rows)) % 2 == 0)
+        pairs = leads[np.append(has_next, False)[leads]]
+        rows, values = rows[leads], _replace_rows(values, pairs, combine(values[pairs], values[pairs + 1]))[leads]
+    return _replace_rows(x, rows, combine(x[rows], values))
+
+
+@operation
+def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
+    """Zeros of this shape, with each value added at its index. The last axis of `indices` runs over the axes."""
+    rows, values, flat = _as_rows(indices, as_tensor(values), sizes(shape))
+    return reshape(place(values, (to_device(rows),), flat), shape)
+
+
+@operation
+def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
+    """A copy with the updates put in, where the last for an index wins, or combined by "add", "mul", "max" or "min"."""
+    x = as_tensor(inputs)
+    updates = as_tensor(updates, x.dtype)
+    if reduction == "add":
+        return x + scatter(indices, updates, x.shape)
+    if reduction is not None:
+        check_choice("reduction", reduction, ("add", "mul", "max", "min"))
+    combine = {None: lambda _, later: later, "mul": multiply, "max": maximum, "min": minimum}[reduction]
+    rows, updates, flat = _as_rows(indices, updates, x.shape)
+    return reshape(_combine_rows(reshape(x, flat), rows, updates, combine), x.shape)
+
+
+def _box(x: Tensor, start_indices: Any, shape: Any) -> tuple[Any, ...]:
+    starts, extents = sizes(start_indices), sizes(shape)
+    if len(starts) == len(extents) == x.ndim:
+        starts = tuple(start + size if start < 0 else start for start, size in zip(starts, x.shape, strict=True))
+        stops = [size if n == -1 else start + n for start, n, size in zip(starts, extents, x.shape, strict=True)]
+        if all(0 <= start <= stop <= size for start, stop, size in zip(starts, stops, x.shape, strict=True)):
+            return tuple(map(builtins.slice, starts, stops))
+    raise ValueError(f"A slice of shape {extents} that starts at {starts} does not fit in the shape {x.shape}")
+
+
+@operation
+def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
+    """The block of this shape that starts at `start_indices`. A size of -1 goes to the end."""
+    x = as_tensor(inputs)
+    return x[_box(x, start_indices, shape)]
+
+
+@operation
+def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
+    """A copy with `updates` in place of the block that starts at `start_indices`."""
+    x = as_tensor(inputs)
+    updates = as_tensor(updates, x.dtype)
+    return _replace(x, _box(x, start_indices, updates.shape), updates)
+
+
+def _segments(data: Any, segment_ids: Any, num_segments: int | None) -> tuple[np.ndarray, Tensor, tuple[int, ...]]:
+    values, ids = as_tensor(data), _whole_numbers("segment_ids", segment_ids)
+    if ids.ndim != 1 or ids.shape != values.shape[:1]:
+        raise ValueError(f"segment_ids must have one id for each row of shape {values.shape}, got {ids.shape}")
+    count = int(ids.max(initial=-1)) + 1 if num_segments is None else int(num_segments)
+    if len(kept := np.flatnonzero((ids >= 0) & (ids < count))) < len(ids):
+        ids, values = ids[kept], values[kept]
+    return ids, values, (count, *values.shape[1:])
+
+
+def _extremes(dtype: np.dtype) -> tuple[Any, Any]:
+    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-math.inf, math.inf)
+
+
+@sized_by_values(unless="num_segments")
+def segment_sum(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
+    """The sum of the rows that have each id. A row whose id is negative, or not below `num_segments`, is left out."""
+    ids, values, shape = _segments(data, segment_ids, num_segments)
+    return place(values, (to_device(ids),), shape)
+
+
+@sized_by_values(unless="num_segments")
+def segment_prod(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
+    """Like `segment_sum`, with the product."""
+    ids, values, shape = _segments(data, segment_ids, num_segments)
+    return _combine_rows(ones(shape, values.dtype), ids, values, multiply)
+
+
+@sized_by_values(unless="num_segments")
+def segment_max(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
+    """Like `segment_sum`, with the maximum. An empty segment gives the lowest value of the type."""
+    ids, values, shape = _segments(data, segment_ids, num_segments)
+    return _combine_rows(full(shape, _extremes(values.data.dtype)[0], values.dtype), ids, values, maximum)
+
+
+@sized_by_values(unless="num_segments")
+def segment_min(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
+    """Like `segment_sum`, with the minimum. An empty segment gives the highest value of the type."""
+    ids, values, shape = _segments(data, segment_ids, num_segments)
+    return _combine_rows(full(shape, _extremes(values.data.dtype)[1], values.dtype), ids, values, minimum)
+
+
+@sized_by_values(axis=-1)
+def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
+    """How often each integer from 0 up occurs in a vector or in each row of a matrix, or the sum of its weights."""
+    if sparse:
+        raise ValueError("Sparse tensors are not supported")
+    ids = _whole_numbers("x", x)
+    weights = ones(ids.shape, "int32") if weights is None else promote(weights, 0)[0]
+    if ids.ndim not in (1, 2) or weights.shape != ids.shape:
+        raise ValueError(f"bincount expects a vector or matrix, and weights like it, got {ids.shape}, {weights.shape}")
+    if (ids < 0).any():
+        raise ValueError(f"bincount expects no negative values, got {ids.min()}")
+    rows, count = np.atleast_2d(ids), max(int(ids.max(initial=-1)) + 1, checks.integer("minlength", minlength, 0))
+    bins = (rows + count * np.arange(len(rows))[:, None]).ravel()
+    return reshape(place(ravel(weights), (to_device(bins),), (len(rows) * count,)), (*ids.shape[:-1], count))
+
+
+@sized_by_values()
+def nonzero(x: Any) -> tuple[Tensor, ...]:
+    """For each axis, the indices of the elements that are not zero."""
+    return where(x)
+
+
+@operation
+def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
+    """For each axis of a shape, the index that goes with each index into the flattened tensor."""
+    flat = as_tensor(indices)
+    return tuple(
+        Tensor(each.astype(flat.dtype)) for each in namespace(flat.data).unravel_index(flat.data, sizes(shape))
+    )

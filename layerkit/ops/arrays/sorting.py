@@ -1,0 +1,168 @@
+"""Ops that depend on the order of values. NaN counts as the largest, and of equal values the earliest comes first."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import operation, sized_by_values
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import namespace
+from layerkit.ops.arrays.creation import full
+from layerkit.ops.arrays.elementary import isnan
+from layerkit.ops.arrays.splitting import ravel
+from layerkit.ops.arrays.statistics import as_lines
+from layerkit.ops.basic.core import as_tensor, floating, promote, sizes, stop_gradient
+from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.shapes import concatenate, moveaxis, reshape, sum, take, take_along_axis
+
+__all__ = [
+    *("sort", "argsort", "argpartition", "top_k", "in_top_k", "searchsorted", "digitize", "isin"),
+    *("median", "quantile", "percentile", "unique", "histogram"),
+]
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@operation
+def argsort(x: Any, axis: int | None = -1) -> Tensor:
+    """The indices that put each line along an axis, or the flattened tensor, in ascending order."""
+    x = as_tensor(x)
+    x, axis = (ravel(x), 0) if axis is None or not x.ndim else (x, checks.axis_index(axis, x.ndim))
+    return Tensor(namespace(x.data).argsort(x.data, axis, kind="stable").astype("int32"))
+
+
+@operation
+def sort(x: Any, axis: int | None = -1) -> Tensor:
+    """Each line along an axis, or the flattened tensor, in ascending order."""
+    return take_along_axis(x, argsort(x, axis), axis)
+
+
+@operation
+def argpartition(x: Any, kth: int, axis: int | None = -1) -> Tensor:
+    """Indices that put the `kth` value in its sorted place, with none larger before it and none smaller after."""
+    order = argsort(x, axis)
+    if not -order.shape[axis or 0] <= kth < order.shape[axis or 0]:
+        raise ValueError(f"kth must be an index into {order.shape[axis or 0]} values, got {kth}")
+    return order
+
+
+@operation
+def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> TopK:
+    """The `k` largest values along the last axis, largest first, and their indices."""
+    x, count = as_tensor(x), checks.integer("k", sizes(k)[0], 0)
+    if not x.ndim or count > x.shape[-1]:
+        raise ValueError(f"top_k expects at least k={count} values along the last axis, got shape {x.shape}")
+    # Sorting the reversed line and reading it backwards keeps ties in order, and negates nothing that is unsigned.
+    indices = x.shape[-1] - 1 - argsort(x[..., ::-1])[..., ::-1][..., :count]
+    return TopK(take_along_axis(x, indices, -1), indices)
+
+
+@operation
+def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
+    """Whether fewer than `k` classes score higher than the target. A target whose score is NaN is never among them."""
+    targets, scores = as_tensor(targets), stop_gradient(predictions)
+    if not scores.ndim or targets.shape != scores.shape[:-1]:
+        raise ValueError(f"in_top_k expects one target for each row of shape {scores.shape}, got {targets.shape}")
+    checks.indices("target", targets.on_host(), scores.shape[-1])
+    own = take_along_axis(scores, targets[..., None], -1)
+    return (sum(scores > own, -1) < k) & ~isnan(own[..., 0])
+
+
+@operation
+def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tensor:
+    """Where each value would go in an ascending vector: before its equals, or with "right" after them."""
+    check_choice("side", side, ("left", "right"))
+    sequence, values = promote(sorted_sequence, values)
+    if sequence.ndim != 1:
+        raise ValueError(f"searchsorted expects a vector to search in, got shape {sequence.shape}")
+    return Tensor(namespace(values.data).searchsorted(sequence.data, values.data, side).astype("int32"))
+
+
+@operation
+def digitize(x: Any, bins: Any) -> Tensor:
+    """The bin that each value is in, given edges that rise or fall. A bin includes its lower edge."""
+    x, bins = promote(x, bins)
+    return Tensor(namespace(x.data).digitize(x.data, bins.data).astype("int32"))
+
+
+@operation
+def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Whether each element of `x1` is somewhere in `x2`."""
+    a, b = promote(x1, x2)
+    return Tensor(namespace(a.data).isin(a.data, b.data, invert=invert))
+
+
+@operation
+def quantile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
+    """The values that the shares `q` of the data lie below. The axes of `q` come first, and `q` has no gradient."""
+    check_choice("method", method, ("linear", "lower", "higher", "midpoint", "nearest"))
+    lines, shape = as_lines(floating(x), axis, keepdims)
+    shares = np.asarray(q, "float64")
+    if not lines.shape[-1] or not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"quantile expects some values, and q from 0 to 1, got {lines.shape[-1]} values and q={q!r}")
+    places = shares.ravel() * (lines.shape[-1] - 1)
+    lower, higher = np.floor(places), np.ceil(places)
+    places = {"lower": lower, "higher": higher, "midpoint": (lower + higher) / 2, "nearest": places.round()}.get(
+        method, places
+    )
+    ordered, weight = sort(lines), as_tensor(places % 1, lines.dtype)
+    below, above = take(ordered, np.floor(places), -1), take(ordered, np.ceil(places), -1)
+    is_exact = weight == 0  # then an infinity is not multiplied by 0
+    values = where(is_exact, below, where(is_exact, 0, below) * (1 - weight) + where(is_exact, 0, above) * weight)
+    return reshape(moveaxis(where(isnan(ordered[..., -1:]), math.nan, values), -1, 0), (*shares.shape, *shape))
+
+
+@operation
+def percentile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
+    """`quantile`, with `q` from 0 to 100."""
+    return quantile(x, np.asarray(q, "float64") / 100, axis, method, keepdims)
+
+
+@operation
+def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The middle value, or the mean of the middle two."""
+    return quantile(x, 0.5, axis, keepdims=keepdims)
+
+
+@operation
+def histogram(x: Any, bins: Any = 10, range: tuple[float, float] | None = None) -> tuple[Tensor, Tensor]:
+    """The counts in a number of equal bins, or between the edges given, and the edges. Neither has a gradient."""
+    x = floating(x)
+    counts, edges = np.histogram(x.on_host(), np.asarray(bins), range)
+    return as_tensor(counts, "int32"), as_tensor(edges, x.dtype)
+
+
+@sized_by_values(axis=None, unless="size")
+def unique(
+    x: Any,
+    sorted: bool = True,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> Any:
+    """The distinct values, or slices along an axis, in ascending order, with the extras that NumPy's `unique` gives.
+
+    With `size` they are cut to that many, or filled up with `fill_value` or 0.
+    """
+    x = as_tensor(x)
+    _, first, inverse, counts = np.unique(x.on_host(), True, True, True, axis)
+    inverse = inverse.reshape(x.shape if axis is None else -1)
+    x, axis = (ravel(x), 0) if axis is None else (x, checks.axis_index(axis, x.ndim))
+    values = take(x, first[:size], axis)
+    if size is not None:
+        spare = size - values.shape[axis]
+        filler = full((*x.shape[:axis], spare, *x.shape[axis + 1 :]), 0 if fill_value is None else fill_value, x.dtype)
+        values = concatenate([values, filler], axis)
+        first, counts = np.pad(first[:size], (0, spare)), np.pad(counts[:size], (0, spare))
+    extras = [(first, return_index), (inverse, return_inverse), (counts, return_counts)]
+    wanted = [as_tensor(extra, "int32") for extra, is_wanted in extras if is_wanted]
+    return (values, *wanted) if wanted else values

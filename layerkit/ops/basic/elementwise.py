@@ -1,0 +1,317 @@
+"""Arithmetic, comparisons and other ops that work element by element, with NumPy's broadcasting."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+from typing import cast as typed
+
+import numpy as np
+
+from layerkit.autodiff.symbolic import Function, operation
+from layerkit.autodiff.tape import Rule, is_recording, record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices
+from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import run
+from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
+from layerkit.ops.basic.shapes import unbroadcast
+from layerkit.ops.basic.window_masks import keep_window_mask
+
+__all__ = [
+    "add", "subtract", "multiply", "divide", "true_divide", "divide_no_nan", "floor_divide", "mod", "power", "negative",
+    "absolute", "abs", "sign", "square", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "maximum",
+    "minimum", "clip", "where", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
+    "logical_or", "logical_xor", "logical_not",
+]  # fmt: skip
+
+
+def elementwise(function: Function) -> Function:
+    """Makes an op that keeps every step in its place, so that a convolution's mask still holds after it."""
+
+    @functools.wraps(function)
+    def keeping_mask(*args: Any, **kwargs: Any) -> Tensor:
+        return keep_window_mask(function(*args, **kwargs), args)
+
+    return typed(Function, operation(keeping_mask))
+
+
+def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
+    """`record` for rules that give gradients of the output's shape, which are then summed back to each input's."""
+    if not is_recording():
+        return Tensor(value)
+
+    output_shape = value.shape
+
+    def summed_to(shape: tuple[int, ...], rule: Rule) -> Rule:
+        return rule if shape == output_shape else lambda g: unbroadcast(rule(g), shape)
+
+    return record(value, *((source, summed_to(source.shape, rule)) for source, rule in edges))
+
+
+def record_unary(x: Tensor, value: Array, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """`record` for a rule that takes the output's gradient and the output."""
+    result = record(value, (x, lambda g: rule(g, Tensor(value, key))))
+    key = result.key
+    return result
+
+
+def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """`record_unary` for a kernel whose gradient is a kernel too. `rule` is the same in ops, for higher derivatives."""
+
+    def gradient(g: Tensor, y: Tensor) -> Tensor:
+        return rule(g, y) if is_recording() else Tensor(run(name + "_gradient", None, g.data, y.data))
+
+    return record_unary(x, run(name, None, x.data), gradient)
+
+
+@elementwise
+def add(x1: Any, x2: Any) -> Tensor:
+    """`x1 + x2`."""
+    a, b = promote(x1, x2)
+    has_kernel = a.shape == b.shape != () and a.data.dtype.kind == "f"
+    total = run("add", None, a.data, b.data) if has_kernel else a.data + b.data
+    return record_broadcast(total, (a, lambda g: g), (b, lambda g: g))
+
+
+def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
+    """`x * scale + shift` in one pass."""
+    return record(run("scale_shift", (scale, shift), x.data), (x, lambda g: scale_shift(g, scale, 0.0)))
+
+
+@elementwise
+def subtract(x1: Any, x2: Any) -> Tensor:
+    """`x1 - x2`."""
+    a, b = promote(x1, x2)
+    return record_broadcast(a.data - b.data, (a, lambda g: g), (b, negative))
+
+
+@elementwise
+def multiply(x1: Any, x2: Any) -> Tensor:
+    """`x1 * x2`."""
+    a, b = promote(x1, x2)
+    return record_broadcast(a.data * b.data, (a, lambda g: g * b), (b, lambda g: g * a))
+
+
+@elementwise
+def divide(x1: Any, x2: Any) -> Tensor:
+    """`x1 / x2`."""
+    a, b = promote_floating(x1, x2)
+    return record_broadcast(a.data / b.data, (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b)))
+
+
+@elementwise
+def divide_no_nan(x1: Any, x2: Any) -> Tensor:
+    """`x1 / x2`, and 0 where `x2` is 0."""
+    a, b = promote_floating(x1, x2)
+    is_zero = b == 0
+    return where(is_zero, 0, a / where(is_zero, 1, b))
+
+
+@elementwise
+def floor_divide(x1: Any, x2: Any) -> Tensor:
+    """`x1 // x2`."""
+    a, b = promote(x1, x2)
+    return Tensor(a.data // b.data)
+
+
+@elementwise
+def mod(x1: Any, x2: Any) -> Tensor:
+    """`x1 % x2`."""
+    a, b = promote(x1, x2)
+    return record_broadcast(a.data % b.data, (a, lambda g: g), (b, lambda g: -g * (a // b)))
+
+
+@elementwise
+def power(x1: Any, x2: Any) -> Tensor:
+    """`x1 ** x2`."""
+    a, b = promote(x1, x2)
+    if type(x2) in (int, float):
+        return record(a.data**x2, (a, lambda g: g * x2 * a ** (x2 - 1 if x2 else 1)))
+    return record_broadcast(
+        a.data**b.data,
+        (a, lambda g: g * b * a ** where(b == 0, 1, b - 1)),
+        (b, lambda g: g * a**b * log(where(a == 0, 1, a))),
+    )
+
+
+@elementwise
+def negative(x: Any) -> Tensor:
+    """`-x`."""
+    x = as_tensor(x)
+    return record(-x.data, (x, negative))
+
+
+@elementwise
+def absolute(x: Any) -> Tensor:
+    """The absolute value."""
+    x = as_tensor(x)
+    return record(namespace(x.data).abs(x.data), (x, lambda g: g * sign(x)))
+
+
+@elementwise
+def sign(x: Any) -> Tensor:
+    """-1, 0 or 1."""
+    x = as_tensor(x)
+    return Tensor(namespace(x.data).sign(x.data))
+
+
+@elementwise
+def square(x: Any) -> Tensor:
+    """`x * x`."""
+    x = as_tensor(x)
+    return record(x.data * x.data, (x, lambda g: g * 2 * x))
+
+
+@elementwise
+def sqrt(x: Any) -> Tensor:
+    """The square root."""
+    x = floating(x)
+    return record_unary(x, namespace(x.data).sqrt(x.data), lambda g, y: g * 0.5 / y)
+
+
+@elementwise
+def rsqrt(x: Any) -> Tensor:
+    """One over the square root."""
+    x = floating(x)
+    return record_unary(x, 1 / namespace(x.data).sqrt(x.data), lambda g, y: g * -0.5 * y * y * y)
+
+
+@elementwise
+def exp(x: Any) -> Tensor:
+    """The exponential."""
+    x = floating(x)
+    return record_unary(x, namespace(x.data).exp(x.data), lambda g, y: g * y)
+
+
+@elementwise
+def expm1(x: Any) -> Tensor:
+    """`exp(x) - 1`, accurate near 0."""
+    x = floating(x)
+    return record_unary(x, namespace(x.data).expm1(x.data), lambda g, y: g * (y + 1))
+
+
+@elementwise
+def log(x: Any) -> Tensor:
+    """The natural logarithm."""
+    x = floating(x)
+    return record(namespace(x.data).log(x.data), (x, lambda g: g / x))
+
+
+@elementwise
+def log1p(x: Any) -> Tensor:
+    """`log(1 + x)`, accurate near 0."""
+    x = floating(x)
+    return record(namespace(x.data).log1p(x.data), (x, lambda g: g / (x + 1)))
+
+
+@elementwise
+def tanh(x: Any) -> Tensor:
+    """The hyperbolic tangent."""
+    x = floating(x)
+    return record_kernel("tanh", x, lambda g, y: g * (1 - square(y)))
+
+
+_ERF_STEPS, _ERF_LIMIT = 256, 6  # table entries for each unit, and where erf reaches 1 in float64
+
+
+@functools.cache
+def _erf_series(dtype: Any, device: str) -> Array:
+    """Taylor coefficients of erf around evenly spaced points, highest order first. NumPy has no erf."""
+    points = np.arange(_ERF_LIMIT * _ERF_STEPS + 1) / _ERF_STEPS
+    derivatives = [np.array([math.erf(point) for point in points]), np.exp(-points * points) * 2 / math.sqrt(math.pi)]
+    for order in range(1, 2 if dtype == "float32" else 6):
+        derivatives.append(-2 * points * derivatives[order] - 2 * (order - 1) * derivatives[order - 1])
+    series = [derivative / math.factorial(order) for order, derivative in enumerate(derivatives)]
+    return devices.to_device(np.array(series[::-1], dtype))
+
+
+@elementwise
+def erf(x: Any) -> Tensor:
+    """The error function."""
+    x = floating(x)
+    xp, series = namespace(x.data), _erf_series(x.dtype, devices.device())
+    size = xp.fmin(xp.abs(x.data), _ERF_LIMIT)
+    nearest = xp.rint(size * _ERF_STEPS)
+    offset, index, value = size - nearest / _ERF_STEPS, nearest.astype("int32"), 0
+    for coefficients in series:
+        value = value * offset + coefficients.take(index)
+    return record(value * xp.sign(x.data), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
+
+
+@elementwise
+def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
+    """`x1` where the condition holds and `x2` elsewhere. Given the condition alone, the indices where it holds."""
+    test = as_tensor(condition, "bool")
+    xp = namespace(test.data)
+    if x1 is None and x2 is None:
+        return tuple(Tensor(index.astype("int32")) for index in xp.nonzero(test.data))
+    if x1 is None or x2 is None:
+        raise ValueError("where expects both x1 and x2, or neither")
+    a, b = promote(x1, x2)
+    chosen = xp.where(test.data, a.data, b.data)
+    return record_broadcast(chosen, (a, lambda g: where(test, g, 0)), (b, lambda g: where(test, 0, g)))
+
+
+@elementwise
+def maximum(x1: Any, x2: Any) -> Tensor:
+    """The larger of the two. At a tie the gradient goes to `x1`."""
+    a, b = promote(x1, x2)
+    larger = namespace(a.data).maximum(a.data, b.data)
+    return record_broadcast(larger, (a, lambda g: where(a < b, 0, g)), (b, lambda g: where(a < b, g, 0)))
+
+
+@elementwise
+def minimum(x1: Any, x2: Any) -> Tensor:
+    """The smaller of the two. At a tie the gradient goes to `x1`."""
+    a, b = promote(x1, x2)
+    smaller = namespace(a.data).minimum(a.data, b.data)
+    return record_broadcast(smaller, (a, lambda g: where(a > b, 0, g)), (b, lambda g: where(a > b, g, 0)))
+
+
+@elementwise
+def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
+    """Limits values to a range. Either bound may be None."""
+    x = as_tensor(x) if x_min is None else maximum(x, x_min)
+    return x if x_max is None else minimum(x, x_max)
+
+
+def _comparison(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
+    def compare(x1: Any, x2: Any) -> Tensor:
+        # Python's integers compare exactly, even where the tensor's type could not hold them.
+        a, b = (as_tensor(x1).data, x2) if type(x2) is int else (each.data for each in promote(x1, x2))
+        return Tensor(getattr(namespace(a), name)(a, b))
+
+    compare.__name__ = compare.__qualname__ = name
+    compare.__doc__ = f"`x1 {symbol} x2`, as booleans."
+    return elementwise(compare)
+
+
+equal = _comparison("equal", "==")
+not_equal = _comparison("not_equal", "!=")
+less = _comparison("less", "<")
+less_equal = _comparison("less_equal", "<=")
+greater = _comparison("greater", ">")
+greater_equal = _comparison("greater_equal", ">=")
+logical_and = _comparison("logical_and", "&")
+logical_or = _comparison("logical_or", "|")
+logical_xor = _comparison("logical_xor", "^")
+
+
+@elementwise
+def logical_not(x: Any) -> Tensor:
+    """`~x`, as booleans."""
+    return Tensor(~as_tensor(x, "bool").data)
+
+
+abs = absolute
+true_divide = divide
+
+
+@elementwise
+def sigmoid(x: Any) -> Tensor:
+    """`1 / (1 + exp(-x))`. The result remembers its logits, which the cross-entropies then use."""
+    x = floating(x)
+    y = record_kernel("sigmoid", x, lambda g, y: g * y * (1 - y))
+    y.logits = "sigmoid", x
+    return y

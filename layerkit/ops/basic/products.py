@@ -1,0 +1,91 @@
+"""Convolution over a spec, and the matrix product, which is a convolution with no window."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import is_recording, record, record_joint
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import geometry
+from layerkit.backend.dispatch import run
+from layerkit.backend.geometry import ConvSpec
+from layerkit.ops.basic.core import promote
+from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.shapes import reshape, squeeze, swapaxes, unbroadcast
+
+__all__ = ["matmul"]
+
+# Three kernels over one spec, each of which is the gradient of the other two.
+
+
+def convolve(spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    y = run(spec.family, spec, x.data, kernel.data, bias=None if bias is None else bias.data, relu=relu)
+    if not is_recording():
+        return Tensor(y)
+    rectified = Tensor(y) if relu else None
+
+    def rule(upstream: list[Tensor], wanted: list[bool]) -> Sequence[Tensor | None]:
+        dy, dbias = epilogue_gradient(upstream[0], rectified, wanted[2])
+        dkernel = kernel_gradient(spec, x, dy) if wanted[1] else None
+        return input_gradient(spec, dy, kernel) if wanted[0] else None, dkernel, dbias
+
+    return record_joint([y], (x, kernel, bias), rule)[0]
+
+
+def input_gradient(spec: ConvSpec, dy: Tensor, kernel: Tensor) -> Tensor:
+    dx = run(spec.family + "_input_gradient", spec, dy.data, kernel.data)
+    return record(dx, (dy, lambda g: convolve(spec, g, kernel)), (kernel, lambda g: kernel_gradient(spec, g, dy)))
+
+
+def kernel_gradient(spec: ConvSpec, x: Tensor, dy: Tensor) -> Tensor:
+    dkernel = run(spec.family + "_kernel_gradient", spec, x.data, dy.data)
+    return record(dkernel, (x, lambda g: input_gradient(spec, dy, g)), (dy, lambda g: convolve(spec, x, g)))
+
+
+def bias_activation(x: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    """Adds a bias along the last axis and applies ReLU, either of which may be left out."""
+    if bias is None and not relu:
+        return x
+    y = run("bias_activation", relu, x.data, None if bias is None else bias.data)
+    rectified = Tensor(y) if relu else None
+    return record_joint([y], (x, bias), lambda g, wanted: epilogue_gradient(g[0], rectified, wanted[1]))[0]
+
+
+def epilogue_gradient(dy: Tensor, rectified: Tensor | None, for_bias: bool) -> tuple[Tensor, Tensor | None]:
+    """Takes a gradient back through a ReLU, whose output was `rectified`, and sums it for the bias."""
+    if rectified is None and not for_bias:
+        return dy, None
+    if is_recording():
+        dy = dy if rectified is None else where(rectified > 0, dy, 0)
+        return dy, unbroadcast(dy, dy.shape[-1:]) if for_bias else None
+    dx, dbias = run("bias_activation_gradient", for_bias, dy.data, None if rectified is None else rectified.data)
+    return Tensor(dx), Tensor(dbias) if for_bias else None
+
+
+def dense(x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    spec, leading = geometry.dense_spec(*kernel.shape), x.shape[:-1]
+    if len(leading) == 1:
+        return convolve(spec, x, kernel, bias, relu)
+    y = convolve(spec, reshape(x, (math.prod(leading), spec.in_channels)), kernel, bias, relu)
+    return reshape(y, (*leading, spec.out_channels))
+
+
+@operation
+def matmul(x1: Any, x2: Any) -> Tensor:
+    """The matrix product, with NumPy's rules for vectors and stacks of matrices."""
+    a, b = promote(x1, x2)
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise ValueError(f"matmul expects shapes (..., n, k) and (..., k, m), got {a.shape} and {b.shape}")
+    if b.ndim == 1:
+        return squeeze(matmul(a, b[:, None]), -1)
+    if b.ndim == 2 and b.size and b.dtype in ("float32", "float64"):
+        return dense(a, b)
+    if a.ndim == 1:
+        return squeeze(matmul(a[None], b), -2)
+    a_shape, b_shape = a.shape, b.shape
+    return record(
+        a.data @ b.data,
+        (a, lambda g: unbroadcast(matmul(g, swapaxes(b, -1, -2)), a_shape)),
+        (b, lambda g: unbroadcast(matmul(swapaxes(a, -1, -2), g), b_shape)),
+    )

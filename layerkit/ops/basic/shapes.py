@@ -1,0 +1,265 @@
+"""Ops that move elements about, and the sum, which undoes a broadcast."""
+
+import builtins
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.names import check_choice
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import Rule, record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices
+from layerkit.backend.devices import namespace
+from layerkit.ops.basic.core import as_tensor, promote, sizes
+from layerkit.ops.basic.window_masks import keep_window_mask
+
+__all__ = [
+    "reshape",
+    "transpose",
+    "moveaxis",
+    "swapaxes",
+    "expand_dims",
+    "squeeze",
+    "broadcast_to",
+    "sum",
+    "flip",
+    "concatenate",
+    "stack",
+    "get_item",
+    "take",
+    "take_along_axis",
+    "repeat",
+    "pad",
+]
+
+_LONG_SUM = 4096  # beyond this many terms float32 loses digits that matter
+
+
+@operation
+def reshape(x: Any, newshape: Any) -> Tensor:
+    """The same elements in another shape. One size may be -1."""
+    x = as_tensor(x)
+    shape = x.shape
+    result = record(x.data.reshape(sizes(newshape)), (x, lambda g: reshape(g, shape)))
+    if x.host is not None:
+        result.host = x.host.reshape(result.shape)
+    return result
+
+
+@operation
+def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
+    """The axes in the order given, or reversed."""
+    x = as_tensor(x)
+    order = tuple(reversed(range(x.ndim))) if axes is None else checks.axis_indices(axes, x.ndim)
+    return record(x.data.transpose(order), (x, lambda g: transpose(g, [order.index(i) for i in range(len(order))])))
+
+
+@operation
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    """Moves axes to new positions. The others keep their order."""
+    x = as_tensor(x)
+    moved = namespace(x.data).moveaxis(x.data, source, destination)
+    return record(moved, (x, lambda g: moveaxis(g, destination, source)))
+
+
+@operation
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    """Exchanges two axes."""
+    x = as_tensor(x)
+    return record(x.data.swapaxes(axis1, axis2), (x, lambda g: swapaxes(g, axis1, axis2)))
+
+
+@operation
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    """Inserts axes of size 1."""
+    x = as_tensor(x)
+    return reshape(x, namespace(x.data).expand_dims(x.data, tuple(axis) if isinstance(axis, list) else axis).shape)
+
+
+@operation
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    """Removes the given axes of size 1, or all of them."""
+    x = as_tensor(x)
+    return reshape(x, x.data.squeeze(tuple(axis) if isinstance(axis, list) else axis).shape)
+
+
+@operation
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    """Repeats the tensor to fill a shape, by NumPy's rules."""
+    x = as_tensor(x)
+    source = x.shape
+    return record(namespace(x.data).broadcast_to(x.data, sizes(shape)), (x, lambda g: unbroadcast(g, source)))
+
+
+def unbroadcast(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Sums a gradient over the axes along which an input of this shape was broadcast."""
+    if gradient.shape == shape:
+        return gradient
+    extra = gradient.ndim - len(shape)
+    axes = [axis for axis in range(gradient.ndim) if axis < extra or shape[axis - extra] != gradient.shape[axis]]
+    return reshape(sum(gradient, axes), shape)
+
+
+def kept_shape(shape: tuple[int, ...], axes: Sequence[int]) -> tuple[int, ...]:
+    """The shape after a reduction with `keepdims`."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+@operation
+def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum along the given axes, or of everything."""
+    x = as_tensor(x)
+    shape, axes, dtype = x.shape, checks.axis_indices(axis, x.ndim), x.data.dtype
+    if dtype.kind != "f":
+        return Tensor(x.data.sum(axes, dtype if dtype.itemsize >= 4 else "int32", keepdims=keepdims))
+    if x.size > _LONG_SUM and math.prod(shape[axis] for axis in axes) > _LONG_SUM:
+        total = x.data.sum(axes, "float64", keepdims=keepdims).astype(dtype)
+    else:
+        total = x.data.sum(axes, keepdims=keepdims)
+    return record(total, (x, lambda g: broadcast_to(reshape(g, kept_shape(shape, axes)), shape)))
+
+
+@operation
+def flip(x: Any, axis: Any = None) -> Tensor:
+    """Reverses the order along the given axes, or all."""
+    x = as_tensor(x)
+    axes = checks.axis_indices(axis, x.ndim)
+    return get_item(x, tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)))
+
+
+@operation
+def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
+    """Joins tensors along an axis that they have."""
+    parts = promote(*xs)
+    joined = namespace(parts[0].data).concatenate([part.data for part in parts], axis)
+    front = (slice(None),) * (axis % joined.ndim)
+
+    def cut(start: int, stop: int) -> Rule:
+        return lambda g: get_item(g, (*front, slice(start, stop)))
+
+    bounds = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
+    result = record(joined, *((part, cut(*bound)) for part, bound in zip(parts, bounds, strict=True)))
+    return keep_window_mask(result, parts) if len(front) > 1 else result
+
+
+@operation
+def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+    parts = promote(*x)
+    result = concatenate([expand_dims(part, axis) for part in parts], axis)
+    return keep_window_mask(result, parts) if axis % result.ndim > 1 else result
+
+
+def _index(index: Any) -> Any:
+    if isinstance(index, slice):
+        return slice(*(None if bound is None else bound.__index__() for bound in (index.start, index.stop, index.step)))
+    if isinstance(index, (Tensor, list, tuple, np.ndarray)):
+        return as_tensor(index, "int32" if isinstance(index, (list, tuple)) and not index else None)
+    return index
+
+
+def _check_range(shape: tuple[int, ...], parts: Sequence[Any]) -> None:
+    """Raises NumPy's error for an index from the host that is out of range, which CuPy would wrap around."""
+    for extreme in (np.min, np.max):
+        probe = []
+        for part in parts:
+            if not isinstance(part, Tensor):
+                probe.append(slice(None) if devices.is_array(part) else part)
+            elif part.dtype == "bool":
+                probe += [slice(None)] * part.ndim
+            else:
+                probe.append(slice(None) if part.host is None or not part.size else extreme(part.host))
+        np.broadcast_to(0, shape)[tuple(probe)]
+
+
+@operation
+def get_item(x: Any, key: Any) -> Tensor:
+    """`x[key]`, with NumPy's basic and advanced indexing."""
+    x = as_tensor(x)
+    shape, parts = x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
+    if type(x.data) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
+        _check_range(shape, parts)
+    index = tuple(part.data if isinstance(part, Tensor) else part for part in parts)
+    picked = np.asarray(x.data[index], object) if x.data.dtype.kind == "O" else x.data[index]
+    return record(picked, (x, lambda g: place(g, index, shape)))
+
+
+def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Tensor:
+    """Zeros of this shape with `values` added at a raw index: the gradient of `get_item`."""
+    xp = namespace(values.data)
+    result = xp.zeros(shape, values.data.dtype)
+    if any(devices.is_array(each) for each in index):
+        xp.add.at(result, index, values.data)  # an index may repeat
+    else:
+        result[index] = values.data
+    return record(result, (values, lambda g: get_item(g, index)))
+
+
+@operation
+def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """The entries at `indices` along an axis, or in the flattened tensor."""
+    x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
+    return get_item(x, (*[slice(None)] * checks.axis_index(axis, x.ndim), _integers(indices)))
+
+
+@operation
+def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """For each line along an axis, the entries at that line's own `indices`."""
+    x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
+    indices, axis, xp = _integers(indices), checks.axis_index(axis, x.ndim), namespace(x.data)
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"take_along_axis expects indices with {x.ndim} axes like its input, got shape {indices.shape}"
+        )
+    lines = [Tensor(xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - each))) for each, size in enumerate(x.shape)]
+    return get_item(x, (*lines[:axis], indices, *lines[axis + 1 :]))
+
+
+def _integers(indices: Any) -> Tensor:
+    tensor = as_tensor(indices)
+    return tensor if tensor.data.dtype.kind in "iu" else as_tensor(tensor, "int32")
+
+
+@operation
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Repeats each entry along an axis, all equally often or each by its own count."""
+    x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
+    shape, axis = x.shape, checks.axis_index(axis, x.ndim)
+    if not checks.is_integer(repeats):
+        return take(x, np.repeat(np.arange(shape[axis]), np.asarray(repeats)), axis)
+    split = (*shape[: axis + 1], repeats, *shape[axis + 1 :])
+    return record(x.data.repeat(int(repeats), axis), (x, lambda g: sum(reshape(g, split), axis + 1)))
+
+
+@operation
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
+    """Adds `(before, after)` entries along each axis: a constant, or the tensor's own as NumPy's `pad` picks them."""
+    x = as_tensor(x)
+    check_choice("mode", mode, ("constant", "edge", "reflect", "symmetric", "wrap"))
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind not in "iu" or (widths < 0).any() or widths.shape not in ((), (1,), (2,), (1, 2), (x.ndim, 2)):
+        raise ValueError(
+            f"pad_width must be a non-negative (before, after) for each of {x.ndim} axes, got {pad_width!r}"
+        )
+    pairs = np.broadcast_to(widths, (x.ndim, 2)).tolist()
+    if mode != "constant":
+        if constant_values is not None:
+            raise ValueError(f"constant_values goes only with mode='constant', got mode={mode!r}")
+        for axis, pair in enumerate(pairs):
+            if any(pair):
+                x = take(x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)  # type: ignore[call-overload]
+        return x
+    inside = tuple(slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True))
+    shape = [size + builtins.sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
+    fill = as_tensor(constant_values, x.dtype) if isinstance(constant_values, Tensor) else None
+    if np.ndim(constant_values):
+        raise ValueError(f"constant_values must be a single value, got {constant_values!r}")
+    value = constant_values if fill is None else fill.item()
+    padded = namespace(x.data).full(shape, 0 if value is None else value, x.data.dtype)
+    padded[inside] = x.data
+    return record(padded, (x, lambda g: get_item(g, inside)), (fill, lambda g: sum(g) - sum(get_item(g, inside))))

@@ -1,0 +1,228 @@
+"""Activation functions. `layerkit.activations` finds them by name."""
+
+import math
+from typing import Any
+
+from layerkit._common import checks
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import record
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import namespace
+from layerkit.ops.basic.core import floating, stop_gradient
+from layerkit.ops.basic.elementwise import (
+    absolute,
+    elementwise,
+    erf,
+    exp,
+    expm1,
+    log,
+    minimum,
+    record_kernel,
+    sigmoid,
+    sign,
+    sqrt,
+    square,
+    tanh,
+    where,
+)
+from layerkit.ops.basic.products import bias_activation
+from layerkit.ops.basic.reductions import max
+from layerkit.ops.basic.shapes import moveaxis, sum
+
+__all__ = [
+    "relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "swish", "threshold", "glu", "sigmoid",
+    "log_sigmoid", "hard_sigmoid", "sparse_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "softplus", "softsign",
+    "sparse_plus", "squareplus", "hard_shrink", "soft_shrink", "tanh_shrink", "softmax", "log_softmax", "sparsemax",
+]  # fmt: skip
+
+
+def _clamp(x: Tensor, low: float, high: float) -> Tensor:
+    """Like `clip`, with no gradient at the bounds themselves."""
+    return where(x <= low, low, where(x >= high, high, x))
+
+
+@elementwise
+def relu(x: Any) -> Tensor:
+    """`max(x, 0)`."""
+    return bias_activation(floating(x), None, relu=True)
+
+
+@elementwise
+def relu6(x: Any) -> Tensor:
+    """`min(max(x, 0), 6)`."""
+    return _clamp(floating(x), 0, 6)
+
+
+@elementwise
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
+    """`x`, scaled by `negative_slope` where it is negative."""
+    x = floating(x)
+    return where(x >= 0, x, x * negative_slope)
+
+
+@elementwise
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = floating(x)
+    return where(x > 0, x, alpha * expm1(minimum(x, 0)))
+
+
+@elementwise
+def selu(x: Any) -> Tensor:
+    """The ELU scaled so that it keeps a mean of 0 and a variance of 1."""
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+@elementwise
+def celu(x: Any, alpha: float = 1.0) -> Tensor:
+    """`alpha * elu(x / alpha)`."""
+    return alpha * elu(floating(x) / alpha)
+
+
+@elementwise
+def gelu(x: Any, approximate: bool = True) -> Tensor:
+    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    x = floating(x)
+    if approximate:
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * square(x))))
+    return 0.5 * x * (1 + erf(x / math.sqrt(2)))
+
+
+@elementwise
+def softplus(x: Any) -> Tensor:
+    """`log(1 + exp(x))`."""
+    x = floating(x)
+    xp = namespace(x.data)
+    return record(xp.maximum(x.data, 0) + xp.log1p(xp.exp(-xp.abs(x.data))), (x, lambda g: g * sigmoid(x)))
+
+
+@elementwise
+def log_sigmoid(x: Any) -> Tensor:
+    """`log(sigmoid(x))`."""
+    return -softplus(-floating(x))
+
+
+@elementwise
+def silu(x: Any) -> Tensor:
+    """`x * sigmoid(x)`."""
+    x = floating(x)
+    return x * sigmoid(x)
+
+
+@elementwise
+def hard_sigmoid(x: Any) -> Tensor:
+    """`x / 6 + 0.5`, limited to the range from 0 to 1."""
+    return _clamp(floating(x) + 3, 0, 6) / 6
+
+
+@elementwise
+def sparse_sigmoid(x: Any) -> Tensor:
+    """`(x + 1) / 2`, limited to the range from 0 to 1."""
+    return _clamp(floating(x) + 1, 0, 2) / 2
+
+
+@elementwise
+def hard_silu(x: Any) -> Tensor:
+    """`x * hard_sigmoid(x)`."""
+    x = floating(x)
+    return x * hard_sigmoid(x)
+
+
+@elementwise
+def hard_tanh(x: Any) -> Tensor:
+    """`x`, limited to the range from -1 to 1."""
+    x = floating(x)
+    return where(absolute(x) > 1, sign(x), x)
+
+
+@elementwise
+def softsign(x: Any) -> Tensor:
+    """`x / (1 + |x|)`."""
+    x = floating(x)
+    return x / (1 + absolute(x))
+
+
+@elementwise
+def sparse_plus(x: Any) -> Tensor:
+    """ReLU, with a parabola in place of the corner between -1 and 1."""
+    x = floating(x)
+    return where(absolute(x) < 1, square(x + 1) / 4, relu(x))
+
+
+@elementwise
+def squareplus(x: Any, b: float = 4) -> Tensor:
+    """`(x + sqrt(x * x + b)) / 2`."""
+    x = floating(x)
+    return (x + sqrt(square(x) + b)) / 2
+
+
+@elementwise
+def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    """`x`, and 0 where it is within `threshold` of 0."""
+    x = floating(x)
+    return where(absolute(x) <= threshold, 0, x)
+
+
+@elementwise
+def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    """`x` moved towards 0 by `threshold`, and no further than 0."""
+    x = floating(x)
+    return where(absolute(x) <= threshold, 0, x - sign(x) * threshold)
+
+
+@elementwise
+def tanh_shrink(x: Any) -> Tensor:
+    """`x - tanh(x)`."""
+    x = floating(x)
+    return x - tanh(x)
+
+
+@elementwise
+def threshold(x: Any, threshold: float, default_value: float) -> Tensor:
+    """`x` where it is above `threshold`, and `default_value` elsewhere."""
+    x = floating(x)
+    return where(x <= threshold, default_value, x)
+
+
+@operation
+def glu(x: Any, axis: int = -1) -> Tensor:
+    """The first half along an axis, times the sigmoid of the second."""
+    x = moveaxis(floating(x), axis, -1)
+    half, odd = divmod(x.shape[-1], 2)
+    if odd:
+        raise ValueError(f"glu expects an even size along axis {axis}, got {x.shape[-1]}")
+    return moveaxis(x[..., :half] * sigmoid(x[..., half:]), -1, axis)
+
+
+@elementwise
+def softmax(x: Any, axis: Any = -1) -> Tensor:
+    """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use."""
+    x = floating(x)
+    if checks.axis_indices(axis, x.ndim) != (x.ndim - 1,):
+        return exp(log_softmax(x, axis))
+    y = record_kernel("softmax", x, lambda g, y: y * (g - sum(g * y, -1, keepdims=True)))
+    y.logits = "softmax", x
+    return y
+
+
+@elementwise
+def log_softmax(x: Any, axis: Any = -1) -> Tensor:
+    """The logarithm of `softmax`."""
+    x = floating(x)
+    shifted = x - max(stop_gradient(x), axis, keepdims=True)
+    return shifted - log(sum(exp(shifted), axis, keepdims=True))
+
+
+@elementwise
+def sparsemax(x: Any, axis: int = -1) -> Tensor:
+    """The nearest point whose values along an axis are non-negative and sum to 1."""
+    x = floating(x)
+    xp = namespace(x.data)
+    descending = xp.sort(xp.moveaxis(x.data, axis, -1))[..., ::-1]
+    cuts = (descending.cumsum(-1) - 1) / xp.arange(1, x.shape[axis] + 1, dtype=x.dtype)
+    kept = Tensor(x.data > xp.expand_dims(cuts.max(-1), axis))
+    return where(kept, x - (sum(where(kept, x, 0), axis, keepdims=True) - 1) / sum(kept, axis, keepdims=True), 0)
+
+
+swish = silu
+hard_swish = hard_silu

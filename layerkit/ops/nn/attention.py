@@ -1,0 +1,52 @@
+"""Scaled dot-product attention."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tensor import Tensor
+from layerkit.ops.arrays.contractions import einsum
+from layerkit.ops.arrays.creation import tri
+from layerkit.ops.basic.core import as_tensor, promote_floating
+from layerkit.ops.basic.elementwise import tanh, where
+from layerkit.ops.basic.shapes import repeat
+from layerkit.ops.nn.activation import softmax
+
+__all__ = ["dot_product_attention"]
+
+
+@operation
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: float | None = None,
+    is_causal: bool = False,
+    flash_attention: bool | None = None,
+    attn_logits_soft_cap: float | None = None,
+) -> Tensor:
+    """`softmax(query . key * scale + bias) . value` on `(batch, steps, heads, dim)`, where `mask` is true.
+
+    `bias` and `mask` broadcast to `(batch, heads, query_steps, key_steps)`. Groups of query heads may share a key head.
+    """
+    query, key, value = promote_floating(query, key, value)
+    if (query.ndim, key.ndim, value.ndim) != (4, 4, 4) or query.shape[2] % key.shape[2]:
+        raise ValueError(
+            "dot_product_attention expects shapes (batch, steps, heads, dim), with the query's heads a multiple of the"
+            f" key's, got {query.shape}, {key.shape} and {value.shape}"
+        )
+    if (group := query.shape[2] // key.shape[2]) > 1:
+        key, value = repeat(key, group, 2), repeat(value, group, 2)
+    logits = einsum("bthd,bshd->bhts", query, key) * (1 / math.sqrt(key.shape[3]) if scale is None else scale)
+    if attn_logits_soft_cap is not None:
+        logits = tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
+    if bias is not None:
+        logits = logits + as_tensor(bias, logits.dtype)
+    for allowed in (mask, tri(query.shape[1], key.shape[1], dtype="bool") if is_causal else None):
+        if allowed is not None:  # a finite penalty, so that a row with nothing allowed is not NaN
+            logits = where(allowed, logits, float(np.finfo(logits.dtype).min) / 2)
+    return einsum("bhts,bshd->bthd", softmax(logits), value)

@@ -1,0 +1,204 @@
+"""Pooling over windows, and k-max pooling along an axis."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import checks
+from layerkit._common.settings import standardize_data_format
+from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.tape import is_recording, record, record_joint
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices, geometry
+from layerkit.backend.devices import Array
+from layerkit.backend.dispatch import run
+from layerkit.backend.geometry import ConvSpec, PoolSpec, Sliding
+from layerkit.ops.basic.core import as_tensor, floating
+from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.products import input_gradient, kernel_gradient
+from layerkit.ops.basic.reductions import max
+from layerkit.ops.basic.shapes import expand_dims, moveaxis, reshape, squeeze, sum, take
+from layerkit.ops.nn.convolution import channels_last, restore_format
+
+__all__ = ["adaptive_average_pool", "adaptive_max_pool", "max_pool", "average_pool", "sum_pool", "k_max_pool"]
+
+
+def _max_pool(spec: PoolSpec, x: Tensor) -> Tensor:
+    source, y = x.data, run("max_pool", spec, x.data)
+    return record(y, (x, lambda g: _linear(("max_pool_gradient", spec), ("max_pool_gather", spec), g, source, y)))
+
+
+def _linear(forward: tuple[str, Any], transposed: tuple[str, Any], x: Tensor, *constants: Array) -> Tensor:
+    """Runs one of two kernels, each a name and a spec, that are each other's gradient."""
+    return record(run(*forward, x.data, *constants), (x, lambda g: _linear(transposed, forward, g, *constants)))
+
+
+def pool(slide: Sliding, divisor: str | None, x: Tensor, data_format: str) -> Tensor:
+    """Pools the axes that the window covers: an average with a `divisor`, and without one the maximum."""
+    rank, is_first = len(slide.window), data_format == "channels_first"
+    if x.ndim < rank + (not is_first):
+        channels = "" if is_first else " and a channel axis"
+        raise ValueError(
+            f"a window of {slide.window} expects an input with {rank} axes to pool{channels}, got {x.shape}"
+        )
+    if is_first and x.ndim == rank:
+        return squeeze(pool(slide, divisor, expand_dims(x, -1), "channels_last"), -1)
+    if is_first:
+        return moveaxis(pool(slide, divisor, moveaxis(x, -rank - 1, -1), "channels_last"), -1, -rank - 1)
+    leading = x.shape[: -rank - 1]
+    spec = geometry.pool_spec(slide, x.shape[-rank - 1 : -1], x.shape[-1], divisor or "one")
+    if len(leading) != 1:
+        x = reshape(x, (math.prod(leading), *spec.input_shape))
+    y = _linear(("average_pool", spec), ("average_pool_gradient", spec), x) if divisor else _max_pool(spec, x)
+    return y if len(leading) == 1 else reshape(y, (*leading, *spec.output_shape))
+
+
+def _pool_op(
+    divisor: str | None, inputs: Any, pool_size: Any, strides: Any, padding: Any, data_format: Any, ignore_border: bool
+) -> Tensor:
+    x = floating(inputs)
+    rank = len(pool_size) if isinstance(pool_size, (list, tuple, np.ndarray)) else x.ndim - 2
+    if rank < 1:
+        raise ValueError(f"pool_size={pool_size!r} expects inputs of shape (batch, *size, channels), got {x.shape}")
+    slide = geometry.pool_sliding(pool_size, rank, strides, padding, ignore_border)
+    return pool(slide, divisor, x, standardize_data_format(data_format))
+
+
+@operation
+def max_pool(
+    inputs: Any,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = "valid",
+    data_format: str | None = None,
+    ignore_border: bool = True,
+) -> Tensor:
+    """The maximum of each window. Padding never wins, NaN does, and at a tie the earliest gets the gradient.
+
+    Axes in front of those that `pool_size` covers are batch axes. `ignore_border=False` keeps partial windows.
+    """
+    return _pool_op(None, inputs, pool_size, strides, padding, data_format, ignore_border)
+
+
+@operation
+def average_pool(
+    inputs: Any,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = "valid",
+    data_format: str | None = None,
+    ignore_border: bool = True,
+    count_include_pad: bool = False,
+) -> Tensor:
+    """The mean of each window, which leaves padding out unless `count_include_pad`. Otherwise like `max_pool`."""
+    divisor = "window" if count_include_pad else "inside"
+    return _pool_op(divisor, inputs, pool_size, strides, padding, data_format, ignore_border)
+
+
+@operation
+def sum_pool(
+    inputs: Any,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = "valid",
+    data_format: str | None = None,
+    ignore_border: bool = True,
+) -> Tensor:
+    """The sum of each window. Otherwise like `max_pool`."""
+    return _pool_op("one", inputs, pool_size, strides, padding, data_format, ignore_border)
+
+
+def global_average(x: Tensor) -> Tensor:
+    """The mean along axis 1 of `(batch, steps, channels)`."""
+    return _linear(("global_average", None), ("global_average_gradient", x.shape[1]), x)
+
+
+def gather_rows(table: Tensor, ids: Array) -> Tensor:
+    """The rows of a matrix at int32 `ids` that are known to be in range."""
+    return _linear(("gather_rows", None), ("scatter_rows", len(table)), table, ids)
+
+
+def k_max(x: Tensor, width: int, counts: Array | None, mask: Array | None) -> Tensor:
+    """K-max along axis 1 of `(batch, steps, channels)`."""
+    scatter, (y, positions) = ("scatter_steps", x.shape[1]), run("k_max", width, x.data, counts, mask)
+    return record(y, (x, lambda g: _linear(scatter, ("gather_steps", None), g, positions)))
+
+
+def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
+    """Each filter's maximum over a convolution's output, `(batch, 1, filters)`. One window has each gradient."""
+    shape = len(x), math.prod(spec.output_size), spec.out_channels
+    y, winners = run("k_max", 1, run("conv", spec, x.data, kernel.data).reshape(shape), None, None)
+
+    def rule(upstream: list[Tensor], wanted: list[bool]) -> list[Tensor | None]:
+        if is_recording():
+            spread = _linear(("scatter_steps", shape[1]), ("gather_steps", None), upstream[0], winners)
+            spread = reshape(spread, (len(x), *spec.output_shape))
+            return [input_gradient(spec, spread, kernel), kernel_gradient(spec, x, spread)]
+        parts = zip(("winners_input_gradient", "winners_kernel_gradient"), (kernel, x), wanted, strict=True)
+        dy = upstream[0].data
+        return [Tensor(run(name, spec, dy, winners, other.data)) if needed else None for name, other, needed in parts]
+
+    return record_joint([y], (x, kernel), rule)[0]
+
+
+@operation
+def k_max_pool(x: Any, k: Any, axis: int = 1, mask: Any = None) -> Tensor:
+    """The `k` largest values along an axis, in their original order. A short result is followed by zeros.
+
+    `k` is an integer, or one for each sample. `mask` is `(batch, steps)` and true at the steps that may be chosen.
+    """
+    x = floating(x)
+    axis = checks.axis_index(axis, x.ndim)
+    given = k.on_host() if isinstance(k, Tensor) else np.asarray(k)
+    if given.dtype.kind not in "iu" or (given < 1).any() or given.shape not in ((), x.shape[: min(axis, 1)]):
+        raise ValueError(f"k must be an integer of at least 1, or one for each of {len(x)} samples, got {k!r}")
+    counts = devices.to_device(given.astype("int32")) if given.ndim else None
+    return k_max_along(x, axis, int(given.max(initial=1)), counts, mask)
+
+
+def k_max_along(x: Tensor, axis: int, width: int, counts: Array | None, mask: Any) -> Tensor:
+    before, steps, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if mask is not None:
+        mask = as_tensor(mask, "bool").data
+        if mask.shape not in ((*before, steps), (*before[:1], steps)):
+            raise ValueError(f"mask must have shape {(*before[:1], steps)} for an input of {x.shape}, got {mask.shape}")
+        lines = mask.reshape(*mask.shape[:-1], *[1] * (axis + 1 - mask.ndim), steps)
+        mask = devices.namespace(mask).broadcast_to(lines, (*before, steps)).reshape(math.prod(before), steps)
+    if counts is not None:
+        counts = counts.repeat(math.prod(before[1:]))
+    if x.ndim == 3 and axis == 1:
+        return k_max(x, width, counts, mask)
+    y = k_max(reshape(x, (math.prod(before), steps, math.prod(after))), width, counts, mask)
+    return reshape(y, (*before, width, *after))
+
+
+def _adaptive_pool(inputs: Any, output_size: Any, data_format: str | None, is_average: bool) -> Tensor:
+    x = floating(inputs)
+    if x.ndim < 3:
+        raise ValueError(f"Adaptive pooling expects inputs of shape (batch, *size, channels), got {x.shape}")
+    x = channels_last(x, data_format)
+    # The last axis goes first, so that of equal maxima the earliest wins.
+    for axis, count in reversed(list(enumerate(checks.integers("output_size", output_size, x.ndim - 2), 1))):
+        edges = np.arange(count + 1)[:, None] * x.shape[axis]
+        starts, stops = edges[:-1] // count, -(-edges[1:] // count)
+        places = starts + np.arange((stops - starts).max())
+        windows = take(x, np.minimum(places, stops - 1), axis)
+        if is_average:
+            weights = ((places < stops) / (stops - starts)).reshape(*places.shape, *[1] * (x.ndim - 1 - axis))
+            x = sum(where(weights > 0, windows, 0) * as_tensor(weights, x.dtype), axis + 1)
+        else:
+            x = max(windows, axis + 1)
+    return restore_format(x, data_format)
+
+
+@operation
+def adaptive_average_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """The mean of each of `output_size` windows that cover the input evenly, overlapping where they must."""
+    return _adaptive_pool(inputs, output_size, data_format, is_average=True)
+
+
+@operation
+def adaptive_max_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """Like `adaptive_average_pool`, with the maximum."""
+    return _adaptive_pool(inputs, output_size, data_format, is_average=False)

@@ -1,0 +1,130 @@
+"""The native convolutions against matmul's, which tests/ops holds against plain loops."""
+
+import dataclasses
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from layerkit.backend import geometry
+from layerkit.backend.geometry import Axis, ConvSpec, RowwiseSpec
+from layerkit.backend.native import routine, winograd
+from tests.backend.native.helpers import check, examples, natively, normal
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+EVERYTHING = ("output", "input", "kernel")
+WIDTHS = st.sampled_from([1, 2, 3, 4, 5, 8, 15, 16, 17, 20, 33, 50, 64, 70, 100])
+
+
+def check_all(spec, batch):
+    x, kernel, dy = (
+        normal(batch, *spec.input_shape),
+        normal(*spec.kernel_shape),
+        normal(batch, *spec.output_shape, seed=1),
+    )
+    check(spec.family, spec, x, kernel)
+    if spec.family == "conv":
+        check("conv", spec, x, kernel, bias=normal(spec.out_channels), relu=True)
+    check(spec.family + "_input_gradient", spec, dy, kernel)
+    check(spec.family + "_kernel_gradient", spec, x, dy)
+
+
+@st.composite
+def axes(draw, ranks=(0, 1, 1, 2, 2, 2, 3)):
+    rank = draw(st.sampled_from(ranks))
+    limits = [(1, (0, 60, 16, 7)[rank]), (1, (0, 9, 5, 3)[rank]), (1, 3), (1, 2), (0, 4), (0, 4)]
+    found = tuple(Axis(*(draw(st.integers(*limit)) for limit in limits)) for _ in range(rank))
+    assume(all(axis.output_size for axis in found))
+    return found
+
+
+@examples(60)
+@given(axes(), WIDTHS, WIDTHS, st.sampled_from([1, 1, 1, 2, 3]), st.integers(0, 13))
+def test_random_geometry(axes, inputs, outputs, groups, batch):
+    groups = groups if axes and inputs < 30 else 1
+    check_all(ConvSpec(axes, inputs * groups, outputs * groups, groups), batch)
+
+
+@examples(30)
+@given(axes(ranks=(1, 2, 3)), WIDTHS, st.sampled_from([1, 1, 2, 4, 8]), st.integers(1, 13))
+def test_random_depthwise_and_narrow_groups(axes, groups, members, batch):
+    check_all(ConvSpec(axes, groups * members, groups * members, groups), batch)
+
+
+@examples(30)
+@given(axes(ranks=(1,)), st.integers(1, 6), st.integers(1, 9), WIDTHS, st.integers(1, 7))
+def test_random_rowwise(axes, maps_in, maps_out, rows, batch):
+    check_all(RowwiseSpec(axes, maps_in, maps_out, rows=rows), batch)
+
+
+@examples(40)
+@given(st.data(), st.integers(1, 2), WIDTHS, WIDTHS, st.integers(1, 9))
+def test_random_winograd(data, rank, inputs, outputs, batch):
+    limits = (1, 60 if rank == 1 else 18), (2, 5), (1, 1), (1, 1), (0, 6), (0, 6)
+    axes = tuple(Axis(*(data.draw(st.integers(*limit)) for limit in limits)) for _ in range(rank))
+    assume(all(axis.output_size for axis in axes))
+    with mock.patch.object(winograd, "pays", return_value=True) as pays:
+        routine.forget_routines()
+        check_all(ConvSpec(axes, inputs, outputs, may_transform=EVERYTHING), batch)
+    routine.forget_routines()
+    assert pays.called
+
+
+@pytest.mark.parametrize(("size", "inputs", "outputs", "batch"), [((16, 16), 128, 100, 13), ((300,), 64, 80, 30)])
+def test_winograd_where_it_pays(size, inputs, outputs, batch):
+    spec = dataclasses.replace(spec_of(size, (3,) * len(size), inputs, outputs), may_transform=EVERYTHING)
+    assert winograd.pays(spec)
+    check_all(spec, batch)
+
+
+@examples(30)
+@given(axes(ranks=(1, 1, 2, 3)), WIDTHS, WIDTHS, st.integers(1, 9))
+def test_gradients_of_the_winning_windows(axes, inputs, outputs, batch):
+    spec, dy = ConvSpec(axes, inputs, outputs), np.maximum(normal(batch, 1, outputs), 0)
+    winners = np.random.default_rng(0).integers(0, np.prod(spec.output_size), dy.shape).astype("int32")
+    check("winners_input_gradient", spec, dy, winners, normal(*spec.kernel_shape))
+    check("winners_kernel_gradient", spec, dy, winners, normal(batch, *spec.input_shape))
+
+
+def spec_of(size, window, inputs, outputs, strides=1, padding="same", groups=1):
+    return geometry.conv_spec(geometry.sliding(window, strides, 1, padding), size, inputs, outputs, groups)
+
+
+# Large enough to be cut into blocks, bands, passes and partial sums.
+LARGE = {
+    "deep dense": (geometry.dense_spec(2500, 130), 33),
+    "wide dense": (geometry.dense_spec(70, 3000), 1),
+    "tall dense": (geometry.dense_spec(20, 10), 5003),
+    "large image": (spec_of((90, 70), (3, 3), 3, 24), 1),
+    "prime batch": (spec_of((9, 9), (3, 3), 40, 36), 37),
+    "large kernel": (spec_of((4, 4), (3, 3), 200, 150), 5),
+    "strided": (spec_of((40, 40), (8, 8), 4, 16, 4, "valid"), 9),
+    "long signal": (spec_of((3000,), (9,), 12, 20), 3),
+    "depthwise": (spec_of((30, 30), (5, 5), 72, 72, 2, groups=72), 11),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large(name):
+    check_all(*LARGE[name])
+
+
+def test_a_nan_reaches_only_the_windows_that_hold_it():
+    spec, x = spec_of((16, 16), (3, 3), 64, 64), normal(8, 16, 16, 64)
+    x[3, 5, 6, 7] = np.nan
+    y = check("conv", spec, x, normal(*spec.kernel_shape), relu=True)
+    assert np.isnan(y).sum() == 9 * 64
+
+
+def test_arrays_of_any_layout():
+    spec, kernel = geometry.dense_spec(6, 5), normal(5, 6).T
+    unaligned = np.frombuffer(b"\0" + normal(4, 6).tobytes(), "float32", offset=1).reshape(4, 6)
+    for x in (normal(8, 12)[::2, ::2], np.broadcast_to(normal(6), (4, 6)), unaligned):
+        np.testing.assert_allclose(natively("conv", spec, x, kernel), x @ kernel, atol=1e-5)
+
+
+def test_a_buffer_that_is_too_small_is_refused():
+    with pytest.raises(ValueError, match="too small"):
+        natively("conv", geometry.dense_spec(6, 5), normal(4, 6), normal(6, 4))
