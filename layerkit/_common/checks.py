@@ -37,6 +37,13 @@ def number(argument: str, value: Any, minimum: float = -math.inf, maximum: float
     return float(value)
 
 
+def fraction(argument: str, value: Any) -> float:
+    """A number that may be 0 but not 1, such as a rate of dropout or of decay."""
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise ValueError(f"{argument} must be at least 0 and below 1, got {value!r}")
+    return float(value)
+
+
 def positive(argument: str, value: Any) -> Any:
     if not isinstance(value, Real) or not float(value) > 0:
         raise ValueError(f"{argument} must be a number above 0, got {value!r}")

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from layerkit._common.checks import constructor_parameters
+from layerkit._common.docstrings import Documented
 from layerkit._common.names import snake_case, suggest
 from layerkit._common.nest import dictionaries
 from layerkit._common.settings import standardize_dtype
@@ -54,7 +55,7 @@ def is_built_in(value: Any) -> bool:
 parameters_of: Callable[[type], dict[str, inspect.Parameter]] = functools.cache(constructor_parameters)
 
 
-class Configurable:
+class Configurable(Documented):
     """Gives a class `get_config` and `from_config`.
 
     A built-in class keeps each constructor argument in the attribute of the same name. A user's class need not:

@@ -1,5 +1,7 @@
 """Engines, and settings for the whole process. Inside, raw arrays go in and raw arrays come out."""
 
+from typing import Any
+
 from layerkit._common.names import reset_unique_names
 from layerkit._common.settings import (
     epsilon,
@@ -10,7 +12,7 @@ from layerkit._common.settings import (
     set_image_data_format,
     standardize_dtype,
 )
-from layerkit.backend import cuda, cudnn, devices, dispatch, matmul, native  # noqa: F401 (importing an engine registers it)
+from layerkit.backend import cuda, cudnn, devices, dispatch, gpus, matmul, native  # noqa: F401 (importing an engine registers it)
 from layerkit.backend.dispatch import Unsupported, autotune, engines, register_kernel, use
 
 __all__ = [
@@ -30,6 +32,15 @@ __all__ = [
     "set_image_data_format",
     "standardize_dtype",
 ]
+
+
+def _verify_matmul(cupy: Any, index: int) -> None:
+    from layerkit.backend import verification  # only where there is a GPU
+
+    verification.verify("matmul", cupy, index)
+
+
+gpus.first_use_checks.append(_verify_matmul)
 
 
 def backend() -> str:

@@ -13,16 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from layerkit.backend import gpus
+from layerkit.backend.errors import Faulty, Unavailable
+
 # A NumPy array, or its like on a device.
 Array = Any
-
-
-class Unavailable(RuntimeError):
-    """A GPU, or a library for it, cannot be used. The message is one line: the cause, then the cure."""
-
-
-class Faulty(Unavailable):
-    """It is there, but failed its check against the CPU."""
 
 
 class _Device(NamedTuple):
@@ -42,8 +37,6 @@ def _open(name: str | None, source: str) -> _Device:
         return _Device("cpu", np, why_not_gpu=Unavailable(f"{source} chose the CPU. Choose 'gpu' instead"))
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"gpu(:[0-9]+)?", name)):
         raise ValueError(f"{source} expects 'cpu', 'gpu' or a numbered GPU such as 'gpu:1', got {name!r}")
-    from layerkit.backend import gpus
-
     index = int((name or "").partition(":")[2] or 0)
     try:
         return _Device(f"gpu:{index}", gpus.open_gpu(index), index)

@@ -4,13 +4,16 @@ import contextlib
 import functools
 import importlib
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-from layerkit.backend.devices import Unavailable
+from layerkit.backend.errors import Unavailable
 
 INSTALL = "pip install 'layerkit[cuda13]', or 'layerkit[cuda12]' for CUDA 12"
 OUT_OF_MEMORY = "The GPU has run out of memory. Try a smaller batch_size."
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # values of cudaError_t
+# Each takes CuPy and a GPU's number, and raises `Faulty`. They need the engines, so the package supplies them.
+first_use_checks: list[Callable[[Any, int], None]] = []
 
 
 def one_line(error: BaseException) -> str:
@@ -65,9 +68,8 @@ def open_gpu(index: int) -> Any:
     cupy = _import_cupy()
     if index >= (count := _count(cupy)):
         raise Unavailable(f"there is no GPU {index}. Choose a number below {count}")
-    from layerkit.backend import verification
-
-    verification.verify("matmul", cupy, index)
+    for check in first_use_checks:
+        check(cupy, index)
     _explain_memory_errors(cupy)
     return cupy
 

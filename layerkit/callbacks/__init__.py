@@ -1,7 +1,8 @@
 """Objects that `fit`, `evaluate` and `predict` tell of their progress."""
 
 from layerkit.callbacks.backup import BackupAndRestore
-from layerkit.callbacks.callback import Callback, CallbackList
+from layerkit.callbacks.callback import Callback
+from layerkit.callbacks.callback_list import CallbackList
 from layerkit.callbacks.checkpoint import ModelCheckpoint
 from layerkit.callbacks.csv_logger import CSVLogger
 from layerkit.callbacks.history import History

@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from layerkit._version import __version__
+from layerkit.backend.errors import Faulty
 from layerkit.backend import devices, dispatch
 
 
@@ -32,7 +33,7 @@ def _check(_: argparse.Namespace) -> int:
         left = "".join(f"; leaves {kernel} to the next engine: {why}" for kernel, why in report.declined.items())
         results[name] = f"{report.agreed} cases on gpu:{index} agree{left}"
     faults = {name: f"FAILED: {status.detail}" for name, status in engines.items() if status.is_faulty}
-    if isinstance(reason := devices.why_not_gpu(), devices.Faulty):
+    if isinstance(reason := devices.why_not_gpu(), Faulty):
         faults["matmul"] = f"FAILED: {reason}"
     _section("Check against the CPU", results | faults or {"gpu": "not run, since no GPU is in use"})
     if (forced := dispatch.forced_engine()) is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from layerkit.backend.cudnn import binding
-from layerkit.backend.devices import Unavailable
+from layerkit.backend.errors import Unavailable
 from layerkit.backend.dispatch import Unsupported
 from tests.support import require
 

@@ -78,7 +78,7 @@ def test_a_layer_has_its_old_shapes_and_may_still_use_their_names():
         ("keras.preprocessing.image.ImageDataGenerator", AttributeError, "RandomFlip"),
         ("from layerkit.preprocessing.image import ImageDataGenerator", ImportError, "image_dataset_from_directory"),
         ("from layerkit.preprocessing.text import Tokenizer", ImportError, "TextVectorization"),
-        ("from layerkit.layers.convolutional import Conv2D", ImportError, r"from layerkit\.layers$"),
+        ("from layerkit.layers.advanced_activations import ReLU", ImportError, r"from layerkit\.layers$"),
         ("from layerkit.engine.topology import Layer", ImportError, r"from layerkit\.layers$"),
         ("from layerkit.layers import Merge", ImportError, "Concatenate"),
         ("keras.optimizers.legacy.Adam", AttributeError, r"from layerkit\.optimizers$"),

@@ -45,7 +45,7 @@ def test_the_check_covers_every_kernel(engine, monkeypatch):
     for name, kernel in dispatch.kernels_of(engine).items():
         with monkeypatch.context() as patch:
             patch.setitem(dispatch.kernels_of(engine), name, kernel._replace(function=lambda *_: None))
-            with pytest.raises(devices.Faulty, match=rf": {name} \("):
+            with pytest.raises(verification.Faulty, match=rf": {name} \("):
                 verification.verify(engine, devices.namespace(), 0)
 
 
