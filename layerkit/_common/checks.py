@@ -8,9 +8,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from layerkit._common import advice
 from layerkit._common.names import suggest
-
-ARGUMENT_ADVICE: dict[str, str] = {}  # what to use in place of an argument of an old Keras; `legacy` fills it
 
 
 def is_integer(value: Any) -> TypeGuard[int]:
@@ -82,10 +81,10 @@ def refuse_arguments(owner: type | Callable[..., Any], arguments: Mapping[str, A
     """Raises if any keyword argument is left over once `owner` has taken those that it knows."""
     for name in arguments:
         known = constructor_parameters(owner) if isinstance(owner, type) else inspect.signature(owner).parameters
-        advice = suggest(name, set(known) - {"self", "kwargs"})
-        if name in ARGUMENT_ADVICE:
-            advice = f"That name is from an old Keras: use {ARGUMENT_ADVICE[name]}."
-        raise ValueError(f"{owner.__name__} has no argument {name!r}. {advice}")
+        hint = suggest(name, set(known) - {"self", "kwargs"})
+        if name in advice.ARGUMENTS:
+            hint = f"That name is from an old Keras: use {advice.ARGUMENTS[name]}."
+        raise ValueError(f"{owner.__name__} has no argument {name!r}. {hint}")
 
 
 def unsupported(**arguments: Any) -> None:

@@ -5,12 +5,10 @@ The tables are in `old_names` and `keras_names.txt`. The core knows nothing of t
 
 import sys
 
-from layerkit._common import checks
-from layerkit.legacy import attributes, modules, old_names
+from layerkit.legacy import attributes, modules
 
 
 def install() -> None:
-    checks.ARGUMENT_ADVICE.update(old_names.ARGUMENTS)
     attributes.install()
     for name in modules.HOOKED:
         if (module := sys.modules.get(f"layerkit.{name}".rstrip("."))) is not None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from layerkit._common import advice
 from layerkit.layers import Layer
 from layerkit.layers.base.structures import shapes_of
-from layerkit.legacy import old_names
 from layerkit.legacy.modules import LACKING
 from layerkit.metrics import Metric
 from layerkit.mixed_precision import Policy
@@ -40,9 +40,9 @@ def install() -> None:
         "Layer.dtype_policy": _Computed(lambda layer: Policy(layer.dtype)),
         "Optimizer.lr": Optimizer.learning_rate,
     }
-    for path, replacement in old_names.ATTRIBUTES.items():
+    for path, replacement in advice.ATTRIBUTES.items():
         added[path] = _Absent(f"{path} is from an old Keras. Use {replacement}")
-    for path in old_names.LACKING_ATTRIBUTES:
+    for path in advice.LACKING_ATTRIBUTES:
         added[path] = _Absent(f"{path} {LACKING}")
     for path, value in added.items():
         owner, name = path.split(".")
