@@ -5,7 +5,7 @@ import statistics
 
 import numpy as np
 
-from layerkit import ops
+from layerkit import ops, random
 from tests import references
 from tests.ops.cases import KERAS, row
 
@@ -79,6 +79,18 @@ def ctc_loss(target, output, target_length, output_length, mask_index=0):
     return np.array([-np.log(references.ctc_paths(o[:m], mask_index)[tuple(t[:n])]) for t, o, n, m in samples])
 
 
+def elastic_transform(images, alpha, sigma, seed):
+    """By the steps of its definition, each of which has rows of its own."""
+    count, height, width, channels = images.shape
+    noise = random.normal((count, 2, height, width), seed=seed).numpy().astype(float)
+    shifts = ops.image.gaussian_blur(noise, int(6 * sigma) | 1, sigma, "channels_first").numpy() * sigma * alpha
+    result = np.empty(images.shape)
+    for index, channel in np.ndindex(count, channels):
+        places = np.indices((height, width)) + shifts[index]
+        result[index, ..., channel] = ops.image.map_coordinates(images[index, ..., channel], places, 1, "reflect")
+    return result
+
+
 @ops.custom_gradient
 def cube(x):
     square = x * x
@@ -88,6 +100,7 @@ def cube(x):
 ODD = A(1.5, np.nan, -np.inf, 0, np.inf, -2)
 HOLES = A([1.5, np.nan, -0.3], [np.nan, 0.7, 2.2])
 WARPS = A([0.9, 0.21, -1.334, -0.17, 1.1, 2.413, 0, 0], [-1.23, 0.1, 7.172, 0.33, 0.8, -3.096, 0, 0])
+CORNERS = A([0, 0], [4, 0], [4, 3], [0, 3])
 BORDERS = ("constant", "nearest", "wrap", "mirror", "reflect")
 WIDE = {"low": -7, "high": 7}
 
@@ -111,6 +124,7 @@ ELEMENTWISE = [
     *(row(op, Z(6, high=99), 2) for op in ("bitwise_left_shift", "bitwise_right_shift")),
     *(row(op, Z(6)) for op in ("bitwise_not", "bitwise_invert", "logical_not", "sqrt", "floor", "trunc")),
     *(row(op, HOLES, N(3)) for op in ("fmax", "fmin")),
+    row("sinc", A(0, 0.01, -0.031, 0.033, 1.7)),
     row("subtract", 2, N()),
     row("divide", Z(3).astype("uint8"), 256),
     row("arccosh", U(4) + 1.1),
@@ -550,6 +564,19 @@ IMAGES = [
     row("image.crop_images", N(2, 5, 6), 1, None, 2, 1, None, 3, "channels_first", ref=KERAS),
     *(row(f"image.{op}", U(2, 4, 5, 3), ref=KERAS) for op in ("rgb_to_grayscale", "rgb_to_hsv", "hsv_to_rgb")),
     row("image.gaussian_blur", N(2, 5, 6, 2), (3, 4), (0.8, 1.7), ref=KERAS),
+    row("image.gaussian_blur", N(5, 6, 2), 3, 0, ref=lambda x, *_: x),
+    row("image.sobel_edges", N(2, 4, 5, 2), ref=KERAS),
+    row("image.sobel_edges", N(2, 2, 4, 5), "channels_first", ref=KERAS),
+    row("image.ssim", U(2, 6, 7, 2), U(2, 6, 7, 2), filter_size=4, ref=KERAS),
+    row("image.perspective_transform", N(2, 4, 5, 2), CORNERS + U(2, 4, 2) / 2, CORNERS + U(2, 4, 2) / 2, ref=KERAS),
+    row("image.elastic_transform", N(2, 5, 6, 2), 3.0, 1.2, seed=3, ref=elastic_transform),
+    *(
+        row("image.scale_and_translate", N(5, 2, 6), (8, 2, 4), A(1.37, 0.61), A(-0.4, 1.2), (0, 2), *how, ref=KERAS)
+        for how in (("linear", True), ("cubic", False), ("lanczos3", True))
+    ),
+    row("image.extract_patches_3d", N(3, 4, 5, 2), 2, 1, ref=KERAS),
+    row("image.reconstruct_patches", N(2, 3, 2, 12), (3, 2), None, (2, 3), ref=KERAS),
+    row("image.reconstruct_patches", N(18, 3, 2), 3, (5, 4), 2, "same", "channels_first", "sum", ref=KERAS),
 ]
 
 CASES = [

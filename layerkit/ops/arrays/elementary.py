@@ -32,7 +32,7 @@ __all__ = [
     "floor", "ceil", "trunc", "round", "fmod", "fmax", "fmin", "copysign", "heaviside", "nan_to_num", "select", "isnan",
     "isinf", "isfinite", "isposinf", "isneginf", "signbit", "isclose", "allclose", "saturate_cast", "bitwise_and",
     "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_invert", "left_shift", "right_shift", "bitwise_left_shift",
-    "bitwise_right_shift",
+    "bitwise_right_shift", "sinc",
 ]  # fmt: skip
 
 
@@ -94,6 +94,15 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     """Rounds to a number of decimals. A half goes to the even neighbour."""
     x = as_tensor(x)
     return x if x.dtype == "bool" else Tensor(namespace(x.data).around(x.data, decimals))
+
+
+@elementwise
+def sinc(x: Any) -> Tensor:
+    """As NumPy's `sinc`."""
+    angle = floating(x) * math.pi
+    is_small = absolute(angle) < 0.1  # where the quotient's derivatives lose their digits
+    small, far = square(where(is_small, angle, 0)), where(is_small, 1, angle)
+    return where(is_small, 1 - small / 6 * (1 - small / 20 * (1 - small / 42 * (1 - small / 72))), sin(far) / far)
 
 
 @elementwise

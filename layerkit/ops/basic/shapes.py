@@ -202,9 +202,13 @@ def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Ten
 
 @operation
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    """The entries at `indices` along an axis, or in the flattened tensor."""
+    """As NumPy's `take`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
-    return get_item(x, (*[slice(None)] * checks.axis_index(axis, x.ndim), _integers(indices)))
+    shape, front, indices = x.shape, (slice(None),) * checks.axis_index(axis, x.ndim), _integers(indices)
+    if type(x.data) is not np.ndarray or not (x.data.flags.c_contiguous and indices.ndim):
+        return get_item(x, (*front, indices))
+    index = indices.data  # NumPy's `take` is several times as fast as its indexing
+    return record(x.data.take(index.astype(np.intp, copy=False), axis), (x, lambda g: place(g, (*front, index), shape)))
 
 
 @operation

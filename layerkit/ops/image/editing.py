@@ -1,21 +1,19 @@
-"""Changing an image's borders, colours and sharpness."""
+"""Changing an image's borders and colours."""
 
 from typing import Any
 
-import numpy as np
-
-from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tensor import Tensor
-from layerkit.ops.arrays.splitting import tile, unstack
-from layerkit.ops.basic.core import as_tensor, floating, sizes
-from layerkit.ops.basic.elementwise import clip, divide_no_nan, exp, minimum, square, where
-from layerkit.ops.basic.reductions import max, min
-from layerkit.ops.basic.shapes import broadcast_to, pad, stack, sum
-from layerkit.ops.image.resampling import on_images, restore_dtype
-from layerkit.ops.nn.convolution import depthwise_conv
+from layerkit.ops.arrays.creation import copy
+from layerkit.ops.arrays.elementary import floor
+from layerkit.ops.arrays.splitting import unstack
+from layerkit.ops.basic.core import floating, sizes
+from layerkit.ops.basic.elementwise import absolute, clip, divide_no_nan, maximum, minimum, where
+from layerkit.ops.basic.shapes import pad, stack
+from layerkit.ops.image.resampling import IMAGE_ARGUMENTS, on_images
 
-__all__ = ["pad_images", "crop_images", "rgb_to_grayscale", "rgb_to_hsv", "hsv_to_rgb", "gaussian_blur"]
+__all__ = ["pad_images", "crop_images", "rgb_to_grayscale", "rgb_to_hsv", "hsv_to_rgb"]
 
 
 def _margins(op: str, size: int, before: Any, after: Any, target: Any) -> tuple[int, int]:
@@ -32,6 +30,7 @@ def _margins(op: str, size: int, before: Any, after: Any, target: Any) -> tuple[
 
 
 @operation
+@shares_arguments(IMAGE_ARGUMENTS)
 def pad_images(
     images: Any,
     top_padding: int | None = None,
@@ -42,7 +41,20 @@ def pad_images(
     target_width: int | None = None,
     data_format: str | None = None,
 ) -> Tensor:
-    """Pads with zeros. For each axis, give two of its paddings and its target size."""
+    """Adds borders of zeros. For each axis, give two of its two paddings and its target size.
+
+    Args:
+        top_padding: Rows to add above.
+        left_padding: Columns to add on the left.
+        bottom_padding: Rows to add below.
+        right_padding: Columns to add on the right.
+        target_height: The height of the result.
+        target_width: The width of the result.
+
+    Examples:
+        >>> ops.image.pad_images([[[7]]], 0, 1, target_height=2, target_width=3)[..., 0].tolist()
+        [[0, 7, 0], [0, 0, 0]]
+    """
 
     def pad_batch(x: Tensor) -> Tensor:
         rows = _margins("pad_images", x.shape[1], top_padding, bottom_padding, target_height)
@@ -53,6 +65,7 @@ def pad_images(
 
 
 @operation
+@shares_arguments(pad_images)
 def crop_images(
     images: Any,
     top_cropping: int | None = None,
@@ -63,7 +76,19 @@ def crop_images(
     target_width: int | None = None,
     data_format: str | None = None,
 ) -> Tensor:
-    """Removes borders. For each axis, give two of its croppings and its target size."""
+    """Removes borders. For each axis, give two of its two croppings and its target size.
+
+    Args:
+        top_cropping: Rows to remove above.
+        left_cropping: Columns to remove on the left.
+        bottom_cropping: Rows to remove below.
+        right_cropping: Columns to remove on the right.
+
+    Examples:
+        >>> image = np.arange(9).reshape(3, 3, 1)
+        >>> ops.image.crop_images(image, 1, 1, target_height=1, target_width=2)[..., 0].tolist()
+        [[4, 5]]
+    """
 
     def crop_batch(x: Tensor) -> Tensor:
         top, bottom = _margins("crop_images", x.shape[1], top_cropping, bottom_cropping, target_height)
@@ -73,66 +98,67 @@ def crop_images(
     return on_images("crop_images", images, data_format, crop_batch)
 
 
-def _colors(op: str, x: Tensor) -> Tensor:
+def _colors(op: str, x: Tensor) -> list[Tensor]:
+    """The three channels, each on its own: NumPy is slow along an axis this short."""
     if x.shape[-1] != 3 or x.data.dtype.kind != "f":
         raise ValueError(f"{op} expects 3 channels of floats, got {x.shape[-1]} of {x.dtype}")
-    return x
+    return [copy(channel) for channel in unstack(x, axis=-1)]
 
 
 @operation
+@shares_arguments(IMAGE_ARGUMENTS)
 def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
-    """The luminance, in one channel and the same type. A gray image stays as it is."""
+    """The luminance, in one channel and the same type. A gray image stays as it is.
+
+    Examples:
+        >>> ops.image.rgb_to_grayscale([[[100, 0, 0], [0, 100, 0]]]).tolist()
+        [[[29], [58]]]
+    """
 
     def convert(x: Tensor) -> Tensor:
         if x.shape[-1] == 1:
             return x
-        colors = _colors("rgb_to_grayscale", floating(x))
-        return sum(colors * as_tensor([0.2989, 0.587, 0.114], colors.dtype), -1, keepdims=True).astype(x.dtype)
+        red, green, blue = _colors("rgb_to_grayscale", floating(x))
+        return (0.2989 * red + 0.587 * green + 0.114 * blue)[..., None].astype(x.dtype)
 
     return on_images("rgb_to_grayscale", images, data_format, convert)
 
 
 @operation
+@shares_arguments(IMAGE_ARGUMENTS)
 def rgb_to_hsv(images: Any, data_format: str | None = None) -> Tensor:
-    """Hue, saturation and value, each from 0 to 1 for colors from 0 to 1."""
+    """Hue, saturation and value, each from 0 to 1 for floats from 0 to 1.
+
+    Examples:
+        >>> ops.image.rgb_to_hsv([[[0.0, 1.0, 1.0]]]).tolist()
+        [[[0.5, 1.0, 1.0]]]
+    """
 
     def convert(x: Tensor) -> Tensor:
-        red, green, blue = unstack(_colors("rgb_to_hsv", x), axis=-1)
-        value = max(x, -1)
-        spread = value - min(x, -1)
+        red, green, blue = _colors("rgb_to_hsv", x)
+        value = maximum(maximum(red, green), blue)
+        spread = value - minimum(minimum(red, green), blue)
         from_green = where(value == green, blue - red + 2 * spread, red - green + 4 * spread)
-        hue = divide_no_nan(where(value == red, green - blue, from_green), 6 * spread) % 1
-        return stack([hue, divide_no_nan(spread, value), value], -1)
+        hue = divide_no_nan(where(value == red, green - blue, from_green), 6 * spread)
+        return stack([hue - floor(hue), divide_no_nan(spread, value), value], -1)
 
     return on_images("rgb_to_hsv", images, data_format, convert)
 
 
 @operation
+@shares_arguments(IMAGE_ARGUMENTS)
 def hsv_to_rgb(images: Any, data_format: str | None = None) -> Tensor:
-    """The inverse of `rgb_to_hsv`."""
+    """The inverse of `rgb_to_hsv`. The hue goes round, so 1.5 is 0.5.
+
+    Examples:
+        >>> ops.image.hsv_to_rgb([[[0.5, 1.0, 1.0]]]).tolist()
+        [[[0.0, 1.0, 1.0]]]
+    """
 
     def convert(x: Tensor) -> Tensor:
-        hue, saturation, value = unstack(_colors("hsv_to_rgb", x)[..., None], axis=-2)
-        sector = (6 * hue + as_tensor([5, 3, 1], x.dtype)) % 6
-        return value * (1 - saturation * clip(minimum(sector, 4 - sector), 0, 1))
+        hue, saturation, value = _colors("hsv_to_rgb", x)
+        sector, chroma = 6 * (hue - floor(hue)), value * saturation
+        lacks = 2 - absolute(sector - 3), absolute(sector - 2) - 1, absolute(sector - 4) - 1
+        return stack([value - chroma * clip(lack, 0, 1) for lack in lacks], -1)
 
     return on_images("hsv_to_rgb", images, data_format, convert)
-
-
-@operation
-def gaussian_blur(
-    images: Any, kernel_size: Any = (3, 3), sigma: Any = (1.0, 1.0), data_format: str | None = None
-) -> Tensor:
-    """Smooths each channel with a Gaussian of this size and `sigma`, each `(height, width)`. Outside is zeros."""
-    window = checks.integers("kernel_size", kernel_size, 2)
-
-    def blur(x: Tensor) -> Tensor:
-        y = floating(x)
-        rows, columns = (
-            exp(-square(as_tensor(np.arange(size) - (size - 1) / 2, y.dtype) / spread) / 2)
-            for size, spread in zip(window, broadcast_to(as_tensor(sigma, y.dtype), 2), strict=True)
-        )
-        kernel = tile((rows[:, None] * columns / (sum(rows) * sum(columns)))[..., None, None], (x.shape[-1], 1))
-        return restore_dtype(depthwise_conv(y, kernel, padding="same", data_format="channels_last"), x.dtype)
-
-    return on_images("gaussian_blur", images, data_format, blur)

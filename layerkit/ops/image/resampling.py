@@ -1,36 +1,40 @@
-"""Reading images between their pixels: resizing and warping."""
+"""Resizing, and what all the image ops share."""
 
 import functools
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import is_symbolic, operation
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend.devices import Array, namespace
 from layerkit.ops.arrays.creation import arange
-from layerkit.ops.arrays.elementary import round, saturate_cast
-from layerkit.ops.arrays.splitting import unstack
+from layerkit.ops.arrays.elementary import round, saturate_cast, sinc
 from layerkit.ops.basic.core import as_tensor, floating, sizes
-from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.elementwise import absolute, maximum, square, where
 from layerkit.ops.basic.products import matmul
-from layerkit.ops.basic.shapes import pad, reshape, swapaxes, take
+from layerkit.ops.basic.shapes import pad, sum, swapaxes, take
 from layerkit.ops.nn.convolution import channels_last, restore_format
-from layerkit.ops.nn.pooling import gather_rows
+
+__all__ = ["resize", "scale_and_translate"]
 
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
-# The weight of a pixel at a distance `d`.
-_FILTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "bilinear": lambda d: np.maximum(1 - d, 0),
-    "bicubic": lambda d: np.where(d < 1, (1.5 * d - 2.5) * d * d + 1, -0.5 * (d - 1) * (d - 2) ** 2 * (d < 2)),
-    "lanczos3": lambda d: np.sinc(d) * np.sinc(d / 3) * (d < 3),
-    "lanczos5": lambda d: np.sinc(d) * np.sinc(d / 5) * (d < 5),
+IMAGE_ARGUMENTS = {
+    "images": "One image `(height, width, channels)`, or a batch of them.",
+    "data_format": '"channels_last" or "channels_first". None means `config.image_data_format()`.',
 }
+# The weight of a pixel at a distance `d`.
+_FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
+    "bilinear": lambda d: maximum(1 - d, 0),
+    "bicubic": lambda d: where(d < 1, (1.5 * d - 2.5) * d * d + 1, -0.5 * (d - 1) * square(d - 2) * (d < 2)),
+    "lanczos3": lambda d: sinc(d) * sinc(d / 3) * (d < 3),
+    "lanczos5": lambda d: sinc(d) * sinc(d / 5) * (d < 5),
+}
+_OTHER_NAMES = dict.fromkeys(("linear", "trilinear", "triangle"), "bilinear")
+_OTHER_NAMES |= dict.fromkeys(("cubic", "tricubic"), "bicubic")
 INTERPOLATIONS = ("nearest", *_FILTERS)
 
 
@@ -45,14 +49,26 @@ def on_images(op: str, images: Any, data_format: str | None, function: Callable[
 
 def restore_dtype(y: Tensor, dtype: str) -> Tensor:
     """Interpolated values in the type that the image came in."""
-    return as_tensor(y, dtype) if dtype.startswith("float") else saturate_cast(round(y), dtype)
+    return as_tensor(y, dtype) if "float" in dtype else saturate_cast(round(y), dtype)
+
+
+def multiply_along(x: Tensor, axis: int, matrix: Any) -> Tensor:
+    """Takes an axis through a matrix `(old size, new size)`."""
+    return swapaxes(matmul(swapaxes(x, axis, -1), matrix), axis, -1)
+
+
+def _weights(old: int, new: int, step: Any, shift: Any, interpolation: str, antialias: bool) -> Tensor:
+    """The matrix for new pixels that are `step` old ones wide, and moved by `shift` new ones."""
+    centers = (arange(new, dtype="float64") + 0.5 - shift) * step
+    distances = absolute(arange(old, dtype="float64")[:, None] + 0.5 - centers)
+    weights = _FILTERS[interpolation](distances / maximum(as_tensor(step, "float64"), 1) if antialias else distances)
+    is_inside = (centers >= 0) & (centers <= old)
+    return where(is_inside, weights / where(is_inside, sum(weights, 0), 1), 0)
 
 
 @functools.lru_cache(maxsize=16)
 def _resizing_matrix(old: int, new: int, interpolation: str, antialias: bool, dtype: str) -> np.ndarray:
-    distances = np.abs(np.arange(old)[:, None] + 0.5 - (np.arange(new) + 0.5) * old / new)
-    weights = _FILTERS[interpolation](distances / (max(old / new, 1) if antialias else 1))
-    return (weights / weights.sum(0)).astype(dtype)
+    return _weights(old, new, old / new, 0, interpolation, antialias).numpy().astype(dtype)
 
 
 def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool) -> Tensor:
@@ -61,11 +77,11 @@ def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: 
     if interpolation == "nearest":
         return take(x, (2 * np.arange(new) + 1) * old // (2 * new), axis)
     x = floating(x)
-    matrix = _resizing_matrix(old, new, interpolation, antialias, x.dtype)
-    return swapaxes(matmul(swapaxes(x, axis, -1), matrix), axis, -1)
+    return multiply_along(x, axis, _resizing_matrix(old, new, interpolation, antialias, x.dtype))
 
 
 @operation
+@shares_arguments(IMAGE_ARGUMENTS)
 def resize(
     images: Any,
     size: Any,
@@ -77,7 +93,22 @@ def resize(
     fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Tensor:
-    """Resizes to `(height, width)` by "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5", keeping the type."""
+    """Gives images another size, keeping their type.
+
+    Args:
+        size: `(height, width)`.
+        interpolation: "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5".
+        antialias: Whether to smooth when shrinking.
+        crop_to_aspect_ratio: Whether to cut two sides off first, so that nothing is stretched.
+        pad_to_aspect_ratio: Whether to add to two sides instead.
+        fill_mode: Only "constant".
+        fill_value: What is added.
+
+    Examples:
+        >>> row = np.array([0, 8], "uint8").reshape(1, 2, 1)
+        >>> ops.image.resize(row, (1, 4))[0, :, 0].tolist()
+        [0, 2, 6, 8]
+    """
     check_choice("interpolation", interpolation, INTERPOLATIONS)
     check_choice("fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
@@ -98,99 +129,43 @@ def resize(
     return on_images("resize", images, data_format, resize_batch)
 
 
-def _fold_index(index: Array, size: int, fill_mode: str) -> Array:
-    """Brings indices from beyond the border back inside."""
-    xp = namespace(index)
-    if fill_mode in ("constant", "nearest") or size == 1:
-        return xp.clip(index, 0, size - 1)
-    if fill_mode == "wrap":
-        return index % size
-    repeats_edge = int(fill_mode == "reflect")
-    period = 2 * (size - 1 + repeats_edge)
-    index = index % period
-    return xp.minimum(index, period - repeats_edge - index)
-
-
-def _neighbours(coordinate: Tensor, order: int) -> list[tuple[Array, Tensor | None]]:
-    """The indices to read along one axis, each with its weight."""
-    xp, values = namespace(coordinate.data), coordinate.data
-    if order == 0:
-        return [(xp.trunc(values + xp.copysign(xp.full_like(values, 0.5), values)).astype("int32"), None)]
-    lower = xp.floor(values)
-    index, fraction = lower.astype("int32"), coordinate - Tensor(lower)
-    return [(index, 1 - fraction), (index + 1, fraction)]
-
-
-def _sample(x: Tensor, coordinates: Sequence[Tensor], order: int, fill_mode: str, fill_value: Any) -> Tensor:
-    """Reads `(batch, *size, channels)` at one coordinate `(batch or 1, points)` for each axis of `size`."""
-    check_choice("fill_mode", fill_mode, FILL_MODES)
-    batch, *size, channels = x.shape
-    table = reshape(floating(x) if order else x, (batch * math.prod(size), channels))
-    choices = [
-        [(_fold_index(index, length, fill_mode), index, weight) for index, weight in _neighbours(coordinate, order)]
-        for coordinate, length in zip(coordinates, size, strict=True)
-    ]
-    total = None
-    for corner in itertools.product(*choices):
-        rows, inside, weight = arange(batch).data[:, None], True, None
-        for (folded, index, factor), length in zip(corner, size, strict=True):
-            rows = rows * length + folded
-            inside = inside & (folded == index) if fill_mode == "constant" else True
-            weight = factor if weight is None else weight * factor
-        values = gather_rows(table, rows)
-        if fill_mode == "constant":
-            values = where(Tensor(inside)[..., None], values, as_tensor(fill_value, table.dtype))
-        if weight is None:
-            return values
-        values = values * as_tensor(weight, table.dtype)[..., None]
-        total = values if total is None else total + values
-    assert total is not None
-    return restore_dtype(total, x.dtype)
-
-
 @operation
-def map_coordinates(
-    inputs: Any, coordinates: Any, order: int, fill_mode: str = "constant", fill_value: float = 0
-) -> Tensor:
-    """Reads a tensor at `coordinates`, `(inputs.ndim, ...)`: the nearest element for order 0, or linearly for 1.
-
-    Beyond the border is `fill_value` ("constant"), the edge ("nearest"), the other side ("wrap"), or a mirror image
-    that repeats the edge ("reflect") or does not ("mirror").
-    """
-    x, points = as_tensor(inputs), floating(coordinates)
-    if order not in (0, 1):
-        raise ValueError(f"order must be 0 or 1, got {order!r}")
-    if points.ndim < 2 or len(points) != x.ndim:
-        raise ValueError(f"coordinates must have shape ({x.ndim}, ...) for inputs of {x.shape}, got {points.shape}")
-    by_axis = unstack(reshape(points, (x.ndim, 1, math.prod(points.shape[1:]))))
-    return reshape(_sample(x[None, ..., None], by_axis, order, fill_mode, fill_value), points.shape[1:])
-
-
-@operation
-def affine_transform(
+def scale_and_translate(
     images: Any,
-    transform: Any,
-    interpolation: str = "bilinear",
-    fill_mode: str = "constant",
-    fill_value: float = 0,
-    data_format: str | None = None,
+    output_shape: Any,
+    scale: Any,
+    translation: Any,
+    spatial_dims: Sequence[int],
+    method: str,
+    antialias: bool = True,
 ) -> Tensor:
-    """Warps images by `[a0, a1, a2, b0, b1, b2, c0, c1]`, one for all or one each. See `map_coordinates` for borders.
+    """Zooms and moves along any axes: what was at `x` comes to `x * scale + translation`. Outside are zeros.
 
-    The pixel `(x, y)` is read from `((a0 x + a1 y + a2) / k, (b0 x + b1 y + b2) / k)`, where `k = c0 x + c1 y + 1`.
+    Args:
+        images: A tensor with any number of axes. It keeps its type.
+        output_shape: The whole shape of the result.
+        scale: A factor for each of `spatial_dims`.
+        translation: A shift for each, in pixels of the result.
+        spatial_dims: The axes to change.
+        method: "linear", "cubic", "lanczos3" or "lanczos5".
+        antialias: Whether to smooth when shrinking.
+
+    Examples:
+        >>> ops.image.scale_and_translate([1, 2, 3], (4,), [1.0], [1.0], (0,), "linear").tolist()
+        [0, 1, 2, 3]
     """
-    order = int(check_choice("interpolation", interpolation, ("nearest", "bilinear")) == "bilinear")
-    transform = floating(transform)
-
-    def warp(batch: Tensor) -> Tensor:
-        count, height, width, _ = batch.shape
-        if transform.shape not in ((8,), (1, 8), (count, 8)):
-            raise ValueError(f"transform must have shape (8,) or ({count}, 8), got {transform.shape}")
-        a0, a1, a2, b0, b1, b2, c0, c1 = unstack(reshape(transform, (-1, 8, 1, 1)), axis=1)
-        x, y = arange(width, dtype=transform.dtype), arange(height, dtype=transform.dtype)[:, None]
-        k = c0 * x + (c1 * y + 1)
-        sources = (b0 * x + b1 * y + b2) / k, (a0 * x + a1 * y + a2) / k
-        points = [reshape(each, (len(each), height * width)) for each in sources]
-        return reshape(_sample(batch, points, order, fill_mode, fill_value), batch.shape)
-
-    return on_images("affine_transform", images, data_format, warp)
+    method = _OTHER_NAMES.get(check_choice("method", method, (*_FILTERS, *_OTHER_NAMES)), method)
+    x, scales, shifts = as_tensor(images), as_tensor(scale, "float64"), as_tensor(translation, "float64")
+    axes = checks.axis_indices(spatial_dims, x.ndim)
+    if len(output_shape) != x.ndim or not scales.shape == shifts.shape == (len(axes),):
+        raise ValueError(
+            f"scale_and_translate expects an output_shape of {x.ndim} axes, and a scale and a translation for each of"
+            f" {len(axes)} spatial_dims, got {tuple(output_shape)} and shapes {scales.shape} and {shifts.shape}"
+        )
+    if any(axis not in axes and size not in (None, x.shape[axis]) for axis, size in enumerate(output_shape)):
+        raise ValueError(f"output_shape must equal {x.shape} outside spatial_dims={axes}, got {tuple(output_shape)}")
+    y = floating(x)
+    for axis, factor, shift in zip(axes, scales, shifts, strict=True):
+        matrix = _weights(x.shape[axis], int(output_shape[axis]), 1 / factor, shift, method, antialias)
+        y = multiply_along(y, axis, as_tensor(matrix, y.dtype))
+    return restore_dtype(y, x.dtype)
