@@ -9,8 +9,8 @@ import numpy as np
 
 from layerkit._common import nest
 from layerkit.backend import devices, dispatch
-from layerkit.backend.errors import Faulty, Unavailable
 from layerkit.backend.dispatch import EngineStatus, Unsupported
+from layerkit.backend.errors import Faulty, Unavailable
 from layerkit.backend.geometry import Axis, ConvSpec, NormSpec, PoolSpec
 from layerkit.backend.gpus import one_line
 from layerkit.backend.matmul import normalization, pointwise, pool, update

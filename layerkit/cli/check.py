@@ -5,8 +5,8 @@ import warnings
 from typing import Any
 
 from layerkit._version import __version__
-from layerkit.backend.errors import Faulty
 from layerkit.backend import devices, dispatch
+from layerkit.backend.errors import Faulty
 
 
 def add_commands(subparsers: Any) -> None:

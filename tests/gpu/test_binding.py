@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from layerkit.backend.cudnn import binding
-from layerkit.backend.errors import Unavailable
 from layerkit.backend.dispatch import Unsupported
+from layerkit.backend.errors import Unavailable
 from tests.support import require
 
 SCALARS = {"int": ctypes.c_int, "float": ctypes.c_float, "double": ctypes.c_double, "size_t": ctypes.c_size_t}

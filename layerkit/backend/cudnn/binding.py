@@ -9,8 +9,8 @@ from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_size_t, c_void
 from pathlib import Path
 from typing import Any
 
-from layerkit.backend.errors import Unavailable
 from layerkit.backend.dispatch import Unsupported
+from layerkit.backend.errors import Unavailable
 from layerkit.backend.gpus import INSTALL, OUT_OF_MEMORY, one_line
 
 CUDNN_STATUS_SUCCESS = 0
