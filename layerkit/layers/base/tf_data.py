@@ -1,0 +1,76 @@
+"""Calling a layer inside `tf.data`'s `map`, where TensorFlow passes the tensors of a graph that it is tracing.
+
+The layer becomes one node of that graph, which calls it on arrays. Whoever has such tensors has imported TensorFlow.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from layerkit._common import nest
+from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.ops.basic.core import convert_to_numpy
+
+
+def is_being_traced(arguments: Any) -> bool:
+    """Whether there is a tensor of TensorFlow's among these, while it is making a graph."""
+    tf = sys.modules.get("tensorflow")
+    if not hasattr(tf, "is_tensor") or tf is None or tf.executing_eagerly():
+        return False
+    return any(_is_tensorflows(tf, leaf) for leaf in nest.flatten(arguments))
+
+
+def _is_tensorflows(tf: Any, value: Any) -> bool:
+    return isinstance(value, (tf.Tensor, tf.Variable, tf.RaggedTensor, tf.SparseTensor))
+
+
+def _stand_in(tf: Any, tensor: Any) -> KerasTensor:
+    if isinstance(tensor, (tf.RaggedTensor, tf.SparseTensor)):
+        raise ValueError(f"expected a dense tensor, got a {type(tensor).__name__}. Pad it, as its to_tensor() does")
+    if tensor.shape.rank is None:
+        raise ValueError("expected a tensor with a known number of axes. Give it one with tf.ensure_shape")
+    return KerasTensor(tensor.shape.as_list(), tensor.dtype.name)
+
+
+def _for_tensorflow(value: Any, dtype: str) -> np.ndarray:
+    array = convert_to_numpy(value)
+    if dtype != "string":
+        return array.astype(dtype, copy=False)
+    encoded = [each if isinstance(each, bytes) else each.encode() for each in array.flat]
+    return np.array(encoded, object).reshape(array.shape)
+
+
+def call_in_graph(
+    call: Callable[..., Any], infer: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """The graph's tensors for `call(*args, **kwargs)`. `infer` gives the same result for symbolic arguments."""
+    tf: Any = sys.modules["tensorflow"]
+    leaves = nest.flatten((args, kwargs))
+    fed = {index: leaf for index, leaf in enumerate(leaves) if _is_tensorflows(tf, leaf)}
+
+    def given(function: Callable[..., Any], values: Any) -> Any:
+        replaced = dict(zip(fed, values, strict=True))
+        positional, named = nest.pack_like((args, kwargs), (replaced.get(*each) for each in enumerate(leaves)))
+        return function(*positional, **named)
+
+    with tf.init_scope():  # a user's layer may run TensorFlow's ops on the trial values
+        result = given(infer, [_stand_in(tf, tensor) for tensor in fed.values()])
+    specs, places = symbolic_leaves(result), [isinstance(leaf, KerasTensor) for leaf in nest.flatten(result)]
+
+    def run(*values: Any) -> list[np.ndarray]:
+        arrays = [np.array(each, object) if isinstance(each, bytes) else np.asarray(each) for each in values]
+        outputs = [leaf for leaf, is_tensor in zip(nest.flatten(given(call, arrays)), places, strict=True) if is_tensor]
+        return [_for_tensorflow(output, spec.dtype) for output, spec in zip(outputs, specs, strict=True)]
+
+    node = iter(tf.numpy_function(run, list(fed.values()), [tf.as_dtype(spec.dtype) for spec in specs]))
+
+    def finish(spec: Any) -> Any:
+        if not isinstance(spec, KerasTensor):
+            return spec
+        tensor = tf.ensure_shape(next(node), spec.shape)
+        message = "TensorFlow cannot differentiate a layer of layerkit's. Use layerkit.GradientTape"
+        return tf.raw_ops.PreventGradient(input=tensor, message=message) if tensor.dtype.is_floating else tensor
+
+    return nest.map_leaves(finish, result)
