@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from layerkit import models
-from layerkit.saving import translation
-from layerkit.saving.contents import Contents
-from layerkit.saving.old.provenance import BACKENDS
-from layerkit.saving.reading import open_file
+from layerkit.formats import translation
+from layerkit.formats.contents import Contents
+from layerkit.formats.old.provenance import BACKENDS
+from layerkit.formats.reading import open_file
 
 _GENERATIONS = {0: "0.x", 1: "1.x", 2: "2.x", 3: "3.x"}
 

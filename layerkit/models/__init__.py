@@ -2,9 +2,9 @@
 
 from layerkit._common.config import Catalog
 from layerkit.models.cloning import clone_model
+from layerkit.models.files import load_model, model_from_json, model_from_yaml, save_model
 from layerkit.models.model import Functional, Model
 from layerkit.models.sequential import Sequential
-from layerkit.saving.api import load_model, model_from_json, model_from_yaml, save_model
 
 __all__ = ["Model", "Functional", "Sequential"]
 __all__ += ["clone_model", "load_model", "save_model", "model_from_json", "model_from_yaml"]

@@ -11,18 +11,18 @@ from layerkit._common import checks, transaction
 from layerkit._common import config as configs
 from layerkit._common.names import check_choice
 from layerkit.distribution import ranks
+from layerkit.formats import graph_form, writing
+from layerkit.formats.contents import FORMAT_KEY, FORMAT_VERSION, KERAS_VERSION, Contents, Damaged
+from layerkit.formats.old import training
+from layerkit.formats.old.provenance import Provenance
+from layerkit.formats.reading import as_path, open_file
+from layerkit.formats.text import to_json
+from layerkit.formats.translation import reporting_malformed
 from layerkit.layers.base.calling import signature_of
 from layerkit.layers.base.layer import Layer, symbolic_like
 from layerkit.models.storage import assets, backups, file_config, graph_config, loading, training_state, tree
 from layerkit.models.storage.assignment import Placed
 from layerkit.models.training.trainer import Trainer
-from layerkit.saving import graph_form, writing
-from layerkit.saving.contents import FORMAT_KEY, FORMAT_VERSION, KERAS_VERSION, Contents, Damaged
-from layerkit.saving.old import training
-from layerkit.saving.old.provenance import Provenance
-from layerkit.saving.reading import as_path, open_file
-from layerkit.saving.text import to_json
-from layerkit.saving.translation import reporting_malformed
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 

@@ -1,17 +1,14 @@
-"""Saving and loading. The modules here turn files into plain configs and arrays, and back, and import no model."""
+"""Saving and loading."""
 
 from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
-from layerkit.saving.api import (
+from layerkit.formats.bounds import limits
+from layerkit.models.files import load_model, load_weights, save_model, save_weights
+from layerkit.saving.objects import (
     deserialize_keras_object,
     get_registered_name,
     get_registered_object,
-    load_model,
-    load_weights,
-    save_model,
-    save_weights,
     serialize_keras_object,
 )
-from layerkit.saving.bounds import limits
 
 custom_object_scope = CustomObjectScope
 

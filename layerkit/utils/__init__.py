@@ -5,7 +5,7 @@ from layerkit.backend import clear_session
 from layerkit.data.py_dataset import PyDataset
 from layerkit.data.source import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from layerkit.datasets._download import get_file
-from layerkit.saving.api import (
+from layerkit.saving.objects import (
     deserialize_keras_object,
     get_registered_name,
     get_registered_object,

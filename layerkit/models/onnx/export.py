@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from layerkit._common import nest, transaction
+from layerkit._common.atomic import replacing
 from layerkit._common.config import is_built_in
 from layerkit._version import __version__
 from layerkit.autodiff.operators import OPS
@@ -17,7 +18,6 @@ from layerkit.layers.base.structures import symbolic_like
 from layerkit.models.onnx import layers, operations
 from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
 from layerkit.models.storage.file_config import replay
-from layerkit.saving.atomic import replacing
 
 _LARGEST_FILE = 2**31 - 1  # protobuf's limit
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from layerkit.formats.contents import Contents
 from layerkit.models.storage import tree
-from layerkit.saving.contents import Contents
 
 
 def gather(model: Any) -> dict[str, bytes]:

@@ -9,10 +9,10 @@ import numpy as np
 from layerkit._common.config import is_built_in
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
+from layerkit.formats.contents import StoredArray
+from layerkit.formats.old import arrays as old_arrays
+from layerkit.formats.old.arrays import Conventions, Target
 from layerkit.layers.base.layer import Layer
-from layerkit.saving.contents import StoredArray
-from layerkit.saving.old import arrays as old_arrays
-from layerkit.saving.old.arrays import Conventions, Target
 
 
 class Mismatch(ValueError):

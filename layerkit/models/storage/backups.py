@@ -7,11 +7,11 @@ import numpy as np
 
 from layerkit._common import config as configs
 from layerkit._common import transaction
+from layerkit.formats import writing
+from layerkit.formats.reading import open_file
+from layerkit.formats.translation import reporting_malformed
 from layerkit.models.storage import loading, training_state, tree
 from layerkit.models.storage.assignment import replace_value
-from layerkit.saving import writing
-from layerkit.saving.reading import open_file
-from layerkit.saving.translation import reporting_malformed
 
 _METRICS, _EXTRAS = "backup/metrics/", "backup/metrics_and_callbacks"  # loading takes no such path for a layer's
 

@@ -9,11 +9,11 @@ from layerkit import layers
 from layerkit._common import allocation, nest
 from layerkit._common.config import deserialize, serialize
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.formats import graph_form
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.core.inputs import InputLayer
 from layerkit.models.graph import Graph
 from layerkit.models.storage import op_config
-from layerkit.saving import graph_form
 
 Config = dict[str, Any]
 

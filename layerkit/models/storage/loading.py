@@ -9,13 +9,13 @@ from layerkit import activations
 from layerkit._common import transaction
 from layerkit._common.names import check_choice
 from layerkit.backend.geometry import standardize_padding
+from layerkit.formats.contents import Contents
+from layerkit.formats.old import padding
+from layerkit.formats.old.arrays import Conventions, has_flipped_kernel
+from layerkit.formats.old.provenance import BACKENDS, Provenance, likely_backend
 from layerkit.layers.base.spatial import Windowed
 from layerkit.models.storage import pairing
 from layerkit.models.storage.assignment import Mismatch, Placed, assign, target_of
-from layerkit.saving.contents import Contents
-from layerkit.saving.old import padding
-from layerkit.saving.old.arrays import Conventions, has_flipped_kernel
-from layerkit.saving.old.provenance import BACKENDS, Provenance, likely_backend
 
 
 class LoadReport(NamedTuple):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from layerkit.formats.contents import Contents, StoredArray, StoredLayer
+from layerkit.formats.old.arrays import GATES, Conventions
+from layerkit.formats.old.provenance import LayerPath
+from layerkit.formats.translation import plain_name
 from layerkit.layers.base.layer import Layer
 from layerkit.models.storage import tree
 from layerkit.models.storage.assignment import Mismatch, Placed, target_of
-from layerkit.saving.contents import Contents, StoredArray, StoredLayer
-from layerkit.saving.old.arrays import GATES, Conventions
-from layerkit.saving.old.provenance import LayerPath
-from layerkit.saving.translation import plain_name
 
 Order = dict[LayerPath, list[str]]
 _ROLES = {"kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance", "embeddings"}

@@ -7,13 +7,13 @@ import numpy as np
 
 from layerkit._common import checks, nest, transaction
 from layerkit.autodiff.variable import Variable
+from layerkit.formats.contents import Contents, StoredArray
+from layerkit.formats.old import arrays as old_arrays
 from layerkit.layers import RNN, Layer
 from layerkit.models.storage import tree
 from layerkit.models.storage.assignment import Placed, replace_value, target_of
 from layerkit.optimizers import Optimizer
 from layerkit.random import SeedGenerator
-from layerkit.saving.contents import Contents, StoredArray
-from layerkit.saving.old import arrays as old_arrays
 
 
 def capture(model: Any) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from layerkit._common import nest
 from layerkit._common.config import is_built_in
 from layerkit._common.names import snake_case
 from layerkit.autodiff.variable import Variable
+from layerkit.formats.writing import Tree
 from layerkit.layers import Layer, MultiHeadAttention, TextVectorization
 from layerkit.optimizers import Optimizer
-from layerkit.saving.writing import Tree
 
 
 def walk(root: Layer, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from layerkit.saving.old.provenance import Provenance
+from layerkit.formats.old.provenance import Provenance
 
 Config = dict[str, Any]
 

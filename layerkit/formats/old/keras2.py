@@ -5,8 +5,8 @@ from typing import Any
 
 from layerkit import ops
 from layerkit._common.config import register_built_in
+from layerkit.formats.old.provenance import Provenance
 from layerkit.layers.merge import Concatenate, Dot, Merge
-from layerkit.saving.old.provenance import Provenance
 
 Config = dict[str, Any]
 

@@ -4,8 +4,8 @@ import posixpath
 import re
 from typing import Any
 
-from layerkit.saving.bounds import limits
-from layerkit.saving.contents import (
+from layerkit.formats.bounds import limits
+from layerkit.formats.contents import (
     FORMAT_KEY,
     STATE_KEY,
     TOP_LEVEL,
@@ -17,8 +17,8 @@ from layerkit.saving.contents import (
     check_format_version,
     release_of,
 )
-from layerkit.saving.hdf5 import Hdf5File
-from layerkit.saving.text import parse_json
+from layerkit.formats.hdf5 import Hdf5File
+from layerkit.formats.text import parse_json
 
 
 def read_layout(file: Hdf5File) -> Contents:

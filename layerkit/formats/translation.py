@@ -10,10 +10,10 @@ from layerkit._common.config import custom_object, is_keras_module
 from layerkit._common.names import check_choice, snake_case
 from layerkit._common.nest import dictionaries, map_leaves
 from layerkit.autodiff.operators import OPS
-from layerkit.saving.contents import FORMAT_KEY, Writer, check_format_version, release_of
-from layerkit.saving.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
-from layerkit.saving.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
-from layerkit.saving.old.provenance import BACKENDS, LayerPath, Provenance, likely_backend
+from layerkit.formats.contents import FORMAT_KEY, Writer, check_format_version, release_of
+from layerkit.formats.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
+from layerkit.formats.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
+from layerkit.formats.old.provenance import BACKENDS, LayerPath, Provenance, likely_backend
 
 Config = dict[str, Any]
 _KERAS_1_KEYS = {"input_dtype", "nb_filter", "border_mode", "inner_init", "W_regularizer", "concat_axis", "node_config"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from layerkit.saving.text import parse_json
+from layerkit.formats.text import parse_json
 
 Config = dict[str, Any]
 _WITHOUT_EFFECT = ("jit_compile", "is_legacy_optimizer", "decay", "schedule_decay")

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from layerkit.saving.bounds import SMALL_BYTES, check_contents, limits
-from layerkit.saving.contents import FORMAT_KEY, Contents, Writer, check_format_version, release_of
-from layerkit.saving.hdf5 import HEADER_BYTES, SIGNATURE, Hdf5File
-from layerkit.saving.layouts import read_layout
-from layerkit.saving.text import parse_json, parse_yaml
+from layerkit.formats.bounds import SMALL_BYTES, check_contents, limits
+from layerkit.formats.contents import FORMAT_KEY, Contents, Writer, check_format_version, release_of
+from layerkit.formats.hdf5 import HEADER_BYTES, SIGNATURE, Hdf5File
+from layerkit.formats.layouts import read_layout
+from layerkit.formats.text import parse_json, parse_yaml
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 _SAVED_MODEL = (

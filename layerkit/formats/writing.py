@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from layerkit._common.atomic import replacing
 from layerkit._version import __version__
-from layerkit.saving import hdf5
-from layerkit.saving.atomic import replacing
-from layerkit.saving.contents import FORMAT_KEY, FORMAT_VERSION, KERAS_VERSION, STATE_KEY, TOP_LEVEL
-from layerkit.saving.reading import CONFIG, METADATA, WEIGHTS
-from layerkit.saving.text import to_json
+from layerkit.formats import hdf5
+from layerkit.formats.contents import FORMAT_KEY, FORMAT_VERSION, KERAS_VERSION, STATE_KEY, TOP_LEVEL
+from layerkit.formats.reading import CONFIG, METADATA, WEIGHTS
+from layerkit.formats.text import to_json
 
 # Each object's path, with its name and its arrays by key.
 Tree = Mapping[str, tuple[str, Mapping[str, np.ndarray]]]

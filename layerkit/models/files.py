@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from layerkit._common import config as configs
-from layerkit.saving import translation
-from layerkit.saving.budget import Budget
-from layerkit.saving.contents import Writer
-from layerkit.saving.old import keras0, keras2
-from layerkit.saving.reading import open_file
-from layerkit.saving.text import parse_json, parse_yaml
+from layerkit.formats import translation
+from layerkit.formats.budget import Budget
+from layerkit.formats.contents import Writer
+from layerkit.formats.old import keras0, keras2
+from layerkit.formats.reading import open_file
+from layerkit.formats.text import parse_json, parse_yaml
 
 CustomObjects = Mapping[str, Any] | None
 
@@ -105,35 +105,3 @@ def save_weights(model: Any, filepath: Any, overwrite: bool = True, max_shard_si
 def load_weights(model: Any, filepath: Any, skip_mismatch: bool = False, **kwargs: Any) -> Any:
     """`model.load_weights`."""
     return model.load_weights(filepath, skip_mismatch, **kwargs)
-
-
-def serialize_keras_object(obj: Any) -> Any:
-    """Plain data that `deserialize_keras_object` turns back into the object, without its weights."""
-    description = configs.serialize(obj)
-    if hasattr(obj, "get_build_config") and (build_config := obj.get_build_config()):
-        description["build_config"] = configs.serialize(build_config)
-    if getattr(obj, "compiled", False):
-        description["compile_config"] = configs.serialize(obj.get_compile_config())
-    return description
-
-
-def deserialize_keras_object(config: Any, custom_objects: CustomObjects = None, safe_mode: bool = True) -> Any:
-    """The inverse of `serialize_keras_object`."""
-    with configs.CustomObjectScope(custom_objects):
-        value = configs.custom_object(config) or configs.deserialize(config)
-        extras = config if isinstance(config, dict) and "class_name" in config else {}
-        if extras.get("build_config"):
-            value.build_from_config(extras["build_config"])
-        if extras.get("compile_config"):
-            value.compile_from_config(extras["compile_config"])
-    return value
-
-
-def get_registered_name(obj: Any) -> str:
-    """The name that configs use for a class or function."""
-    return configs.registered_name(obj)
-
-
-def get_registered_object(name: str, custom_objects: CustomObjects = None, module_objects: CustomObjects = None) -> Any:
-    """The class or function that is registered, or given, under this name, or None."""
-    return configs.custom_object(name) or (custom_objects or {}).get(name) or (module_objects or {}).get(name)

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from layerkit.saving.bounds import check_contents, limits
-from layerkit.saving.contents import Damaged, StoredArray
+from layerkit.formats.bounds import check_contents, limits
+from layerkit.formats.contents import Damaged, StoredArray
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 HEADER_BYTES = 100  # at most. HDF5 learns a file's length there, so it cannot tell that a shorter one was cut

@@ -6,9 +6,9 @@ Layers stay in the order of the old config, which is the order of their weights 
 from collections.abc import Callable
 from typing import Any
 
-from layerkit.saving import graph_form
-from layerkit.saving.graph_form import add_call, is_history, op_entry, tensor
-from layerkit.saving.old import op_layers
+from layerkit.formats import graph_form
+from layerkit.formats.graph_form import add_call, is_history, op_entry, tensor
+from layerkit.formats.old import op_layers
 
 Config = dict[str, Any]
 _MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}

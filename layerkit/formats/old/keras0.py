@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from layerkit.saving.old import keras1
+from layerkit.formats.old import keras1
 
 Config = dict[str, Any]
 _RENAMED = {"poolsize": "pool_size", "max_length": "input_length"}

@@ -5,7 +5,7 @@ from typing import Any
 
 from layerkit._common.config import serialize
 from layerkit._common.extras import require
-from layerkit.saving.bounds import check_structure, limits
+from layerkit.formats.bounds import check_structure, limits
 
 
 def to_json(config: Any, **options: Any) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from layerkit.saving.contents import Writer
+from layerkit.formats.contents import Writer
 
 BACKENDS = ("tensorflow", "theano", "cntk")
 LayerPath = tuple[str, ...]  # the names that lead from the top model to a layer

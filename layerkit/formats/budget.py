@@ -10,7 +10,7 @@ from layerkit._common import allocation
 from layerkit._common.config import is_built_in
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
-from layerkit.saving.bounds import limits
+from layerkit.formats.bounds import limits
 
 _SMALL = 2**16  # elements
 _SLACK = 2**22  # a config that is wrong by less than this is left to the check that can name both shapes

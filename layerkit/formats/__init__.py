@@ -1,0 +1,1 @@
+"""File formats: files to plain configs and arrays, and back. Nothing here knows a model."""
