@@ -25,7 +25,18 @@ class Pointwise(Layer):
 
 
 class Activation(Pointwise):
-    """Applies an activation, given by name or as a function."""
+    """Applies an activation, given by name or as a function.
+
+    Args:
+        activation: A name from `activations`, such as "relu", or a function of a tensor.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.Activation("relu")(np.array([[-2.0, 3.0]])).tolist()
+        [[0.0, 3.0]]
+    """
 
     def __init__(self, activation: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -42,7 +53,20 @@ class Activation(Pointwise):
 
 
 class ReLU(Pointwise):
-    """The input above `threshold` and up to `max_value`; below, a line of `negative_slope`."""
+    """The input above `threshold` and up to `max_value`; below, a line of `negative_slope`.
+
+    Args:
+        max_value: The largest output, or None for no limit.
+        negative_slope: The slope below `threshold`, 0 or more.
+        threshold: Where the input starts to pass, 0 or more.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.ReLU(max_value=6)(np.array([[-2.0, 3.0, 9.0]])).tolist()
+        [[0.0, 3.0, 6.0]]
+    """
 
     def __init__(
         self, max_value: float | None = None, negative_slope: float = 0.0, threshold: float = 0.0, **kwargs: Any
@@ -57,7 +81,18 @@ class ReLU(Pointwise):
 
 
 class LeakyReLU(Pointwise):
-    """The input, scaled by `negative_slope` where it is negative. `alpha` is that argument's older name."""
+    """The input, scaled down where it is negative.
+
+    Args:
+        negative_slope: The factor for negative inputs, 0 or more. `alpha` is its older name.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.LeakyReLU(0.25)(np.array([[-4.0, 3.0]])).tolist()
+        [[-1.0, 3.0]]
+    """
 
     def __init__(self, negative_slope: float = 0.3, **kwargs: Any) -> None:
         negative_slope = kwargs.pop("alpha", negative_slope)
@@ -69,7 +104,22 @@ class LeakyReLU(Pointwise):
 
 
 class PReLU(Pointwise):
-    """`LeakyReLU` with a slope `alpha` that is learnt for each element of a sample, or shared along `shared_axes`."""
+    """`LeakyReLU` with a slope `alpha` that is learnt for each element of a sample.
+
+    Args:
+        alpha_initializer: Gives the slopes their first values.
+        alpha_regularizer: A penalty on the slopes.
+        alpha_constraint: Applied to the slopes after each update.
+        shared_axes: The axes along which one slope is shared, such as `[1, 2]` for one to each channel of an image.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layer = layers.PReLU(shared_axes=[1, 2])
+        >>> layer(np.ones((1, 8, 8, 3))).shape, layer.alpha.shape
+        ((1, 8, 8, 3), (1, 1, 3))
+    """
 
     def __init__(
         self,
@@ -99,7 +149,18 @@ class PReLU(Pointwise):
 
 
 class ELU(Pointwise):
-    """The input where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """The input where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
+
+    Args:
+        alpha: How far below 0 the output can go.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.ELU(alpha=2.0)(np.array([[-100.0, 3.0]])).tolist()
+        [[-2.0, 3.0]]
+    """
 
     def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -110,7 +171,21 @@ class ELU(Pointwise):
 
 
 class Softmax(Pointwise):
-    """Exponentials that sum to 1 along `axis`. Masked elements get 0."""
+    """Exponentials that sum to 1 along `axis`. Masked elements get 0.
+
+    Args:
+        axis: One axis, or several that share the sum.
+
+    Call arguments:
+        mask: False where an element is to be left out. It lies along the leading axes, or broadcasts to the input.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.Softmax()(np.ones((1, 3)), mask=np.array([[True, True, False]])).tolist()
+        [[0.5, 0.5, 0.0]]
+    """
 
     def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -14,8 +14,7 @@ from layerkit._common.config import serialize
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.weighted import describe_weight, known_size
+from layerkit.layers.base.weighted import Weighted, describe_weight, known_size
 from layerkit.layers.core.einsum_dense import EinsumDense
 from layerkit.ops.basic.core import as_tensor
 
@@ -44,7 +43,14 @@ def _shares(scores: Tensor, allowed: Any, axis: Any = -1, or_even: bool = False)
     return shares if or_even else ops.where(allowed, shares, 0)
 
 
-class Attending(Layer):
+class Attending(Weighted):
+    """The base of the attention layers.
+
+    Args:
+        dropout: The share of the attention scores that training drops.
+        seed: An integer that fixes what is dropped.
+    """
+
     _casts_integers = True
 
     def __init__(self, dropout: float, seed: int | None, **kwargs: Any) -> None:
@@ -60,9 +66,25 @@ class Attending(Layer):
 
 
 class Attention(Attending):
-    """Luong's attention on `[query, value]` or `[query, value, key]`, each `(batch, steps, features)`.
+    """Luong's attention, called on a list `[query, value]` or `[query, value, key]`. The key defaults to the value.
 
-    A pair's score is its dot product, or for `score_mode="concat"` the sum of the tanh of its sum.
+    Args:
+        use_scale: Whether to multiply the scores by a learnt number.
+        score_mode: A pair's score: "dot" for its dot product, "concat" for the sum of the tanh of its sum.
+
+    Call arguments:
+        mask: `[query_mask, value_mask]`, in place of the inputs' own masks.
+        return_attention_scores: Whether to return the scores too, `(batch, query_steps, value_steps)`.
+        use_causal_mask: Whether to keep each step from attending to later ones.
+
+    Shapes:
+        A query `(batch, query_steps, dim)`, a value `(batch, value_steps, value_dim)` and a key `(batch, value_steps,
+        dim)` to `(batch, query_steps, value_dim)`.
+
+    Examples:
+        >>> query, value = np.zeros((1, 1, 1)), np.array([[[2.0], [6.0]]])
+        >>> layers.Attention()([query, value]).tolist()  # equal scores give the plain mean
+        [[[4.0]]]
     """
 
     def __init__(
@@ -113,7 +135,20 @@ class Attention(Attending):
 
 
 class AdditiveAttention(Attention):
-    """Bahdanau's attention: a pair's score is the sum of `scale * tanh(query + key)`."""
+    """Bahdanau's attention: a pair's score is the sum of `scale * tanh(query + key)`. It is called as `Attention` is.
+
+    Args:
+        use_scale: Whether `scale` is a learnt vector, or 1.
+
+    Shapes:
+        A query `(batch, query_steps, dim)`, a value `(batch, value_steps, value_dim)` and a key `(batch, value_steps,
+        dim)` to `(batch, query_steps, value_dim)`.
+
+    Examples:
+        >>> query, value = np.ones((1, 2, 8)), np.ones((1, 5, 8))
+        >>> [y.shape for y in layers.AdditiveAttention()([query, value], return_attention_scores=True)]
+        [(1, 2, 8), (1, 2, 5)]
+    """
 
     def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
         check_choice("score_mode", kwargs.pop("score_mode", "dot"), ("dot",))
@@ -130,10 +165,33 @@ class AdditiveAttention(Attention):
 
 
 class MultiHeadAttention(Attending):
-    """The Transformer's attention, called as `layer(query, value, key=None)`, over `attention_axes` or all inner axes.
+    """The Transformer's attention, called as `layer(query, value, key=None)`. The key defaults to the value.
 
-    `attention_mask`, `(batch, query_steps, value_steps)`, is true where attending is allowed. `sliding_window` allows
-    only steps nearer than that, and `use_gate` scales each head's result by a sigmoid of the query.
+    Args:
+        num_heads: How many heads attend side by side.
+        key_dim: The size of each head's queries and keys.
+        value_dim: The size of each head's values. None takes `key_dim`.
+        use_bias: Whether the projections add a learnt bias.
+        output_shape: The size or sizes that replace the query's features. None keeps their number.
+        attention_axes: The axes to attend over. None takes all between the batch and the features.
+        sliding_window: Allows only steps that are nearer than this. None allows all.
+        flash_attention: A hint that changes nothing here.
+        activity_regularizer: A penalty on the result of each projection.
+        use_gate: Whether to scale each head's result by a sigmoid of the query.
+
+    Call arguments:
+        attention_mask: `(batch, query_steps, value_steps)`, true where attending is allowed.
+        return_attention_scores: Whether to return the scores too, `(batch, heads, query_steps, value_steps)`.
+        use_causal_mask: Whether to keep each step from attending to later ones.
+
+    Shapes:
+        A query `(batch, query_steps, features)` and a value `(batch, value_steps, any)` to `(batch, query_steps,
+        features)`.
+
+    Examples:
+        >>> x, layer = np.zeros((1, 2, 8)), layers.MultiHeadAttention(num_heads=4, key_dim=2)
+        >>> layer(x, x, use_causal_mask=True, return_attention_scores=True)[1][0, 0].tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
     """
 
     _own_arguments = ("sliding_window", "use_gate")

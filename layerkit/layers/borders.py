@@ -65,6 +65,12 @@ class Respacing(Spatial):
 
 
 class ZeroPadding(Respacing):
+    """The base of the layers that pad.
+
+    Args:
+        padding: How many zeros on every side, or for each axis an integer or `(before, after)`.
+    """
+
     def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
         self._pairs = _pairs("padding", padding, self.rank)
@@ -78,6 +84,12 @@ class ZeroPadding(Respacing):
 
 
 class Cropping(Respacing):
+    """The base of the layers that crop.
+
+    Args:
+        cropping: How much to remove on every side, or for each axis an integer or `(before, after)`.
+    """
+
     def __init__(self, cropping: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format or ("channels_last" if self.rank == 1 else None), **kwargs)
         self._pairs = _pairs("cropping", cropping, self.rank)
@@ -91,6 +103,12 @@ class Cropping(Respacing):
 
 
 class UpSampling(Respacing):
+    """The base of the layers that enlarge.
+
+    Args:
+        size: The factor: one integer, or one for each axis.
+    """
+
     def __init__(self, size: Any = 2, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format or ("channels_last" if self.rank == 1 else None), **kwargs)
         self._factors = checks.integers("size", size, self.rank)
@@ -106,31 +124,77 @@ class UpSampling(Respacing):
 
 
 class ZeroPadding1D(ZeroPadding):
-    """Adds steps of zeros: `padding` at both ends, or `(before, after)`."""
+    """Adds steps of zeros around a sequence. They count as real steps.
+
+    Args:
+        padding: How many at both ends, or `(before, after)`.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, before + steps + after, channels)`.
+
+    Examples:
+        >>> layers.ZeroPadding1D((2, 0))(np.array([[[5.0], [7.0]]]))[0, :, 0].tolist()
+        [0.0, 0.0, 5.0, 7.0]
+    """
 
     rank = 1
 
 
 class ZeroPadding2D(ZeroPadding):
-    """Adds zeros around an image. `padding` is an integer, or for each axis an integer or `(before, after)`."""
+    """Adds zeros around an image.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, top + height + bottom, left + width + right, channels)`.
+
+    Examples:
+        >>> layers.ZeroPadding2D((1, (0, 3)))(np.ones((1, 4, 4, 3))).shape
+        (1, 6, 7, 3)
+    """
 
     rank = 2
 
 
 class ZeroPadding3D(ZeroPadding):
-    """`ZeroPadding2D` over three axes."""
+    """Adds zeros around a volume.
+
+    Shapes:
+        `(batch, depth, height, width, channels)`, with each of the three sizes larger by its padding.
+
+    Examples:
+        >>> layers.ZeroPadding3D((0, 1, 1))(np.ones((1, 4, 4, 4, 3))).shape
+        (1, 4, 6, 6, 3)
+    """
 
     rank = 3
 
 
 class Cropping1D(Cropping):
-    """Removes steps: `cropping` at both ends, or `(before, after)`."""
+    """Removes steps from the ends of a sequence: under a mask, from each sample's own ends.
+
+    Args:
+        cropping: How many at both ends, or `(before, after)`.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, steps - before - after, channels)`.
+
+    Examples:
+        >>> layers.Cropping1D((1, 2))(np.arange(5.0).reshape(1, 5, 1))[0, :, 0].tolist()
+        [1.0, 2.0]
+    """
 
     rank = 1
 
 
 class Cropping2D(Cropping):
-    """Removes an image's borders. `cropping` is an integer, or for each axis an integer or `(before, after)`."""
+    """Removes an image's borders.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, height - top - bottom, width - left - right, channels)`.
+
+    Examples:
+        >>> layers.Cropping2D((1, (0, 3)))(np.ones((1, 8, 8, 3))).shape
+        (1, 6, 5, 3)
+    """
 
     rank = 2
 
@@ -139,19 +203,50 @@ class Cropping2D(Cropping):
 
 
 class Cropping3D(Cropping):
-    """`Cropping2D` over three axes."""
+    """Removes a volume's borders.
+
+    Shapes:
+        `(batch, depth, height, width, channels)`, with each of the three sizes smaller by its cropping.
+
+    Examples:
+        >>> layers.Cropping3D((0, 1, 1))(np.ones((1, 4, 4, 4, 3))).shape
+        (1, 4, 2, 2, 3)
+    """
 
     rank = 3
 
 
 class UpSampling1D(UpSampling):
-    """Repeats each step `size` times."""
+    """Repeats each step.
+
+    Args:
+        size: How many times.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, size * steps, channels)`.
+
+    Examples:
+        >>> layers.UpSampling1D(2)(np.array([[[5.0], [7.0]]]))[0, :, 0].tolist()
+        [5.0, 5.0, 7.0, 7.0]
+    """
 
     rank = 1
 
 
 class UpSampling2D(UpSampling):
-    """Enlarges an image `size` times along each axis, by repeating its pixels or by `interpolation`."""
+    """Enlarges an image.
+
+    Args:
+        interpolation: "nearest", which repeats the pixels, "bilinear", "bicubic", "lanczos3" or "lanczos5".
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, size[0] * height, size[1] * width, channels)`.
+
+    Examples:
+        >>> x = np.array([0.0, 4.0]).reshape(1, 1, 2, 1)
+        >>> layers.UpSampling2D((1, 2), interpolation="bilinear")(x)[0, 0, :, 0].tolist()
+        [0.0, 1.0, 3.0, 4.0]
+    """
 
     rank = 2
 
@@ -169,6 +264,14 @@ class UpSampling2D(UpSampling):
 
 
 class UpSampling3D(UpSampling):
-    """Repeats each voxel `size` times along each axis."""
+    """Enlarges a volume by repeating its voxels.
+
+    Shapes:
+        `(batch, depth, height, width, channels)`, with each of the three sizes multiplied by its factor.
+
+    Examples:
+        >>> layers.UpSampling3D((1, 2, 2))(np.ones((1, 4, 4, 4, 3))).shape
+        (1, 4, 8, 8, 3)
+    """
 
     rank = 3

@@ -20,7 +20,14 @@ _SELU_FLOOR = -1.7580993408473766  # what SELU tends to far below zero
 
 
 class Noise(Pointwise):
-    """A subclass defines `_disturb`."""
+    """The base of the layers that add noise. A subclass defines `_disturb`.
+
+    Args:
+        rate: The share to drop, from 0 to 1, or a `Variable` that holds it.
+        noise_shape: The shape of the draw. Where it has a 1, a whole axis goes together; None is the input's size.
+        seed: An integer that fixes the draws.
+        data_format: "channels_last", or "channels_first" for `(batch, channels, *size)`. None takes the global setting.
+    """
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -40,7 +47,16 @@ def _below_one(rate: float) -> float:
 
 
 class Dropout(Noise):
-    """Zeros a share `rate` of the elements and scales the rest up. Where `noise_shape` has a 1, a whole axis goes."""
+    """In training, zeros a share of the elements and scales the rest up, so that the mean stays.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> x, layer = np.ones((1, 100)), layers.Dropout(0.5)
+        >>> np.unique(layer(x, training=True)).tolist(), np.unique(layer(x)).tolist()
+        ([0.0, 2.0], [1.0])
+    """
 
     def __init__(
         self, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
@@ -63,7 +79,16 @@ class SpatialDropout(Dropout):
 
 
 class SpatialDropout1D(SpatialDropout):
-    """Drops whole channels of `(batch, steps, channels)`."""
+    """`Dropout` of whole channels of a sequence, for neighbouring steps that are much alike.
+
+    Shapes:
+        `(batch, steps, channels)`, which the output keeps.
+
+    Examples:
+        >>> y = layers.SpatialDropout1D(0.5)(np.ones((1, 2, 100)), training=True)
+        >>> y[0, 0].tolist() == y[0, 1].tolist()
+        True
+    """
 
     def __init__(
         self, rate: float, seed: int | None = None, name: str | None = None, dtype: Any = None, **kwargs: Any
@@ -90,19 +115,49 @@ class SpatialDropoutND(SpatialDropout):
 
 
 class SpatialDropout2D(SpatialDropoutND):
-    """Drops whole channels of images."""
+    """`Dropout` of whole channels of an image.
+
+    Shapes:
+        `(batch, height, width, channels)`, which the output keeps.
+
+    Examples:
+        >>> y = layers.SpatialDropout2D(0.5)(np.ones((1, 3, 3, 100)), training=True)
+        >>> np.unique(ops.sum(y, axis=(1, 2))).tolist()  # all 9 pixels, or none
+        [0.0, 18.0]
+    """
 
     rank = 2
 
 
 class SpatialDropout3D(SpatialDropoutND):
-    """Drops whole channels of volumes."""
+    """`Dropout` of whole channels of a volume.
+
+    Shapes:
+        `(batch, depth, height, width, channels)`, which the output keeps.
+
+    Examples:
+        >>> y = layers.SpatialDropout3D(0.5)(np.ones((1, 2, 2, 2, 100)), training=True)
+        >>> np.unique(ops.sum(y, axis=(1, 2, 3))).tolist()  # all 8 voxels, or none
+        [0.0, 16.0]
+    """
 
     rank = 3
 
 
 class AlphaDropout(Dropout):
-    """Dropout for SELU networks: it keeps a mean of 0 and a variance of 1."""
+    """Dropout for SELU networks: it keeps a mean of 0 and a variance of 1.
+
+    Args:
+        rate: The share to drop, from 0 to below 1, or a `Variable` that holds it.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> x = np.random.default_rng(0).normal(size=(100, 100))
+        >>> round(float(ops.std(layers.AlphaDropout(0.2)(x, training=True))), 1)
+        1.0
+    """
 
     def __init__(
         self, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
@@ -115,7 +170,19 @@ class AlphaDropout(Dropout):
 
 
 class GaussianDropout(Noise):
-    """Multiplies by normal noise with the mean and variance of `Dropout(rate)`'s."""
+    """In training, multiplies by normal noise with a mean of 1 and a variance of `rate / (1 - rate)`.
+
+    Args:
+        rate: From 0 to below 1, or a `Variable` that holds it. The variance is that of `Dropout(rate)`.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> y = layers.GaussianDropout(0.2)(np.ones((100, 100)), training=True)
+        >>> round(float(ops.mean(y)), 1), round(float(ops.std(y)), 1)
+        (1.0, 0.5)
+    """
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
@@ -126,7 +193,19 @@ class GaussianDropout(Noise):
 
 
 class GaussianNoise(Noise):
-    """Adds normal noise."""
+    """In training, adds normal noise with a mean of 0.
+
+    Args:
+        stddev: The noise's standard deviation, or a `Variable` that holds it.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> x, layer = np.zeros((100, 100)), layers.GaussianNoise(0.5)
+        >>> round(float(ops.std(layer(x, training=True))), 1), float(ops.std(layer(x)))
+        (0.5, 0.0)
+    """
 
     def __init__(self, stddev: float, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)

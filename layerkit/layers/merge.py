@@ -9,6 +9,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.layers.base.input_spec import shapes_agree
@@ -128,14 +129,30 @@ def _beside(x: Tensor, mask: Any) -> Tensor:
 
 
 class Add(Merge):
-    """The sum of the inputs."""
+    """The sum of the inputs.
+
+    Shapes:
+        A list of tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Add()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[5.0, 7.0]]
+    """
 
     def _merge(self, inputs: list[Tensor]) -> Tensor:
         return functools.reduce(ops.add, inputs)
 
 
 class Subtract(Merge):
-    """The first of two inputs minus the second."""
+    """The first of two inputs minus the second.
+
+    Shapes:
+        A list of two tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Subtract()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[-3.0, 3.0]]
+    """
 
     _takes_two = True
 
@@ -144,7 +161,15 @@ class Subtract(Merge):
 
 
 class Average(Merge):
-    """The mean of the inputs."""
+    """The mean of the inputs.
+
+    Shapes:
+        A list of tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Average()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[2.5, 3.5]]
+    """
 
     def _merge(self, inputs: list[Tensor]) -> Tensor:
         return functools.reduce(ops.add, inputs) / len(inputs)
@@ -169,25 +194,60 @@ class MergeOfReal(Merge):
 
 
 class Multiply(MergeOfReal):
-    """The product of the inputs."""
+    """The product of the inputs.
+
+    Shapes:
+        A list of tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Multiply()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[4.0, 10.0]]
+    """
 
     _combine = staticmethod(ops.multiply)
 
 
 class Maximum(MergeOfReal):
-    """The largest of the inputs, element by element."""
+    """The largest of the inputs, element by element.
+
+    Shapes:
+        A list of tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Maximum()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[4.0, 5.0]]
+    """
 
     _combine = staticmethod(ops.maximum)
 
 
 class Minimum(MergeOfReal):
-    """The smallest of the inputs, element by element."""
+    """The smallest of the inputs, element by element.
+
+    Shapes:
+        A list of tensors whose shapes broadcast together, to one of the common shape.
+
+    Examples:
+        >>> layers.Minimum()([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[1.0, 2.0]]
+    """
 
     _combine = staticmethod(ops.minimum)
 
 
 class Concatenate(Merge):
-    """Joins the inputs along `axis`. Their other sizes must agree."""
+    """Joins a list of tensors along one axis.
+
+    Args:
+        axis: The axis to join along. The other sizes must agree.
+
+    Shapes:
+        `(batch, ..., a)` and `(batch, ..., b)` to `(batch, ..., a + b)`, for the last axis.
+
+    Examples:
+        >>> layers.Concatenate()([np.array([[1, 2]]), np.array([[3]])]).tolist()
+        [[1, 2, 3]]
+    """
 
     _casts_integers = False
 
@@ -231,9 +291,18 @@ class Concatenate(Merge):
 
 
 class Dot(Merge):
-    """For each sample, sums the products of two inputs along `axes`: one for both, or one each.
+    """For each sample, sums the products of two inputs along one axis of each.
 
-    With `normalize`, the result is the cosine of the angle between them.
+    Args:
+        axes: That axis: one for both inputs, or a pair.
+        normalize: Whether to give the cosine of the angle between them.
+
+    Shapes:
+        `(batch, m, n)` and `(batch, p, n)` to `(batch, m, p)`, for `axes=2`. Two vectors give `(batch, 1)`.
+
+    Examples:
+        >>> layers.Dot(axes=1)([np.array([[1.0, 2.0]]), np.array([[10.0, 20.0]])]).tolist()
+        [[50.0]]
     """
 
     _takes_two = True
@@ -269,41 +338,92 @@ class Dot(Merge):
         return None
 
 
+_CALLED = {"inputs": "A list of tensors.", "**kwargs": "The arguments of the layer."}
+
+
+@shares_arguments(_CALLED)
 def add(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Add` layer."""
+    """Calls a new `Add` layer.
+
+    Examples:
+        >>> layers.add([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[5.0, 7.0]]
+    """
     return Add(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED)
 def subtract(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Subtract` layer."""
+    """Calls a new `Subtract` layer.
+
+    Examples:
+        >>> layers.subtract([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[-3.0, 3.0]]
+    """
     return Subtract(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED)
 def multiply(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Multiply` layer."""
+    """Calls a new `Multiply` layer.
+
+    Examples:
+        >>> layers.multiply([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[4.0, 10.0]]
+    """
     return Multiply(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED)
 def average(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Average` layer."""
+    """Calls a new `Average` layer.
+
+    Examples:
+        >>> layers.average([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[2.5, 3.5]]
+    """
     return Average(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED)
 def maximum(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Maximum` layer."""
+    """Calls a new `Maximum` layer.
+
+    Examples:
+        >>> layers.maximum([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[4.0, 5.0]]
+    """
     return Maximum(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED)
 def minimum(inputs: Sequence[Any], **kwargs: Any) -> Any:
-    """Calls a new `Minimum` layer."""
+    """Calls a new `Minimum` layer.
+
+    Examples:
+        >>> layers.minimum([np.array([[1.0, 5.0]]), np.array([[4.0, 2.0]])]).tolist()
+        [[1.0, 2.0]]
+    """
     return Minimum(**kwargs)(inputs)
 
 
+@shares_arguments(_CALLED, Concatenate)
 def concatenate(inputs: Sequence[Any], axis: int = -1, **kwargs: Any) -> Any:
-    """Calls a new `Concatenate` layer."""
+    """Calls a new `Concatenate` layer.
+
+    Examples:
+        >>> layers.concatenate([np.array([[1, 2]]), np.array([[3]])]).tolist()
+        [[1, 2, 3]]
+    """
     return Concatenate(axis, **kwargs)(inputs)
 
 
+@shares_arguments(_CALLED, Dot)
 def dot(inputs: Sequence[Any], axes: Any = -1, **kwargs: Any) -> Any:
-    """Calls a new `Dot` layer."""
+    """Calls a new `Dot` layer.
+
+    Examples:
+        >>> layers.dot([np.array([[1.0, 2.0]]), np.array([[10.0, 20.0]])]).tolist()
+        [[50.0]]
+    """
     return Dot(axes, **kwargs)(inputs)

@@ -26,6 +26,16 @@ __all__ = [
 
 
 class Pooling(Windowed):
+    """The base of the poolings over windows.
+
+    Args:
+        pool_size: The window: one integer, or one for each axis.
+        strides: How far the window moves. None takes `pool_size`.
+        padding: "valid", "same", or any other padding of `Conv2D` that is smaller than the window.
+        ignore_border: False keeps the partial windows at the end. It cannot go with padding.
+        count_include_pad: Whether padding counts in the mean, as zeros.
+    """
+
     _own_arguments = ("ignore_border",)
     _divisor: str | None  # as in PoolSpec; None takes the maximum
 
@@ -90,63 +100,143 @@ class AveragePooling(Pooling):
 
 
 class MaxPooling1D(MaxPooling):
-    """`MaxPooling2D` over `(batch, steps, channels)`. A masked sample gives what it would give alone and unpadded."""
+    """The maximum of each window of steps. A masked sample gives what it would give alone and unpadded.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, channels)`.
+
+    Examples:
+        >>> x = np.array([1.0, 5.0, 3.0, 2.0, 9.0]).reshape(1, 5, 1)
+        >>> layers.MaxPooling1D(2, padding="same")(x)[0, :, 0].tolist()
+        [5.0, 3.0, 9.0]
+    """
 
     rank = 1
 
 
 class MaxPooling2D(MaxPooling):
-    """The maximum of each window. `strides` defaults to `pool_size`, and `padding` is as in `Conv2D`.
+    """The maximum of each window of an image. Padding never wins.
 
-    Padding never wins. `ignore_border=False` keeps the partial windows at the end.
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, channels)`.
+
+    Examples:
+        >>> x = np.arange(16.0).reshape(1, 4, 4, 1)
+        >>> layers.MaxPooling2D(2)(x)[0, :, :, 0].tolist()
+        [[5.0, 7.0], [13.0, 15.0]]
     """
 
     rank = 2
 
 
 class MaxPooling3D(MaxPooling):
-    """`MaxPooling2D` over three axes."""
+    """The maximum of each window of a volume or a video.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, channels)`.
+
+    Examples:
+        >>> layers.MaxPooling3D((1, 2, 2))(np.ones((1, 5, 8, 8, 3))).shape
+        (1, 5, 4, 4, 3)
+    """
 
     rank = 3
 
 
 class AveragePooling1D(AveragePooling):
-    """`AveragePooling2D` over `(batch, steps, channels)`."""
+    """The mean of each window of steps. A masked sample gives what it would give alone and unpadded.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, channels)`.
+
+    Examples:
+        >>> x = np.array([1.0, 5.0, 3.0, 1.0, 9.0]).reshape(1, 5, 1)
+        >>> layers.AveragePooling1D(2, padding="same")(x)[0, :, 0].tolist()
+        [3.0, 2.0, 9.0]
+    """
 
     rank = 1
 
 
 class AveragePooling2D(AveragePooling):
-    """The mean of each window, which leaves padding out unless `count_include_pad`. Otherwise like `MaxPooling2D`."""
+    """The mean of each window of an image.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, channels)`.
+
+    Examples:
+        >>> x = np.arange(16.0).reshape(1, 4, 4, 1)
+        >>> layers.AveragePooling2D(2)(x)[0, :, :, 0].tolist()
+        [[2.5, 4.5], [10.5, 12.5]]
+    """
 
     rank = 2
 
 
 class AveragePooling3D(AveragePooling):
-    """`AveragePooling2D` over three axes."""
+    """The mean of each window of a volume or a video.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, channels)`.
+
+    Examples:
+        >>> layers.AveragePooling3D((1, 2, 2))(np.ones((1, 5, 8, 8, 3))).shape
+        (1, 5, 4, 4, 3)
+    """
 
     rank = 3
 
 
 class SumPooling1D(SumPooling):
-    """`SumPooling2D` over `(batch, steps, channels)`."""
+    """The sum of each window of steps. A masked sample gives what it would give alone and unpadded.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, channels)`.
+
+    Examples:
+        >>> x = np.array([1.0, 2.0, 3.0, 4.0]).reshape(1, 4, 1)
+        >>> layers.SumPooling1D(2, strides=1)(x)[0, :, 0].tolist()
+        [3.0, 5.0, 7.0]
+    """
 
     rank = 1
 
 
 class SumPooling2D(SumPooling):
-    """The sum of each window. Otherwise like `MaxPooling2D`."""
+    """The sum of each window of an image.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, channels)`.
+
+    Examples:
+        >>> layers.SumPooling2D(2, ignore_border=False)(np.ones((1, 3, 3, 1)))[0, :, :, 0].tolist()
+        [[4.0, 2.0], [2.0, 1.0]]
+    """
 
     rank = 2
 
 
 class SumPooling3D(SumPooling):
-    """`SumPooling2D` over three axes."""
+    """The sum of each window of a volume or a video.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, channels)`.
+
+    Examples:
+        >>> layers.SumPooling3D((1, 2, 2))(np.ones((1, 5, 8, 8, 3))).shape
+        (1, 5, 4, 4, 3)
+    """
 
     rank = 3
 
 
 class GlobalPooling(Spatial):
+    """The base of the poolings over all positions.
+
+    Args:
+        keepdims: Whether the pooled axes stay, with a size of 1.
+    """
+
     _takes_maximum: ClassVar[bool]
 
     def __init__(self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any) -> None:
@@ -172,19 +262,44 @@ class GlobalPooling(Spatial):
 
 
 class GlobalMaxPooling1D(GlobalPooling):
-    """Each channel's maximum over the steps that are not masked, or 0 if all are."""
+    """Each channel's maximum over the steps that are not masked, or 0 if all are.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> x = layers.Masking()(np.array([[[-3.0], [-1.0], [0.0]]]))
+        >>> layers.GlobalMaxPooling1D()(x).tolist()
+        [[-1.0]]
+    """
 
     rank, _takes_maximum = 1, True
 
 
 class GlobalMaxPooling2D(GlobalPooling):
-    """Each channel's maximum."""
+    """Each channel's maximum over an image.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> layers.GlobalMaxPooling2D()(np.arange(8.0).reshape(1, 2, 2, 2)).tolist()
+        [[6.0, 7.0]]
+    """
 
     rank, _takes_maximum = 2, True
 
 
 class GlobalMaxPooling3D(GlobalPooling):
-    """Each channel's maximum."""
+    """Each channel's maximum over a volume.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> layers.GlobalMaxPooling3D(keepdims=True)(np.ones((1, 4, 4, 4, 3))).shape
+        (1, 1, 1, 1, 3)
+    """
 
     rank, _takes_maximum = 3, True
 
@@ -192,7 +307,16 @@ class GlobalMaxPooling3D(GlobalPooling):
 class GlobalAveragePooling1D(GlobalPooling):
     """Each channel's mean over the steps that are not masked, or 0 if all are.
 
-    Keras's layer respects a mask too, so `respect_mask` changes nothing here.
+    Args:
+        respect_mask: Changes nothing here, since Keras's layer respects a mask too.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> x = layers.Masking()(np.array([[[2.0], [4.0], [0.0]]]))
+        >>> layers.GlobalAveragePooling1D()(x).tolist()
+        [[3.0]]
     """
 
     rank, _takes_maximum = 1, False
@@ -205,13 +329,29 @@ class GlobalAveragePooling1D(GlobalPooling):
 
 
 class GlobalAveragePooling2D(GlobalPooling):
-    """Each channel's mean."""
+    """Each channel's mean over an image.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> layers.GlobalAveragePooling2D()(np.arange(8.0).reshape(1, 2, 2, 2)).tolist()
+        [[3.0, 4.0]]
+    """
 
     rank, _takes_maximum = 2, False
 
 
 class GlobalAveragePooling3D(GlobalPooling):
-    """Each channel's mean."""
+    """Each channel's mean over a volume.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, channels)`.
+
+    Examples:
+        >>> layers.GlobalAveragePooling3D(keepdims=True)(np.ones((1, 4, 4, 4, 3))).shape
+        (1, 1, 1, 1, 3)
+    """
 
     rank, _takes_maximum = 3, False
 

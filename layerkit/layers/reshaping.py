@@ -28,7 +28,19 @@ class Rearranging(Layer):
 
 
 class Flatten(Rearranging):
-    """Makes each sample a vector. The channels vary fastest in either `data_format`."""
+    """Makes each sample a vector.
+
+    Args:
+        data_format: With "channels_first" the channels are first moved to the end, so that they vary fastest either
+            way.
+
+    Shapes:
+        `(batch, *sizes)` to `(batch, the product of the sizes)`.
+
+    Examples:
+        >>> layers.Flatten()(np.array([[[1, 2], [3, 4]]])).tolist()
+        [[1, 2, 3, 4]]
+    """
 
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -43,7 +55,18 @@ class Flatten(Rearranging):
 
 
 class Reshape(Rearranging):
-    """Gives each sample the shape `target_shape`, in which one size may be -1."""
+    """Gives each sample another shape, with its values in the same order.
+
+    Args:
+        target_shape: The new shape, without the batch axis. One size may be -1, for what is left.
+
+    Shapes:
+        `(batch, *sizes)` to `(batch, *target_shape)`.
+
+    Examples:
+        >>> layers.Reshape((-1, 2))(np.array([[1, 2, 3, 4]])).tolist()
+        [[[1, 2], [3, 4]]]
+    """
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -68,7 +91,18 @@ class Reshape(Rearranging):
 
 
 class Permute(Rearranging):
-    """Puts a sample's axes in the order `dims`, which counts from 1."""
+    """Puts a sample's axes in another order.
+
+    Args:
+        dims: The input's axes in their new order. They count from 1, since the batch axis stays.
+
+    Shapes:
+        `(batch, *sizes)` to `(batch, *sizes in the order of dims)`.
+
+    Examples:
+        >>> layers.Permute((3, 1, 2))(np.ones((1, 28, 32, 3))).shape
+        (1, 3, 28, 32)
+    """
 
     def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -85,7 +119,18 @@ class Permute(Rearranging):
 
 
 class RepeatVector(Rearranging):
-    """Makes `(batch, n, features)` of `(batch, features)`."""
+    """Makes a sequence of one vector.
+
+    Args:
+        n: How many steps.
+
+    Shapes:
+        `(batch, features)` to `(batch, n, features)`.
+
+    Examples:
+        >>> layers.RepeatVector(3)(np.array([[1, 2]])).tolist()
+        [[[1, 2], [1, 2], [1, 2]]]
+    """
 
     def __init__(self, n: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -20,7 +20,12 @@ from layerkit.ops.nn.convolution import channels_last, restore_format
 
 
 class Spatial(Layer):
-    """A layer over inputs `(batch, *size, channels)`, or with "channels_first" `(batch, channels, *size)`."""
+    """A layer over inputs `(batch, *size, channels)`, or with "channels_first" `(batch, channels, *size)`.
+
+    Args:
+        data_format: "channels_last", or "channels_first" for `(batch, channels, *size)`. None takes the global setting.
+        respect_mask: False ignores the input's mask and drops it, as Keras does. Only 1-D layers follow a mask.
+    """
 
     rank: ClassVar[int]
     _own_arguments: ClassVar[tuple[str, ...]] = ("respect_mask",)

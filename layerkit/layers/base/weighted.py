@@ -46,7 +46,26 @@ def warn_of_lone_softmax(layer: Layer, activation: Any, units: int | None) -> No
         warnings.warn(f"{layer.name!r} takes a softmax over one unit, which is always 1. Use sigmoid.", stacklevel=4)
 
 
-class Activated(Layer):
+class Weighted(Layer):
+    """A layer whose arguments describe its weights. Each takes an object or a name, such as "he_normal" or "l2".
+
+    Args:
+        activation: Applied to the result: a name such as "relu", a function, or None.
+        use_bias: Whether to add a learnt bias.
+        kernel_initializer: Gives the kernel its first values.
+        bias_initializer: Gives the bias its first values.
+        kernel_regularizer: A penalty on the kernel, which is added to the loss.
+        bias_regularizer: A penalty on the bias.
+        activity_regularizer: A penalty on the output.
+        kernel_constraint: Applied to the kernel after each update.
+        bias_constraint: Applied to the bias after each update.
+        quantization_config: Only None: weights are not quantized.
+        lora_rank: Only None.
+        lora_alpha: Only None.
+    """
+
+
+class Activated(Weighted):
     """A layer that ends in a bias and an activation. ReLU is left to the kernel, which applies it as it writes."""
 
     _casts_integers = True

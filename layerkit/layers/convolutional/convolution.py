@@ -29,7 +29,23 @@ __all__ = [
 
 
 class Convolving(Activated, Windowed):
-    """What every kind of convolution shares. A subclass defines `_add_kernels` and `_convolve`."""
+    """What every kind of convolution shares. A subclass defines `_add_kernels` and `_convolve`.
+
+    Args:
+        filters: The number of output channels.
+        kernel_size: The window: one integer, or one for each axis.
+        strides: How far the window moves: one integer, or one for each axis.
+        padding: "valid", "same", "causal", "full", "half", an integer, or for each axis an integer or `(before,
+            after)`.
+        dilation_rate: The distance between the window's elements: one integer, or one for each axis.
+        groups: Splits the channels and the filters into this many groups, which do not mix.
+        depth_multiplier: How many filters each input channel has to itself.
+        depthwise_initializer: Gives the depthwise kernel its first values.
+        depthwise_regularizer: A penalty on the depthwise kernel.
+        depthwise_constraint: Applied to the depthwise kernel after each update.
+        flip_kernel: Whether to reverse the window, which gives true convolution in place of cross-correlation.
+        untie_biases: Whether each output position has a bias of its own. It needs an input of known size.
+    """
 
     _own_arguments = ("flip_kernel", "untie_biases")
     filters: int
@@ -129,32 +145,61 @@ class Conv(Convolving):
 
 
 class Conv1D(Conv):
-    """Convolution over `(batch, steps, channels)`. The arguments are `Conv2D`'s.
+    """Convolution along a sequence, with a kernel `(kernel_size, channels / groups, filters)`.
 
-    A masked sample gives what it would give alone and unpadded. `respect_mask=False` drops the mask, as Keras does.
+    A masked sample gives what it would give alone and unpadded.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, filters)`.
+
+    Examples:
+        >>> x = np.array([1.0, 2.0, 3.0, 4.0]).reshape(1, 4, 1)
+        >>> layers.Conv1D(1, 2, padding="causal", kernel_initializer="ones")(x)[0, :, 0].tolist()
+        [1.0, 3.0, 5.0, 7.0]
     """
 
     rank = 1
 
 
 class Conv2D(Conv):
-    """Convolution over `(batch, height, width, channels)`, with a kernel `(*kernel_size, channels / groups, filters)`.
+    """Convolution over an image, with a kernel `(*kernel_size, channels / groups, filters)`.
 
-    `padding` is "valid", "same", "causal", "full", "half", an integer, or for each axis an integer or a
-    `(before, after)` pair. `flip_kernel` gives true convolution in place of cross-correlation, and `untie_biases` a
-    bias for each output position.
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, filters)`. A size `n` becomes `ceil(n /
+        strides)` with "same" padding, and `(n - kernel_size) // strides + 1` with "valid".
+
+    Examples:
+        >>> layer = layers.Conv2D(16, 3, strides=2, padding="same", activation="relu")
+        >>> layer(np.ones((1, 28, 28, 3))).shape, layer.kernel.shape
+        ((1, 14, 14, 16), (3, 3, 3, 16))
     """
 
     rank = 2
 
 
 class Conv3D(Conv):
-    """Convolution over `(batch, depth, height, width, channels)`. The arguments are `Conv2D`'s."""
+    """Convolution over a volume or a video, with a kernel `(*kernel_size, channels / groups, filters)`.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, filters)`.
+
+    Examples:
+        >>> layers.Conv3D(4, (1, 3, 3))(np.ones((1, 5, 8, 8, 3))).shape
+        (1, 5, 6, 6, 4)
+    """
 
     rank = 3
 
 
 class ConvTranspose(Convolving):
+    """The base of the transposed convolutions, whose kernel is `(*kernel_size, filters, channels)`.
+
+    Args:
+        strides: How far apart neighbouring inputs land, and so the factor of enlargement.
+        padding: What the forward convolution would add, which is cropped from the result. It takes `Conv2D`'s values.
+        output_padding: Extra size at the end of each axis, below its stride. None works it out from `padding`.
+    """
+
     def __init__(
         self,
         filters: int,
@@ -197,19 +242,45 @@ class ConvTranspose(Convolving):
 
 
 class Conv1DTranspose(ConvTranspose):
-    """The transpose of `Conv1D`."""
+    """The transpose of `Conv1D`: each step adds a copy of the kernel to the output.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, filters)`. With "same" padding that is `steps * strides`.
+
+    Examples:
+        >>> x = np.array([1.0, 10.0]).reshape(1, 2, 1)
+        >>> layers.Conv1DTranspose(1, 3, strides=2, kernel_initializer="ones")(x)[0, :, 0].tolist()
+        [1.0, 1.0, 11.0, 10.0, 10.0]
+    """
 
     rank = 1
 
 
 class Conv2DTranspose(ConvTranspose):
-    """The transpose of `Conv2D`, with a kernel `(*kernel_size, filters, channels)`. It scales sizes up by `strides`."""
+    """The transpose of `Conv2D`, which enlarges an image. Its kernel is `(*kernel_size, filters, channels)`.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, filters)`. With "same" padding a size `n`
+        becomes `n * strides`.
+
+    Examples:
+        >>> layers.Conv2DTranspose(8, 3, strides=2, padding="same")(np.ones((1, 7, 7, 16))).shape
+        (1, 14, 14, 8)
+    """
 
     rank = 2
 
 
 class Conv3DTranspose(ConvTranspose):
-    """The transpose of `Conv3D`."""
+    """The transpose of `Conv3D`, which enlarges a volume.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, filters)`.
+
+    Examples:
+        >>> layers.Conv3DTranspose(2, 2, strides=2)(np.ones((1, 3, 4, 4, 8))).shape
+        (1, 6, 8, 8, 2)
+    """
 
     rank = 3
 

@@ -60,18 +60,44 @@ class DepthwiseConv(Convolving):
 
 
 class DepthwiseConv1D(DepthwiseConv):
-    """`DepthwiseConv2D` over `(batch, steps, channels)`."""
+    """Convolves each channel of a sequence with filters of its own.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, channels * depth_multiplier)`.
+
+    Examples:
+        >>> x = np.array([[[1.0, 10.0], [2.0, 20.0]]])
+        >>> layers.DepthwiseConv1D(2, depthwise_initializer="ones")(x).tolist()
+        [[[3.0, 30.0]]]
+    """
 
     rank = 1
 
 
 class DepthwiseConv2D(DepthwiseConv):
-    """Convolves each channel with `depth_multiplier` filters of its own. The other arguments are `Conv2D`'s."""
+    """Convolves each channel of an image with filters of its own.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, channels * depth_multiplier)`.
+
+    Examples:
+        >>> layer = layers.DepthwiseConv2D(3, depth_multiplier=2)
+        >>> layer(np.ones((1, 8, 8, 5))).shape, layer.kernel.shape
+        ((1, 6, 6, 10), (3, 3, 5, 2))
+    """
 
     rank = 2
 
 
 class SeparableConv(Convolving):
+    """The base of the separable convolutions.
+
+    Args:
+        pointwise_initializer: Gives the kernel that mixes the channels its first values.
+        pointwise_regularizer: A penalty on that kernel.
+        pointwise_constraint: Applied to that kernel after each update.
+    """
+
     def __init__(
         self,
         filters: int,
@@ -119,13 +145,31 @@ class SeparableConv(Convolving):
 
 
 class SeparableConv1D(SeparableConv):
-    """`SeparableConv2D` over `(batch, steps, channels)`."""
+    """A `DepthwiseConv1D`, and then a convolution of size 1 that mixes the channels.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, filters)`.
+
+    Examples:
+        >>> layer = layers.SeparableConv1D(16, 5)
+        >>> layer(np.ones((1, 20, 8))).shape, layer.depthwise_kernel.shape, layer.pointwise_kernel.shape
+        ((1, 16, 16), (5, 8, 1), (1, 8, 16))
+    """
 
     rank = 1
 
 
 class SeparableConv2D(SeparableConv):
-    """A `DepthwiseConv2D`, and then a convolution of size 1 that mixes the channels."""
+    """A `DepthwiseConv2D`, and then a convolution of size 1 that mixes the channels.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, filters)`.
+
+    Examples:
+        >>> layer = layers.SeparableConv2D(64, 3, padding="same")
+        >>> layer(np.ones((1, 8, 8, 32))).shape, layer.count_params()  # a Conv2D has 18496
+        ((1, 8, 8, 64), 2400)
+    """
 
     rank = 2
 

@@ -62,12 +62,30 @@ class LocallyConnected(Convolving):
 
 
 class LocallyConnected1D(LocallyConnected):
-    """`LocallyConnected2D` over `(batch, steps, channels)`."""
+    """Like `Conv1D`, with a kernel and a bias for each position.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, new_steps, filters)`. The number of steps must be known.
+
+    Examples:
+        >>> layer = layers.LocallyConnected1D(4, 3)
+        >>> layer(np.ones((1, 10, 2))).shape, layer.kernel.shape
+        ((1, 8, 4), (8, 3, 2, 4))
+    """
 
     rank = 1
 
 
 class LocallyConnected2D(LocallyConnected):
-    """Like `Conv2D`, with a kernel `(*output_size, *kernel_size, channels, filters)` and a bias for each position."""
+    """Like `Conv2D`, with a kernel `(*output_size, *kernel_size, channels, filters)` and a bias for each position.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, new_height, new_width, filters)`. The sizes must be known.
+
+    Examples:
+        >>> layer = layers.LocallyConnected2D(4, 3)
+        >>> layer(np.ones((1, 8, 8, 2))).shape, layer.kernel.shape
+        ((1, 6, 6, 4), (6, 6, 3, 3, 2, 4))
+    """
 
     rank = 2

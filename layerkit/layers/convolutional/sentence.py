@@ -26,8 +26,20 @@ __all__ = ["RowwiseConv1D", "Folding", "KMaxPooling1D", "DynamicKMaxPooling1D"]
 class RowwiseConv1D(Convolving):
     """One convolution along the steps for each row of the embedding, summed over the input's feature maps.
 
-    The input is `(batch, steps, maps, dim)`, or `(batch, steps, dim)` for one map, and the output
-    `(batch, new_steps, filters, dim)`. The kernel is `(kernel_size, maps, filters, dim)` and the bias `(filters, dim)`.
+    The kernel is `(kernel_size, maps, filters, dim)` and the bias `(filters, dim)`.
+
+    Args:
+        filters: The number of output maps.
+        kernel_size: The window, in steps.
+        data_format: Only "channels_last".
+
+    Shapes:
+        `(batch, steps, maps, dim)`, or `(batch, steps, dim)` for one map, to `(batch, new_steps, filters, dim)`.
+
+    Examples:
+        >>> x = np.array([[[1.0, 10.0], [2.0, 20.0]]])
+        >>> layers.RowwiseConv1D(1, 2, kernel_initializer="ones")(x)[0, :, 0].tolist()
+        [[1.0, 10.0], [3.0, 30.0], [2.0, 20.0]]
     """
 
     rank = 1
@@ -90,7 +102,15 @@ class RowwiseConv1D(Convolving):
 
 
 class Folding(Layer):
-    """Adds neighbouring pairs along the last axis, which halves it."""
+    """Adds neighbouring pairs along the last axis, which halves it.
+
+    Shapes:
+        `(batch, ..., dim)` to `(batch, ..., dim / 2)`.
+
+    Examples:
+        >>> layers.Folding()(np.array([[1.0, 2.0, 10.0, 20.0]])).tolist()
+        [[3.0, 30.0]]
+    """
 
     supports_masking = True
     _casts_integers = True
@@ -133,6 +153,17 @@ class KMaxPooling1D(_KMax):
     """The `k` largest values along the steps, in their original order, for each channel on its own.
 
     Masked steps are never chosen. A sample with fewer than `k` steps gives its values and then zeros.
+
+    Args:
+        k: How many values to keep, 1 or more.
+
+    Shapes:
+        `(batch, steps, ...)` to `(batch, k, ...)`.
+
+    Examples:
+        >>> x = np.array([7.0, 1.0, 9.0, 3.0, 8.0]).reshape(1, 5, 1)
+        >>> layers.KMaxPooling1D(3)(x)[0, :, 0].tolist()
+        [7.0, 9.0, 8.0]
     """
 
     def __init__(self, k: int, **kwargs: Any) -> None:
@@ -149,8 +180,20 @@ class KMaxPooling1D(_KMax):
 class DynamicKMaxPooling1D(_KMax):
     """`KMaxPooling1D` with a k for each sample: `max(k_min, ceil(factor * length))`.
 
-    `length` is the sample's length at the model's input, or is given as `lengths=` in the call. The output is as wide
-    as a sample of full length needs, and is masked beyond each sample's k.
+    Args:
+        factor: The share of a sample's length to keep, from 0 to 1.
+        k_min: The fewest values to keep.
+
+    Call arguments:
+        lengths: Each sample's length, in place of its length at the model's input.
+
+    Shapes:
+        `(batch, steps, ...)` to `(batch, the k of a sample of full length, ...)`, masked beyond each sample's k.
+
+    Examples:
+        >>> x = np.array([7.0, 1.0, 9.0, 3.0]).reshape(1, 4, 1)
+        >>> layers.DynamicKMaxPooling1D(0.5)(x)[0, :, 0].tolist()
+        [7.0, 9.0]
     """
 
     def __init__(self, factor: float, k_min: int = 1, **kwargs: Any) -> None:

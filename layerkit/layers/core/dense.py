@@ -9,10 +9,10 @@ from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.spans import fresh_origin
 from layerkit.layers.base.weighted import (
     Activated,
+    Weighted,
     add_described_weight,
     describe_weight,
     known_size,
@@ -28,7 +28,19 @@ _EXACT_IDS = 2**24
 
 
 class Dense(Activated):
-    """`activation(inputs @ kernel + bias)`, along the last axis."""
+    """`activation(inputs @ kernel + bias)`, along the last axis.
+
+    Args:
+        units: The number of outputs.
+
+    Shapes:
+        `(batch, ..., features)` to `(batch, ..., units)`.
+
+    Examples:
+        >>> layer = layers.Dense(2, kernel_initializer="ones")
+        >>> layer(np.array([[1.0, 2.0, 3.0]])).tolist(), layer.kernel.shape
+        ([[6.0, 6.0]], (3, 2))
+    """
 
     supports_masking = True
 
@@ -70,8 +82,26 @@ class Dense(Activated):
         return (*input_shape[:-1], self.units)
 
 
-class Embedding(Layer):
-    """Looks up a vector for each token id. With `mask_zero`, id 0 is padding, which the layers after it leave out."""
+class Embedding(Weighted):
+    """Looks up a learnt vector for each token id.
+
+    Args:
+        input_dim: The number of ids: the largest, plus 1.
+        output_dim: The size of each vector.
+        embeddings_initializer: Gives the table of vectors its first values.
+        embeddings_regularizer: A penalty on the table, which is added to the loss.
+        embeddings_constraint: Applied to the table after each update.
+        mask_zero: Whether id 0 is padding, which the layers after this one then leave out.
+        weights: A table `(input_dim, output_dim)` to start from, such as pretrained vectors.
+
+    Shapes:
+        Integers `(batch, ...)` to `(batch, ..., output_dim)`.
+
+    Examples:
+        >>> y = layers.Embedding(3, 1, mask_zero=True, weights=np.array([[0.0], [10.0], [20.0]]))([[2, 1, 0]])
+        >>> y.tolist(), y.mask.tolist()
+        ([[[20.0], [10.0], [0.0]]], [[True, True, False]])
+    """
 
     _starts_sequences = True
 

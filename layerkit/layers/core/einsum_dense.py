@@ -10,19 +10,28 @@ from layerkit._common.config import serialize
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.weighted import add_described_weight, describe_weight
+from layerkit.layers.base.weighted import Weighted, add_described_weight, describe_weight
 
 __all__ = ["EinsumDense"]
 
 _EQUATION = re.compile(r"(\.\.\.)?([A-Za-z]+)(\.\.\.)?,([A-Za-z]+)->(\.\.\.)?([A-Za-z]+)(\.\.\.)?")
 
 
-class EinsumDense(Layer):
-    """`activation(einsum(equation, inputs, kernel) + bias)`, such as `"abc,cd->abd"` or `"...c,cd->...d"`.
+class EinsumDense(Weighted):
+    """`activation(einsum(equation, inputs, kernel) + bias)`.
 
-    `output_shape` leaves out the batch axis and what "..." stands for; None is a size that the input decides.
-    `bias_axes` are the output's letters along which the bias varies, or None for no bias.
+    Args:
+        equation: Of the input, the kernel and the output, such as `"abc,cd->abd"` or `"...c,cd->...d"`.
+        output_shape: Without the batch axis and what "..." stands for. None is a size that the input decides.
+        bias_axes: The output's letters along which the bias varies, or None for no bias.
+
+    Shapes:
+        The equation's first term to `(batch, *output_shape)`.
+
+    Examples:
+        >>> layer = layers.EinsumDense("abc,cde->abde", (None, 4, 2), bias_axes="de")
+        >>> layer(np.ones((1, 5, 3))).shape, layer.kernel.shape
+        ((1, 5, 4, 2), (3, 4, 2))
     """
 
     _casts_integers = True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node
 from layerkit.layers.base.layer import Layer
@@ -12,7 +13,26 @@ __all__ = ["Input", "InputLayer"]
 
 
 class InputLayer(Layer):
-    """The layer behind an `Input`."""
+    """The layer behind an `Input`.
+
+    Args:
+        shape: A sample's shape, without the batch axis. None is a size that may vary.
+        batch_size: The number of samples in every batch, or None for any.
+        dtype: The type of the data, such as "int32" or "string". None takes the default float type.
+        sparse: Only None or False.
+        ragged: Only None or False.
+        batch_shape: The shape with the batch axis, in place of `shape` and `batch_size`.
+        input_tensor: Only None.
+        optional: Whether the model may be given None for this input.
+        name: The key of this input in a dict of data.
+
+    Shapes:
+        `(batch_size, *shape)`.
+
+    Examples:
+        >>> layers.InputLayer((28, 28, 1)).output.shape
+        (None, 28, 28, 1)
+    """
 
     def __init__(
         self,
@@ -49,6 +69,7 @@ class InputLayer(Layer):
         return config | {"optional": True} if self.optional else config
 
 
+@shares_arguments(InputLayer)
 def Input(
     shape: Sequence[int | None] | None = None,
     batch_size: int | None = None,
@@ -60,5 +81,14 @@ def Input(
     tensor: Any = None,
     optional: bool = False,
 ) -> KerasTensor:
-    """A symbolic tensor to build a model on. `shape` leaves out the batch axis; None is a size that may vary."""
+    """A symbolic tensor to build a model on.
+
+    Args:
+        tensor: Only None.
+
+    Examples:
+        >>> words = layers.Input((None,), dtype="int32")
+        >>> layers.Embedding(1000, 16)(words).shape
+        (None, None, 16)
+    """
     return InputLayer(shape, batch_size, dtype, sparse, ragged, batch_shape, tensor, optional, name).output

@@ -12,7 +12,19 @@ __all__ = ["Masking"]
 
 
 class Masking(Pointwise):
-    """Marks as padding, and zeros, each step whose features all equal `mask_value`, which may be NaN."""
+    """Marks as padding, and zeros, each step whose features all equal `mask_value`.
+
+    Args:
+        mask_value: The value that pads. It may be NaN.
+
+    Shapes:
+        `(batch, steps, features)`, which the output keeps. Its mask is `(batch, steps)`.
+
+    Examples:
+        >>> y = layers.Masking(-1)(np.array([[[2.0], [4.0], [-1.0]]]))
+        >>> layers.GlobalAveragePooling1D()(y).tolist()
+        [[3.0]]
+    """
 
     _starts_sequences = True
 

@@ -15,7 +15,15 @@ __all__ = ["Identity", "ActivityRegularization", "Lambda"]
 
 
 class Identity(Layer):
-    """Gives its input back, which may be any structure of tensors."""
+    """Gives its input back, which may be any structure of tensors.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.Identity(name="features")(np.array([[1, 2]])).tolist()
+        [[1, 2]]
+    """
 
     supports_masking = True
 
@@ -30,7 +38,20 @@ class Identity(Layer):
 
 
 class ActivityRegularization(Identity):
-    """Adds to the loss `l1` times the sum of the input's absolute values and `l2` times that of its squares."""
+    """Gives its input back, and adds a penalty on it to the loss, as a mean over the samples.
+
+    Args:
+        l1: The factor for the sum of the absolute values.
+        l2: The factor for the sum of the squares.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layer = layers.ActivityRegularization(l2=0.5)
+        >>> layer(np.array([[1.0, 3.0]])).tolist(), float(layer.losses[0])
+        ([[1.0, 3.0]], 5.0)
+    """
 
     def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
         kwargs.pop("activity_regularizer", None)  # older configs repeat l1 and l2 there
@@ -49,11 +70,24 @@ def _parameter_names(function: Callable[..., Any]) -> set[str]:
 
 
 class Lambda(Layer):
-    """Calls `function(inputs, **arguments)`, with `training` and `mask` too if it takes them.
+    """A function as a layer.
 
-    `output_shape`, a sample's shape or a function of the input's, is needed only if `function` cannot run on zeros.
-    `mask` is a function of the input and its mask. Files hold no code, so loading one takes
-    `custom_objects={name: function}`, with the name of the layer or of the function.
+    Files hold no code, so loading one takes `custom_objects={name: function}`, with the name of the layer or of the
+    function.
+
+    Args:
+        function: Called as `function(inputs, **arguments)`, with `training` and `mask` too if it takes them.
+        output_shape: A sample's shape, or a function of the input's shape. Needed only if `function` cannot run on
+            zeros.
+        mask: A function of the input and its mask that gives the output's mask.
+        arguments: Further keyword arguments for `function`.
+
+    Shapes:
+        Those of `function`.
+
+    Examples:
+        >>> layers.Lambda(lambda x, power: x**power, arguments={"power": 2})(np.array([[3.0]])).tolist()
+        [[9.0]]
     """
 
     def __init__(

@@ -13,7 +13,20 @@ __all__ = ["Wrapper", "TimeDistributed"]
 
 
 class Wrapper(Layer):
-    """A layer around another, which is its attribute `layer`."""
+    """The base of layers around another layer. It builds that one, and a subclass defines `call`.
+
+    Args:
+        layer: The layer inside, kept as the attribute `layer`.
+
+    Shapes:
+        Those of the subclass.
+
+    Examples:
+        >>> wrapper = layers.Wrapper(layers.Dense(2))
+        >>> wrapper.build((None, 3))
+        >>> [weight.shape for weight in wrapper.weights]
+        [(3, 2), (2,)]
+    """
 
     def __init__(self, layer: Layer, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -33,7 +46,19 @@ def _folded_shape(shape: Shape) -> Shape:
 
 
 class TimeDistributed(Wrapper):
-    """Applies `layer` to each step of `(batch, steps, ...)`, in one call, with the steps folded into the batch."""
+    """Applies one layer to each step, in one call, with the steps folded into the batch.
+
+    Args:
+        layer: The layer or model, whose weights all the steps share.
+
+    Shapes:
+        `(batch, steps, ...)` to `(batch, steps, *what the layer makes of one step)`.
+
+    Examples:
+        >>> video = np.ones((1, 10, 8, 8, 3))
+        >>> layers.TimeDistributed(layers.Conv2D(4, 3))(video).shape
+        (1, 10, 6, 6, 4)
+    """
 
     supports_masking = True
 

@@ -11,9 +11,9 @@ from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
 from layerkit.distribution import ranks
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.spans import with_trailing_axes
-from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.layers.base.weighted import describe_weight, known_size
+from layerkit.layers.normalization.sample import Affine
 from layerkit.ops.basic.collectives import sum_of_shares
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.nn.normalization import normalize_batch, normalize_with
@@ -21,15 +21,30 @@ from layerkit.ops.nn.normalization import normalize_batch, normalize_with
 __all__ = ["BatchNormalization"]
 
 
-class BatchNormalization(Layer):
+class BatchNormalization(Affine):
     """Scales each channel to a mean of 0 and a variance of 1, and then by `gamma` and `beta`.
 
     Training uses the batch's statistics, without its masked steps, and keeps their moving averages. Inference, and a
     layer that is not trainable, use those averages.
-    """
 
-    supports_masking = True
-    _casts_integers = True
+    Args:
+        axis: The axis of the channels.
+        momentum: The share of a moving average that each step keeps, or a `Variable` that holds it.
+        moving_mean_initializer: Gives the moving mean its first values.
+        moving_variance_initializer: Gives the moving variance its first values.
+        renorm: Whether training corrects the batch's statistics towards moving ones (Ioffe, 2017), for small batches.
+        renorm_clipping: Bounds on that correction: a dict of any of "rmin", "rmax" and "dmax".
+        renorm_momentum: The momentum of the statistics that it corrects towards.
+        synchronized: Changes nothing: the statistics are always those of the whole batch, over all ranks.
+
+    Shapes:
+        `(batch, ..., channels)`, which the output keeps.
+
+    Examples:
+        >>> layer = layers.BatchNormalization(momentum=0.5, epsilon=0)
+        >>> layer(np.array([[1.0], [3.0]]), training=True).tolist(), layer.moving_mean.tolist()
+        ([[-1.0], [1.0]], [1.0])
+    """
 
     def __init__(
         self,
@@ -54,9 +69,8 @@ class BatchNormalization(Layer):
     ) -> None:
         super().__init__(**kwargs)
         checks.unsupported(renorm=renorm, renorm_clipping=renorm_clipping)
-        self.axis = checks.integers("axis", axis, 1, minimum=-32)[0]
-        self.momentum, self.epsilon = checks.number("momentum", momentum, 0, 1), checks.number("epsilon", epsilon, 0)
-        self.center, self.scale, self.synchronized = center, scale, synchronized
+        self._describe(checks.integers("axis", axis, 1, minimum=-32)[0], epsilon, center, scale)
+        self.momentum, self.synchronized = checks.number("momentum", momentum, 0, 1), synchronized
         describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
         describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
         self.moving_mean_initializer = initializers.get(moving_mean_initializer)
@@ -65,8 +79,7 @@ class BatchNormalization(Layer):
 
     def build(self, input_shape: Shape) -> None:
         shape = (known_size(input_shape, checks.axis_index(self.axis, len(input_shape)), "channels"),)
-        self.gamma = add_described_weight(self, "gamma", shape) if self.scale else None
-        self.beta = add_described_weight(self, "beta", shape) if self.center else None
+        self._add_weights(shape, self.scale, self.center)
         self.moving_mean = self.add_weight(shape, self.moving_mean_initializer, trainable=False, name="moving_mean")
         self.moving_variance = self.add_weight(
             shape, self.moving_variance_initializer, trainable=False, name="moving_variance"
@@ -105,9 +118,6 @@ class BatchNormalization(Layer):
 
     def _follow(self, average: Variable, value: Tensor) -> None:
         average.adopt(run("moving_average", self.momentum, average.data, value.data))
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
 
 
 def _spread(mask: Tensor, x: Tensor) -> Tensor:

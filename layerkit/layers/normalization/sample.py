@@ -24,6 +24,13 @@ def distinct_axes(axis: Any, shape: Shape) -> list[int]:
 
 
 class AlongAxes(Pointwise):
+    """The base of the normalisations with weights.
+
+    Args:
+        axis: The axis to normalise along, or several.
+        epsilon: Added under the square root, so that nothing is divided by 0.
+    """
+
     axis: Any
 
     def _fix_axes(self, input_shape: Shape) -> Shape:
@@ -37,7 +44,18 @@ class AlongAxes(Pointwise):
 
 
 class Affine(AlongAxes):
-    """A normalisation that ends in `* gamma + beta`."""
+    """A normalisation that ends in `* gamma + beta`.
+
+    Args:
+        center: Whether to add a learnt `beta`.
+        scale: Whether to multiply by a learnt `gamma`.
+        beta_initializer: Gives `beta` its first values.
+        gamma_initializer: Gives `gamma` its first values.
+        beta_regularizer: A penalty on `beta`, which is added to the loss.
+        gamma_regularizer: A penalty on `gamma`.
+        beta_constraint: Applied to `beta` after each update.
+        gamma_constraint: Applied to `gamma` after each update.
+    """
 
     gamma: Variable | None
     beta: Variable | None
@@ -51,7 +69,18 @@ class Affine(AlongAxes):
 
 
 class LayerNormalization(Affine):
-    """Scales to a mean of 0 and a variance of 1 along `axis`, one or several, and then by `gamma` and `beta`."""
+    """Scales each sample to a mean of 0 and a variance of 1 along `axis`, and then by `gamma` and `beta`.
+
+    Args:
+        rms_scaling: Whether to leave the mean in and `beta` out, as older versions of Keras 3 could.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.LayerNormalization(epsilon=0)(np.array([[1.0, 3.0], [10.0, 18.0]])).tolist()
+        [[-1.0, 1.0], [-1.0, 1.0]]
+    """
 
     _own_arguments = ("rms_scaling",)
 
@@ -87,7 +116,19 @@ class LayerNormalization(Affine):
 
 
 class GroupNormalization(Affine):
-    """Normalises each of `groups` runs of channels over all its positions. With -1, each channel is a group."""
+    """Normalises each group of channels over all the positions of a sample, and then scales by `gamma` and `beta`.
+
+    Args:
+        groups: How many runs of neighbouring channels. It must divide their number. With -1 each channel is a group.
+        axis: The axis of the channels.
+
+    Shapes:
+        `(batch, ..., channels)`, which the output keeps.
+
+    Examples:
+        >>> layers.GroupNormalization(2, epsilon=0)(np.array([[1.0, 3.0, 18.0, 10.0]])).tolist()
+        [[-1.0, 1.0, 1.0, -1.0]]
+    """
 
     def __init__(
         self,
@@ -128,7 +169,15 @@ class GroupNormalization(Affine):
 
 
 class RMSNormalization(AlongAxes):
-    """Divides by the root mean square along `axis`, and multiplies by a learnt `scale`."""
+    """Divides by the root mean square along `axis`, and multiplies by a learnt `scale`.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.RMSNormalization(epsilon=0)(np.array([[4.0, 0.0, 0.0, 0.0]])).tolist()
+        [[2.0, 0.0, 0.0, 0.0]]
+    """
 
     def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -144,7 +193,18 @@ class RMSNormalization(AlongAxes):
 
 
 class UnitNormalization(Pointwise):
-    """Divides by the Euclidean norm along `axis`."""
+    """Divides by the Euclidean norm along `axis`.
+
+    Args:
+        axis: The axis to normalise along, or several.
+
+    Shapes:
+        Any shape, which the output keeps.
+
+    Examples:
+        >>> layers.UnitNormalization()(np.array([[2.0, 2.0, -2.0, 2.0]])).tolist()
+        [[0.5, 0.5, -0.5, 0.5]]
+    """
 
     def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

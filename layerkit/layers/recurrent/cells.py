@@ -10,7 +10,7 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.layers.base.weighted import Weighted, add_described_weight, describe_weight, known_size
 from layerkit.ops.arrays.splitting import split
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.basic.products import dense
@@ -80,7 +80,27 @@ class Cell(Layer):
         return [ops.zeros((batch_size, size), self.dtype) for size in as_list(self.state_size)]
 
 
-class GatedCell(Cell):
+class Gated(Weighted):
+    """A built-in cell, or the layer that makes one from the same arguments.
+
+    Args:
+        units: The size of the output, and of each state.
+        activation: Applied to the new state's candidate: a name, a function, or None.
+        recurrent_activation: Applied to the gates.
+        recurrent_initializer: Gives the state's kernel its first values.
+        unit_forget_bias: Whether the forget gate's bias starts at 1, so that a new cell remembers.
+        recurrent_regularizer: A penalty on the state's kernel.
+        recurrent_constraint: Applied to the state's kernel after each update.
+        dropout: The share of the inputs that training drops, the same ones at every step, or a `Variable` that holds
+            it.
+        recurrent_dropout: The same for the state, on its way into its kernel.
+        reset_after: Whether the reset gate acts after the state's kernel, which then has a second row of `bias`.
+        seed: An integer that fixes what is dropped.
+        use_cudnn: A hint that changes nothing here.
+    """
+
+
+class GatedCell(Cell, Gated):
     """A cell whose `kernel`, `recurrent_kernel` and `bias` each have a block of `units` columns for every gate."""
 
     _gates = 1
@@ -132,7 +152,16 @@ class GatedCell(Cell):
 
 
 class SimpleRNNCell(GatedCell):
-    """`activation(inputs @ kernel + output @ recurrent_kernel + bias)`."""
+    """One step of `SimpleRNN`: `activation(inputs @ kernel + output @ recurrent_kernel + bias)`.
+
+    Shapes:
+        `(batch, features)` and a list of one state `(batch, units)`, to the output `(batch, units)` and such a list.
+
+    Examples:
+        >>> cell = layers.SimpleRNNCell(1, None, kernel_initializer="ones", recurrent_initializer="ones")
+        >>> cell(np.array([[2.0]]), [np.array([[10.0]])])[0].tolist()
+        [[12.0]]
+    """
 
     def __init__(
         self,
@@ -172,7 +201,17 @@ class SimpleRNNCell(GatedCell):
 
 
 class LSTMCell(GatedCell):
-    """Long short-term memory. The gates are input, forget, candidate and output; the states are output and memory."""
+    """One step of `LSTM`. The gates are input, forget, candidate and output; the states are output and memory.
+
+    Shapes:
+        `(batch, features)` and a list of two states `(batch, units)`, to the output `(batch, units)` and such a list.
+
+    Examples:
+        >>> cell = layers.LSTMCell(4)
+        >>> output, (_, memory) = cell(np.ones((1, 3)), cell.get_initial_state(1))
+        >>> memory.shape, cell.kernel.shape
+        ((1, 4), (3, 16))
+    """
 
     _gates = 4
     bias_initializer: Any
@@ -238,9 +277,15 @@ def lstm_step(cell: Any, gates: Tensor, memory: Tensor) -> tuple[Tensor, list[Te
 
 
 class GRUCell(GatedCell):
-    """A gated recurrent unit. The gates are update, reset and candidate.
+    """One step of `GRU`. The gates are update, reset and candidate.
 
-    With `reset_after` the reset gate acts after the recurrent kernel, which has a second row of `bias` to itself.
+    Shapes:
+        `(batch, features)` and a list of one state `(batch, units)`, to the output `(batch, units)` and such a list.
+
+    Examples:
+        >>> cell = layers.GRUCell(4)
+        >>> cell(np.ones((1, 3)), cell.get_initial_state(1))[0].shape, cell.bias.shape
+        ((1, 4), (2, 12))
     """
 
     _gates = 3
@@ -301,7 +346,19 @@ class GRUCell(GatedCell):
 
 
 class StackedRNNCells(Cell):
-    """Cells that act as one, each on the output of the one before. The state holds each cell's state."""
+    """Cells that act as one, each on the output of the one before. The state holds each cell's state.
+
+    Args:
+        cells: A list of cells, the lowest first.
+
+    Shapes:
+        `(batch, features)` and each cell's states, to the last cell's output and each cell's new states.
+
+    Examples:
+        >>> cell = layers.StackedRNNCells([layers.LSTMCell(8), layers.GRUCell(4)])
+        >>> layers.RNN(cell)(np.ones((1, 5, 3))).shape, cell.state_size
+        ((1, 4), [[8, 8], 4])
+    """
 
     def __init__(self, cells: Sequence[Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -52,6 +52,17 @@ class ConvLSTMCell(LSTMCell):
 
 
 class ConvLSTM(CellLayer):
+    """The base of the convolutional LSTMs.
+
+    Args:
+        filters: The number of channels of the output, and of each state.
+        kernel_size: The window: one integer, or one for each axis.
+        strides: How far the window moves over the input.
+        padding: The input's padding, as in `Conv2D`. The state's is always "same".
+        data_format: "channels_last", or "channels_first" for `(batch, steps, channels, *size)`.
+        dilation_rate: The distance between the window's elements over the input.
+    """
+
     rank: ClassVar[int]
 
     def __init__(
@@ -104,21 +115,44 @@ class ConvLSTM(CellLayer):
 
 
 class ConvLSTM1D(ConvLSTM):
-    """`ConvLSTM2D` over `(batch, steps, length, channels)`."""
+    """An `LSTM` over a sequence of rows, whose products are convolutions.
+
+    Shapes:
+        `(batch, steps, length, channels)` to `(batch, new_length, filters)`. `return_sequences` keeps the steps.
+
+    Examples:
+        >>> layers.ConvLSTM1D(4, 3)(np.ones((1, 5, 10, 2))).shape
+        (1, 8, 4)
+    """
 
     rank = 1
 
 
 class ConvLSTM2D(ConvLSTM):
-    """An `LSTM` over `(batch, steps, height, width, channels)`, whose states are images of `filters` channels.
+    """An `LSTM` over a sequence of images, whose products are convolutions.
 
-    `strides`, `padding` and `dilation_rate` are those of the input's convolution.
+    Shapes:
+        `(batch, steps, height, width, channels)` to `(batch, new_height, new_width, filters)`. `return_sequences` keeps
+        the steps.
+
+    Examples:
+        >>> layers.ConvLSTM2D(4, 3, padding="same", return_sequences=True)(np.ones((1, 5, 8, 8, 3))).shape
+        (1, 5, 8, 8, 4)
     """
 
     rank = 2
 
 
 class ConvLSTM3D(ConvLSTM):
-    """`ConvLSTM2D` over `(batch, steps, depth, height, width, channels)`."""
+    """An `LSTM` over a sequence of volumes, whose products are convolutions.
+
+    Shapes:
+        `(batch, steps, depth, height, width, channels)` to `(batch, new_depth, new_height, new_width, filters)`.
+        `return_sequences` keeps the steps.
+
+    Examples:
+        >>> layers.ConvLSTM3D(4, 2)(np.ones((1, 3, 4, 4, 4, 1))).shape
+        (1, 3, 3, 3, 4)
+    """
 
     rank = 3

@@ -33,11 +33,28 @@ def _where(real: Tensor, x: Tensor, otherwise: Any) -> Tensor:
 
 
 class RNN(Layer):
-    """Runs a cell, or a list of them stacked, along `(batch, steps, ...)`, and gives its last output.
+    """Runs a cell along a sequence. A masked step leaves the states as they were.
 
-    A masked step leaves the states as they were, and repeats the last output or with `zero_output_for_mask` gives
-    zeros. A `stateful` layer starts each batch from the states that the last one ended in, until `reset_state()`.
-    `unroll` is a hint that changes nothing here.
+    Args:
+        cell: An object with a `state_size` and `call(inputs, states)`, which returns the output and the new states. A
+            list of cells is stacked.
+        return_sequences: Whether to give the output of every step, or only of the last.
+        return_state: Whether to give the last states too, after the output.
+        go_backwards: Whether to read from the end. The outputs come in the order of reading.
+        stateful: Whether each batch starts from the states that the last one ended in, until `reset_state()`.
+        unroll: A hint that changes nothing here.
+        zero_output_for_mask: Whether a masked step gives zeros, or repeats the last output.
+
+    Call arguments:
+        initial_state: The states to start from, in place of zeros.
+
+    Shapes:
+        `(batch, steps, ...)` to `(batch, units)`, or with `return_sequences` to `(batch, steps, units)`.
+
+    Examples:
+        >>> adding = layers.SimpleRNNCell(1, None, kernel_initializer="ones", recurrent_initializer="ones")
+        >>> layers.RNN(adding, return_sequences=True)(np.ones((1, 3, 1)))[0, :, 0].tolist()
+        [1.0, 2.0, 3.0]
     """
 
     _casts_integers = True
@@ -175,7 +192,21 @@ def _twin(layer: Any, prefix: str) -> Any:
 class Bidirectional(Layer):
     """Runs copies of a recurrent layer from both ends, and merges their outputs.
 
-    `merge_mode` is "concat", "sum", "mul", "ave", or None for both. The states are the forward ones, then the others.
+    Args:
+        layer: The recurrent layer, such as an `LSTM`.
+        merge_mode: "concat", "sum", "mul", "ave", or None to give both.
+        weights: Arrays to start from, in the order of `get_weights`.
+        backward_layer: The layer for the other direction, in place of a copy.
+
+    Call arguments:
+        initial_state: The forward layer's states, and then the backward one's. They are returned in that order too.
+
+    Shapes:
+        Those of `layer`, with twice the units for "concat".
+
+    Examples:
+        >>> layers.Bidirectional(layers.LSTM(8, return_sequences=True))(np.ones((1, 5, 3))).shape
+        (1, 5, 16)
     """
 
     _casts_integers = True

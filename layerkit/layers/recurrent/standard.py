@@ -4,7 +4,7 @@ from typing import Any
 
 from layerkit.autodiff.symbolic import Shape
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell
+from layerkit.layers.recurrent.cells import Gated, GRUCell, LSTMCell, SimpleRNNCell
 from layerkit.layers.recurrent.rnn import RNN
 
 __all__ = ["SimpleRNN", "LSTM", "GRU"]
@@ -14,7 +14,7 @@ def shared_with_cell(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "dtype": kwargs.get("dtype"), "trainable": kwargs.get("trainable", True)}
 
 
-class CellLayer(RNN):
+class CellLayer(RNN, Gated):
     """An `RNN` whose arguments are its cell's, and are read from there."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -38,7 +38,19 @@ class CellLayer(RNN):
 
 
 class SimpleRNN(CellLayer):
-    """An `RNN` of a `SimpleRNNCell`."""
+    """The plainest recurrent layer: an `RNN` of a `SimpleRNNCell`.
+
+    Call arguments:
+        initial_state: The states to start from, in place of zeros.
+
+    Shapes:
+        `(batch, steps, features)` to `(batch, units)`, or with `return_sequences` to `(batch, steps, units)`.
+
+    Examples:
+        >>> adding = layers.SimpleRNN(1, None, kernel_initializer="ones", recurrent_initializer="ones")
+        >>> adding(np.ones((1, 3, 1)), initial_state=np.array([[10.0]])).tolist()
+        [[13.0]]
+    """
 
     def __init__(
         self,
@@ -75,7 +87,19 @@ class SimpleRNN(CellLayer):
 
 
 class LSTM(CellLayer):
-    """An `RNN` of an `LSTMCell`. Its states are the output and the memory."""
+    """Long short-term memory: an `RNN` of an `LSTMCell`. Its states are the output and the memory.
+
+    Call arguments:
+        initial_state: The states to start from, in place of zeros.
+
+    Shapes:
+        `(batch, steps, features)` to `(batch, units)`, or with `return_sequences` to `(batch, steps, units)`.
+
+    Examples:
+        >>> layer = layers.LSTM(8, return_sequences=True, return_state=True)
+        >>> [y.shape for y in layer(np.ones((1, 5, 3)))]
+        [(1, 5, 8), (1, 8), (1, 8)]
+    """
 
     def __init__(
         self,
@@ -116,7 +140,19 @@ class LSTM(CellLayer):
 
 
 class GRU(CellLayer):
-    """An `RNN` of a `GRUCell`."""
+    """A gated recurrent unit: an `RNN` of a `GRUCell`. Its one state is the output.
+
+    Call arguments:
+        initial_state: The states to start from, in place of zeros.
+
+    Shapes:
+        `(batch, steps, features)` to `(batch, units)`, or with `return_sequences` to `(batch, steps, units)`.
+
+    Examples:
+        >>> output, state = layers.GRU(8, return_state=True)(np.ones((1, 5, 3)))
+        >>> output.shape, output.tolist() == state.tolist()
+        ((1, 8), True)
+    """
 
     def __init__(
         self,
