@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import inspect
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from layerkit._common.checks import constructor_parameters
+from layerkit._common.context import context
 from layerkit._common.docstrings import Documented
 from layerkit._common.names import snake_case, suggest
 from layerkit._common.nest import dictionaries
@@ -21,30 +21,6 @@ _catalogs: list["Catalog"] = []
 _registered: dict[str, Any] = {}
 _unlisted: dict[str, Any] = {}  # built in, but in no public module
 _SHARED = "shared_object_id"
-
-
-class _Scopes(threading.local):
-    objects: Mapping[str, Any] = {}
-    # A layer that appears twice in one config is one object: its number when writing, and the object when reading.
-    numbers: dict[int, tuple[int, Any]] | None = None
-    made: dict[Any, Any] | None = None
-    # These may amend the description of each object after it is written, and its config before it is read.
-    after_writing: Callable[[Any, dict[str, Any]], None] | None = None
-    before_reading: Callable[[Any, dict[str, Any]], None] | None = None
-
-
-_scopes = _Scopes()
-
-
-@contextlib.contextmanager
-def scope(**settings: Any) -> Iterator[None]:
-    """Sets attributes of `_Scopes` for a block."""
-    before = {name: getattr(_scopes, name) for name in settings}
-    vars(_scopes).update(settings)
-    try:
-        yield
-    finally:
-        vars(_scopes).update(before)
 
 
 def is_built_in(value: Any) -> bool:
@@ -158,12 +134,12 @@ class CustomObjectScope:
         self.custom_objects = custom_objects or {}
 
     def __enter__(self) -> Self:
-        self._outer = _scopes.objects
-        _scopes.objects = {**self._outer, **self.custom_objects}
+        self._outer = context.custom_objects
+        context.custom_objects = {**self._outer, **self.custom_objects}
         return self
 
     def __exit__(self, *_: object) -> None:
-        _scopes.objects = self._outer
+        context.custom_objects = self._outer
 
 
 def register_keras_serializable(package: str = "Custom", name: str | None = None) -> Callable[[T], T]:
@@ -190,7 +166,7 @@ def register_built_in(value: T) -> T:
 def custom_object(name: Any) -> Any:
     if not isinstance(name, str):
         return None
-    return _scopes.objects.get(name) or _registered.get(name)
+    return context.custom_objects.get(name) or _registered.get(name)
 
 
 def registered_name(value: Any) -> str:
@@ -204,9 +180,9 @@ def is_keras_module(module: Any) -> bool:
 
 def one_config(write: Callable[[], T]) -> T:
     """Calls a function that serializes several objects, and marks the layers that appear in more than one place."""
-    if _scopes.numbers is not None:
+    if context.numbers is not None:
         return write()
-    with scope(numbers={}):
+    with context.changed(numbers={}):
         config = write()
     marked = [each for each in dictionaries(config) if _SHARED in each]
     uses = Counter(each[_SHARED] for each in marked)
@@ -218,7 +194,7 @@ def one_config(write: Callable[[], T]) -> T:
 
 def sharing_objects() -> contextlib.AbstractContextManager[None]:
     """A block that reads one config, in which each marked object is made once."""
-    return scope(made={}) if _scopes.made is None else contextlib.nullcontext()
+    return context.changed(made={}) if context.made is None else contextlib.nullcontext()
 
 
 def serialize(value: Any) -> Any:
@@ -259,14 +235,14 @@ def _describe(value: Any) -> dict[str, Any]:
     # A user's `get_config` may leave objects in what it returns.
     config = value.get_config() if is_built_in(value.get_config) else serialize(value.get_config())
     description = {**_whereabouts(cls), "class_name": cls.__name__, "config": config}
-    if hasattr(value, "get_build_config") and (numbers := _scopes.numbers) is not None:
+    if hasattr(value, "get_build_config") and (numbers := context.numbers) is not None:
         description[_SHARED] = numbers.setdefault(id(value), (len(numbers) + 1, value))[0]
     return _amended(value, description)
 
 
 def _amended(value: Any, description: dict[str, Any]) -> dict[str, Any]:
-    if _scopes.after_writing is not None:
-        _scopes.after_writing(value, description)
+    if context.after_writing is not None:
+        context.after_writing(value, description)
     return description
 
 
@@ -290,8 +266,8 @@ def copy_by_config(value: T) -> T:
     def keep(each: Any, description: dict[str, Any]) -> None:
         description["callable"] = each if description["class_name"] == "function" else type(each)
 
-    with scope(numbers=None, made=None, before_reading=None):
-        with scope(after_writing=keep):
+    with context.changed(numbers=None, made=None, before_reading=None):
+        with context.changed(after_writing=keep):
             description = serialize(value)
         return deserialize(description)
 
@@ -334,7 +310,7 @@ def _deserialize_object(description: Mapping[str, Any], preferred: Catalog | Non
         return _PLAIN_VALUES[name](config)
     if class_name == "__lambda__":
         raise ValueError("The config holds Python code, which is never loaded. Save a named function in its place")
-    made, number = _scopes.made, description.get(_SHARED)
+    made, number = context.made, description.get(_SHARED)
     if made is not None and number in made:
         return made[number]
     entry = _find(name, description, preferred)
@@ -347,8 +323,8 @@ def _deserialize_object(description: Mapping[str, Any], preferred: Catalog | Non
     if not isinstance(config, Mapping):
         raise ValueError(f"Expected the config of {name!r} to be a dict, got {config!r:.200}")
     config = dict(config)
-    if _scopes.before_reading is not None:
-        _scopes.before_reading(entry, config)
+    if context.before_reading is not None:
+        context.before_reading(entry, config)
     value = entry.from_config(config)  # type: ignore[attr-defined]
     if made is not None and number is not None:
         made[number] = value

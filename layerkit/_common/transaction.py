@@ -8,25 +8,9 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-Local = TypeVar("Local", bound=threading.local)
-
-
-_thread_states: list[threading.local] = []
-
-
-def restored(state: Local) -> Local:
-    """Lists a thread-local whose blocks Ctrl-C could leave open, by striking in their `__enter__` or `__exit__`."""
-    _thread_states.append(state)
-    return state
-
-
-class _Open(threading.local):
-    transaction: "Transaction | None" = None
-
-
-_open = restored(_Open())
+from layerkit._common.context import context
 
 
 class Transaction:
@@ -39,11 +23,11 @@ class Transaction:
         self.held_interrupts: contextlib.AbstractContextManager[None] | None = None
 
     def __enter__(self) -> "Transaction":
-        self._outer, _open.transaction = _open.transaction, self
+        self._outer, context.transaction = context.transaction, self
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        _open.transaction = None
+        context.transaction = None
         try:
             if error_type is not None or self.rehearsal:
                 for owner, attribute, value in reversed(self.changes):
@@ -51,7 +35,7 @@ class Transaction:
             elif self._outer is not None:
                 self._outer.changes += self.changes
         finally:
-            _open.transaction = self._outer
+            context.transaction = self._outer
             if self.held_interrupts is not None:
                 self.held_interrupts.__exit__(None, None, None)
 
@@ -59,27 +43,27 @@ class Transaction:
 @contextlib.contextmanager
 def permanent() -> Iterator[None]:
     """A block whose changes no transaction undoes."""
-    outer, _open.transaction = _open.transaction, None
+    outer, context.transaction = context.transaction, None
     try:
         yield
     finally:
-        _open.transaction = outer
+        context.transaction = outer
 
 
 def current() -> Transaction | None:
-    return _open.transaction
+    return context.transaction
 
 
 def change(owner: object, attribute: str, value: Any) -> None:
     """Sets an attribute in a way that the open transaction, if there is one, can undo."""
-    if _open.transaction is not None:
-        _open.transaction.changes.append((owner, attribute, getattr(owner, attribute)))
+    if context.transaction is not None:
+        context.transaction.changes.append((owner, attribute, getattr(owner, attribute)))
     setattr(owner, attribute, value)
 
 
 def commit() -> None:
     """Keeps what has changed so far. With no way back, Ctrl-C then waits for the rest, such as a second optimizer."""
-    if (step := _open.transaction) is not None and not step.rehearsal:
+    if (step := context.transaction) is not None and not step.rehearsal:
         step.changes.clear()
         if step.held_interrupts is None:
             step.held_interrupts = uninterrupted()
@@ -120,17 +104,16 @@ def watching_interrupts() -> Iterator[None]:
     if not is_main or _interrupts is not None or not callable(handler := signal.getsignal(signal.SIGINT)):
         yield
         return
-    outer, before = _open.transaction, [vars(state).copy() for state in _thread_states]
+    outer, before = context.transaction, vars(context).copy()
     try:
         _interrupts = _Interrupts(handler)
         signal.signal(signal.SIGINT, _interrupts)
         yield
     except KeyboardInterrupt:
-        while _open.transaction is not None and _open.transaction is not outer:
-            _open.transaction.__exit__(KeyboardInterrupt)
-        for state, values in zip(_thread_states, before, strict=True):
-            vars(state).clear()
-            vars(state).update(values)
+        while context.transaction is not None and context.transaction is not outer:
+            context.transaction.__exit__(KeyboardInterrupt)
+        vars(context).clear()  # Ctrl-C can leave a block open, by striking in its `__enter__` or `__exit__`
+        vars(context).update(before)
         raise
     finally:
         installed, _interrupts = _interrupts, None

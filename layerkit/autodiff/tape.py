@@ -1,12 +1,11 @@
 """Reverse-mode differentiation. Gradient rules are written with ops, so a tape can record another tape's work."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit._common.names import check_choice
-from layerkit._common.transaction import restored
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -25,21 +24,14 @@ class _Record(NamedTuple):
     rule: JointRule
 
 
-class _Active(threading.local):
-    tapes: tuple["GradientTape", ...] = ()
-
-
-_active = restored(_Active())
-
-
 def is_recording() -> bool:
     """Whether any tape is open. Inside a gradient rule, it means that a higher derivative may be taken."""
-    return bool(_active.tapes)
+    return bool(context.tapes)
 
 
 def is_followed(*tensors: Tensor) -> bool:
     """Whether an open tape may be asked for a gradient that goes through any of these."""
-    return any(tensor.key in tape._tracked for tape in _active.tapes for tensor in tensors)
+    return any(tensor.key in tape._tracked for tape in context.tapes for tensor in tensors)
 
 
 def read(variable: Variable) -> Tensor:
@@ -47,7 +39,7 @@ def read(variable: Variable) -> Tensor:
     if variable.lives_on_host:
         return Tensor(devices.to_device(variable.data), variable.key)
     key = None  # a value read while no tape follows the variable is a constant from then on
-    for tape in _active.tapes:
+    for tape in context.tapes:
         if variable.key in tape._tracked:
             key = variable.key
         elif variable.trainable and tape._watches_variables:
@@ -62,7 +54,7 @@ def record(value: Array, *edges: tuple[Tensor | None, Rule]) -> Tensor:
     Only the rules of watched inputs are kept, so whatever the others refer to is freed.
     """
     output = Tensor(value)
-    for tape in _active.tapes:
+    for tape in context.tapes:
         kept = [(source.key, rule) for source, rule in edges if source is not None and source.key in tape._tracked]
         if kept and output.data.dtype.kind == "f":
             tape._append([output.key], [key for key, _ in kept], _join([rule for _, rule in kept]))
@@ -78,7 +70,7 @@ def _join(rules: list[Rule]) -> JointRule:
 def record_joint(values: Sequence[Array], inputs: Sequence[Tensor | None], rule: JointRule) -> list[Tensor]:
     """Like `record`, for an op that has several results or whose gradients share their work."""
     outputs = [Tensor(value) for value in values]
-    for tape in _active.tapes:
+    for tape in context.tapes:
         keys = [-1 if source is None else source.key for source in inputs]
         if not tape._tracked.isdisjoint(keys):
             tape._append(
@@ -118,11 +110,11 @@ class Paused:
         self._tape = tape
 
     def __enter__(self) -> None:
-        self._before = _active.tapes
-        _active.tapes = tuple(tape for tape in self._before if self._tape not in (tape, None))
+        self._before = context.tapes
+        context.tapes = tuple(tape for tape in self._before if self._tape not in (tape, None))
 
     def __exit__(self, *_: object) -> None:
-        _active.tapes = self._before
+        context.tapes = self._before
 
 
 class GradientTape:
@@ -139,13 +131,13 @@ class GradientTape:
         self._spent = False
 
     def __enter__(self) -> Self:
-        if self in _active.tapes:
+        if self in context.tapes:
             raise ValueError("This tape is already recording")
-        _active.tapes += (self,)
+        context.tapes += (self,)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _active.tapes = tuple(tape for tape in _active.tapes if tape is not self)
+        context.tapes = tuple(tape for tape in context.tapes if tape is not self)
 
     def _append(self, outputs: list[int], inputs: list[int], rule: JointRule) -> None:
         self._tracked.update(outputs)

@@ -5,12 +5,12 @@ A kernel is `function(spec, *arrays)`. Its first array decides the data type. It
 """
 
 import os
-import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
+from layerkit._common.context import context
 from layerkit._common.names import check_choice
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
@@ -75,15 +75,10 @@ class Call(NamedTuple):
     passed_over: dict[str, str]
 
 
-class _Tracing(threading.local):
-    calls: list[Call] | None = None
-
-
 _engines: dict[str, Engine] = {}
 _choices: dict[Hashable, Choice] = {}
 _forced: str | None = os.environ.get("LAYERKIT_ENGINE") or None
 _tuned_engines: Callable[[str], bool] | None = None
-_tracing = _Tracing()
 generation = 0  # rises whenever choices may change, so that whoever keeps one can tell
 
 
@@ -272,26 +267,28 @@ def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu
             if kernel.engine == "matmul":
                 raise
             refused, choice = {**choice.passed_over, kernel.engine: str(error) or "refused this case"}, None
-    if _tracing.calls is not None:
-        _tracing.calls.append(Call(name, spec, len(first) if first.ndim else 1, kernel.engine, choice.passed_over))
+    if context.kernel_calls is not None:
+        context.kernel_calls.append(
+            Call(name, spec, len(first) if first.ndim else 1, kernel.engine, choice.passed_over)
+        )
     if (relu or bias is not None) and not kernel.epilogue:
         return run("bias_activation", relu, result, bias)
     return result
 
 
 def is_tracing() -> bool:
-    return _tracing.calls is not None
+    return context.kernel_calls is not None
 
 
 class Trace:
     """Lists the kernels that this thread runs inside the block."""
 
     def __enter__(self) -> list[Call]:
-        self._outer, self._calls = _tracing.calls, list[Call]()
-        _tracing.calls = self._calls
+        self._outer, self._calls = context.kernel_calls, list[Call]()
+        context.kernel_calls = self._calls
         return self._calls
 
     def __exit__(self, *_: object) -> None:
-        _tracing.calls = self._outer
+        context.kernel_calls = self._outer
         if self._outer is not None:
             self._outer += self._calls

@@ -4,12 +4,11 @@ import contextlib
 import dataclasses
 import itertools
 import math
-import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from layerkit._common.transaction import restored
+from layerkit._common.context import context
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
 from layerkit.distribution.world import World
@@ -42,14 +41,6 @@ class Share:
         return slice(start, start + self.count)
 
 
-class _Step(threading.local):
-    is_joint = False  # whether all ranks are in the same step, with the same batch
-    share: Share | None = None  # set while a model is running on this rank's rows of that batch
-
-
-step = restored(_Step())
-
-
 def is_first() -> bool:
     """Whether this process is the one that prints and writes."""
     return world is None or world.rank == 0
@@ -71,7 +62,7 @@ def writing() -> Iterator[bool]:
 
 def first_index(shape: Sequence[int]) -> int:
     """Where a tensor of this shape starts among the elements of the whole batch's, if its first axis is a share."""
-    share = step.share
+    share = context.share
     if share is None or not shape or shape[0] % share.count:
         return 0
     return math.prod(shape) // share.count * share.rows.start

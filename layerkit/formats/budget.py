@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from layerkit._common import allocation
 from layerkit._common.config import is_built_in
+from layerkit._common.context import context
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
 from layerkit.formats.bounds import limits
@@ -28,13 +28,12 @@ class Budget:
         self._waiting: list[tuple[Variable, Any]] = []
 
     def __enter__(self) -> Self:
-        guard = allocation.guard
-        self._outer = guard.make_weight, guard.check_size
-        guard.make_weight, guard.check_size = self._make_weight, _check_size
+        self._outer = context.make_weight, context.check_size
+        context.make_weight, context.check_size = self._make_weight, _check_size
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        allocation.guard.make_weight, allocation.guard.check_size = self._outer
+        context.make_weight, context.check_size = self._outer
         for variable, initializer in self._waiting if error_type is None and self._stored_size is None else ():
             variable.assign(initializer(variable.shape, dtype=variable.dtype))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from layerkit._common import config as configs
+from layerkit._common.context import context
 from layerkit.formats import translation
 from layerkit.formats.budget import Budget
 from layerkit.formats.contents import Writer
@@ -68,7 +69,7 @@ def _from_architecture(config: dict[str, Any], custom_objects: CustomObjects, so
 
 def _make_model(config: dict[str, Any], writer: Writer | None, source_backend: str | None, budget: Budget) -> Any:
     config, provenance = translation.translate(config, writer, source_backend)
-    with translation.reporting_malformed("the model's config"), budget, configs.scope(before_reading=_keras_defaults):
+    with translation.reporting_malformed("the model's config"), budget, context.changed(before_reading=_keras_defaults):
         model = configs.deserialize(config)
         if not hasattr(model, "_restore"):
             raise ValueError(f"expected the config of a model, got that of a {config['class_name']}")

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit._common.transaction import Transaction
 from layerkit.autodiff.tape import GradientTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.dispatch import Call, Trace
-from layerkit.layers.base.calling import context
 from layerkit.layers.base.layer import Layer
 from layerkit.models.tables import table
 

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit._common.names import suggest
-from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
+from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.distribution import ranks
-from layerkit.layers.base.calling import context
+from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
 from layerkit.models import inspection, summary
-from layerkit.models.graph import Graph, Program, Step
+from layerkit.models.graph import Graph
 from layerkit.models.persistence import Persistent
 from layerkit.models.training.shared_call import run_jointly
 
@@ -64,7 +65,7 @@ class Model(Persistent):
         return self._graph is not None and type(self).call is Model.call
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if ranks.step.is_joint and not context.in_call:
+        if context.is_joint and not context.in_call:
             return run_jointly(self, args, kwargs)
         return super()._run(args, kwargs)
 
@@ -96,8 +97,8 @@ class Model(Persistent):
             if x is not None:
                 inputs[index] = twin = KerasTensor(graph.check_shape(index, x.shape), graph.inputs[index].dtype)
                 twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
-        outputs = Program([_traceless(step) for step in graph.steps], graph.inputs, graph.output_structure)(inputs)
-        return nest.map_leaves(_detached, outputs)
+        with outside_graphs():
+            return nest.map_leaves(_detached, graph.program(inputs))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self._runs_graph():
@@ -184,18 +185,6 @@ def _shapes(structure: Any) -> Any:
     leaves = nest.flatten(structure)
     is_single = len(leaves) == 1 and not isinstance(structure, dict)
     return leaves[0].shape if is_single else nest.map_leaves(lambda tensor: tensor.shape, structure)
-
-
-def _traceless(step: Step) -> Step:
-    """The step, for a symbolic call that is to belong to no graph."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        outputs = step.operation(*args, **kwargs)
-        if isinstance(step.operation, Layer) and symbolic_leaves(outputs):
-            step.operation._inbound_nodes.pop()
-        return outputs
-
-    return step._replace(operation=call)
 
 
 def _detached(tensor: KerasTensor) -> KerasTensor:

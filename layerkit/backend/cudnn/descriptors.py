@@ -4,13 +4,13 @@ import ctypes
 import functools
 import math
 import os
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import cupy
 
+from layerkit._common.context import context
 from layerkit.backend.cuda.launch import contiguous
 from layerkit.backend.cudnn import binding
 from layerkit.backend.cudnn.binding import call
@@ -38,21 +38,13 @@ def _destroy(kind: str, pointer: ctypes.c_void_p, owner: int) -> None:
         call(f"cudnnDestroy{kind}", pointer)
 
 
-class _Handles(threading.local):
-    def __init__(self) -> None:
-        self.by_gpu: dict[int, Resource] = {}
-
-
-_handles = _Handles()
-
-
 def handle() -> Resource:
     """This thread's handle for the current GPU, set to CuPy's current stream."""
     index = cupy.cuda.runtime.getDevice()
-    if index not in _handles.by_gpu:
-        _handles.by_gpu[index] = Resource()
-    call("cudnnSetStream", _handles.by_gpu[index], cupy.cuda.get_current_stream().ptr)
-    return _handles.by_gpu[index]
+    if index not in context.cudnn_handles:
+        context.cudnn_handles[index] = Resource()
+    call("cudnnSetStream", context.cudnn_handles[index], cupy.cuda.get_current_stream().ptr)
+    return context.cudnn_handles[index]
 
 
 def integers(values: Iterable[int]) -> Any:

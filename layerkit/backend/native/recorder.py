@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit.backend.native import routine
 from layerkit.backend.native.routine import Buffer, Job, Routine
 
@@ -37,11 +38,11 @@ class Recorder:
         self._known: dict[int, list[_Known]] = {}
 
     def __enter__(self) -> Self:
-        routine.recording.listener = self._note
+        context.routine_listener = self._note
         return self
 
     def __exit__(self, *_: object) -> None:
-        routine.recording.listener = None
+        context.routine_listener = None
 
     def declare(self, array: np.ndarray) -> Buffer:
         if array.itemsize != 4 or not array.flags.c_contiguous:

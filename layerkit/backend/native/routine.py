@@ -5,12 +5,12 @@ Every size and offset here counts 4-byte elements. csrc/module.c describes the e
 
 import functools
 import struct
-import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit.backend.native import machine
 
 _NO_BUFFER, _TEMPORARY, _TABLES = -1, -2, 0
@@ -127,13 +127,6 @@ def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collectio
         yield struct.pack("d" if isinstance(number, (float, np.floating)) else "q", number)
 
 
-class _Recording(threading.local):
-    listener: Callable[["Routine", Sequence[Any]], None] | None = None
-
-
-recording = _Recording()
-
-
 class Routine:
     """Call it with an array for each of `arguments`, or ABSENT for None. It returns True if a job refused the data.
 
@@ -169,8 +162,8 @@ class Routine:
         return self._code, self._tables.tobytes()
 
     def __call__(self, *arrays: Any) -> bool:
-        if recording.listener is not None:
-            recording.listener(self, arrays)
+        if context.routine_listener is not None:
+            context.routine_listener(self, arrays)
         return machine.extension.run(self._code, self._tables, *arrays)
 
 

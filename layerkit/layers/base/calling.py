@@ -1,30 +1,13 @@
-"""What surrounds a call of a layer: the context that nested calls share, `call`'s signature, and errors."""
+"""What surrounds a call of a layer: `call`'s signature, and errors."""
 
 import contextlib
 import functools
 import inspect
-import threading
 import warnings
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from layerkit._common.transaction import restored
-
-
-class _Context(threading.local):
-    """Layers keep nothing from a call, so that threads can share them. It is kept here instead."""
-
-    training: bool | None = None
-    in_call = False
-    observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
-
-    def __init__(self) -> None:
-        self.built_in_call: list[Any] = []  # the layers that the call under way has built
-        self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
-
-
-context = restored(_Context())
+from layerkit._common.context import context
 
 
 class CallSignature(NamedTuple):
@@ -97,3 +80,8 @@ def warn_if_mask_is_lost(layer: Any, outputs: list[Any]) -> None:
             " compute. If it keeps each step in its place, set supports_masking = True on it.",
             stacklevel=4,
         )
+
+
+def outside_graphs() -> contextlib.AbstractContextManager[None]:
+    """A block whose calls on symbolic tensors are only questions: the layers keep no record of them."""
+    return context.changed(joins_graphs=False)

@@ -63,3 +63,13 @@ def declared_shape(shape: Any, dim: Any, length: Any, batch_shape: Any, batch_si
     if shape is not None and not is_shape(shape):
         raise ValueError(f"input_shape must be a tuple of integers and None, such as (28, 28, 1), got {shape!r}")
     return None if shape is None else (batch_size, *shape)
+
+
+class Derived:
+    """Like a property, except that a user's subclass can still keep a value of its own under the name."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else self._compute(instance)

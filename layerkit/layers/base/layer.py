@@ -10,6 +10,7 @@ import numpy as np
 from layerkit import activations, ops, regularizers
 from layerkit._common import checks, nest, transaction
 from layerkit._common.config import Configurable, is_built_in
+from layerkit._common.context import context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
@@ -18,16 +19,22 @@ from layerkit.layers.base.calling import (
     CallSignature,
     blame,
     blaming,
-    context,
     signature_of,
     warn_if_mask_is_lost,
     warn_of_strays,
 )
-from layerkit.layers.base.construction import INPUT_ARGUMENTS, checked_constructor, declared_shape, recorded_build
+from layerkit.layers.base.construction import (
+    INPUT_ARGUMENTS,
+    Derived,
+    checked_constructor,
+    declared_shape,
+    recorded_build,
+)
 from layerkit.layers.base.input_spec import check_inputs
 from layerkit.layers.base.spans import with_measured_origin
 from layerkit.layers.base.state import LayerState
 from layerkit.layers.base.structures import mask_of, masks_of, shapes_of, symbolic_like
+from layerkit.mixed_precision import Policy
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["Layer"]
@@ -273,8 +280,9 @@ class Layer(LayerState, Configurable):
             context.added_losses.update(losses)
 
     def _connect(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
-        self._prepare(args, kwargs)
-        outputs = self.compute_output_spec(*args, **kwargs)
+        with context.changed(joins_graphs=True):  # `build` may make graphs of its own
+            self._prepare(args, kwargs)
+            outputs = self.compute_output_spec(*args, **kwargs)
         if any(isinstance(leaf, np.ndarray) for leaf in nest.flatten(outputs)):
             raise ValueError(
                 "expected call to return tensors, got a NumPy array. Use layerkit.ops, which has gradients"
@@ -293,7 +301,9 @@ class Layer(LayerState, Configurable):
         if self._starts_sequences:
             outputs.origin = Origin(outputs.shape[1])
         inherit_origin(outputs, args[0])
-        self._inbound_nodes.append(Node(self, args, kwargs, outputs))
+        node = Node(self, args, kwargs, outputs)
+        if context.joins_graphs:
+            self._inbound_nodes.append(node)
         return outputs
 
     def _first_node(self, what: str) -> Node:
@@ -313,7 +323,12 @@ class Layer(LayerState, Configurable):
         tensors = self._first_node("output").output_tensors
         return tensors[0] if len(tensors) == 1 else tensors
 
+    input_shape = Derived(lambda self: shapes_of(self.input))
+    output_shape = Derived(lambda self: shapes_of(self.output))
+
     # Settings.
+
+    dtype_policy = Derived(lambda self: Policy(self.dtype))
 
     @property
     def compute_dtype(self) -> str:

@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from layerkit import constraints, initializers, regularizers
-from layerkit._common import allocation, checks, transaction
+from layerkit._common import checks, transaction
+from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import is_symbolic
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Changes, Variable
-from layerkit.layers.base.calling import blaming, context
+from layerkit.layers.base.calling import blaming
 from layerkit.metrics.metric import Metric
 from layerkit.ops.basic.core import as_tensor
 from layerkit.random import SeedGenerator
@@ -123,7 +124,7 @@ class LayerState:
             initializer = initializers.get(initializer)
         if shape is None and callable(initializer):
             shape = ()
-        make = allocation.guard.make_weight or (lambda _, *args, **kwargs: Variable(*args, **kwargs))
+        make = context.make_weight or (lambda _, *args, **kwargs: Variable(*args, **kwargs))
         is_trainable = trainable and self._trainable
         variable = make(self, initializer, shape, dtype, is_trainable, autocast, aggregation, name=name)
         variable.path = f"{self.name}/{variable.name}"

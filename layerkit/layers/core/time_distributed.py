@@ -6,6 +6,7 @@ from layerkit import ops
 from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
 
@@ -110,16 +111,15 @@ class TimeDistributed(Wrapper):
         return mask if mask is None or mask.ndim <= 2 else ops.any(mask, range(2, mask.ndim))
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
-        leading, nodes = nest.flatten(inputs)[0].shape[:2], self.layer._inbound_nodes
+        leading = nest.flatten(inputs)[0].shape[:2]
 
         def unfold(y: KerasTensor) -> KerasTensor:
             result = KerasTensor((*leading, *y.shape[1:]), y.dtype)
             result.mask = None if y.mask is None else unfold(y.mask)
             return result
 
-        outputs = self.layer(self._fold_symbolic(inputs))
-        nodes.pop()  # that call belongs to no graph
-        return nest.map_leaves(unfold, outputs)
+        with outside_graphs():
+            return nest.map_leaves(unfold, self.layer(self._fold_symbolic(inputs)))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         outputs = self.compute_output_spec(symbolic_like(input_shape, self.layer.dtype))

@@ -4,12 +4,12 @@ from typing import Any
 
 from layerkit import initializers, ops
 from layerkit._common import checks
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
-from layerkit.distribution import ranks
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.spans import with_trailing_axes
 from layerkit.layers.base.weighted import describe_weight, known_size
@@ -103,7 +103,7 @@ class BatchNormalization(Affine):
         spec, (gamma, beta) = NormSpec(self.epsilon, relu), self._affine()
         if not (training and self.trainable):
             return normalize_with(spec, x, gamma, beta, as_tensor(self.moving_mean), as_tensor(self.moving_variance))
-        if mask is None or (ranks.step.share is None and mask.on_host().all()):
+        if mask is None or (context.share is None and mask.on_host().all()):
             y, mean, variance = normalize_batch(spec, x, gamma, beta)
         else:
             kept, axes = _spread(mask, x), range(x.ndim - 1)

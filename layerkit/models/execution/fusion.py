@@ -13,13 +13,14 @@ from typing import Any
 from layerkit import activations, ops
 from layerkit._common import nest
 from layerkit._common.config import is_built_in
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import inherit_origin
 from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
 from layerkit.layers.activation import Activation, ReLU
-from layerkit.layers.base.calling import blame, context
+from layerkit.layers.base.calling import blame
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.convolutional.convolution import Conv
 from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv

@@ -14,6 +14,7 @@ import numpy as np
 from layerkit import layers, ops
 from layerkit._common import nest, transaction
 from layerkit._common.config import is_built_in
+from layerkit._common.context import context
 from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Changes, Variable
@@ -22,8 +23,6 @@ from layerkit.backend.native import machine
 from layerkit.backend.native.machine import FLOAT, INT, plain
 from layerkit.backend.native.recorder import Unrecordable
 from layerkit.data.source import unpack_x_y_sample_weight
-from layerkit.distribution import ranks
-from layerkit.layers.base.calling import context
 from layerkit.layers.convolutional.convolution import Convolving
 from layerkit.layers.pooling import GlobalPooling, Pooling
 from layerkit.models.execution import fusion
@@ -90,7 +89,7 @@ class Planner:
         if self._checked != (Changes.structure, dispatch.generation):
             self._refresh(model)
         is_watched = dispatch.is_tracing() or context.observer is not None  # a recording traces, too
-        return kind in self._kinds and not (is_watched or is_recording() or ranks.step.is_joint)
+        return kind in self._kinds and not (is_watched or is_recording() or context.is_joint)
 
     def _plan(self, model: Any, kind: str, inputs: list[Any]) -> Any:
         """A shape gets a plan when it comes a second time, since making one takes a few steps' time."""

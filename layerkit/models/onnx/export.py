@@ -13,7 +13,7 @@ from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.autodiff.tape import Paused
 from layerkit.layers import Layer, Softmax
-from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.calling import outside_graphs, signature_of
 from layerkit.layers.base.structures import symbolic_like
 from layerkit.models.onnx import layers, operations
 from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
@@ -186,13 +186,8 @@ def export(model: Any, path: Path, input_signature: Any) -> None:
         Value(builder, name, x.dtype or model.dtype, (None, *x.shape[1:]))
         for name, x in zip(names, leaves, strict=True)
     ]
-    calls = [(layer, len(layer._inbound_nodes)) for layer in model._flatten_layers()]
-    try:
-        with Paused():
-            outputs = nest.flatten(Exporter().call(model, nest.pack_like(specs, inputs)))
-    finally:
-        for layer, count in calls:
-            del layer._inbound_nodes[count:]  # those calls belong to no graph
+    with Paused(), outside_graphs():
+        outputs = nest.flatten(Exporter().call(model, nest.pack_like(specs, inputs)))
 
     def declare(value: Value) -> Any:
         sizes = [f"{value.name}_size_{axis}" if size is None else size for axis, size in enumerate(value.shape)]

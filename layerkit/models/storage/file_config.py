@@ -9,9 +9,11 @@ from typing import Any
 
 from layerkit._common import config as configs
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.backend.geometry import Sliding
 from layerkit.layers import GlobalAveragePooling1D, Layer, TimeDistributed
+from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.models.graph import Graph, Program
 
@@ -34,7 +36,7 @@ def describe(model: Any) -> Config:
         if isinstance(layer, Windowed) and configs.is_built_in(type(layer)) and not follows_mask:
             _prefer_keras_padding(layer, config, sizes.get(id(layer)))
 
-    with configs.scope(after_writing=amend):
+    with context.changed(after_writing=amend):
         description = configs.serialize(model)
     return {**description, "build_config": configs.serialize(model.get_build_config())}
 
@@ -76,17 +78,15 @@ def _calls_under_mask(graph: Graph, args: Any, kwargs: Any) -> list[tuple[Any, A
 
     def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
         calls.append((operation, (args, kwargs)))
-        outputs = operation(*args, **kwargs)
-        if isinstance(operation, Layer):
-            operation._inbound_nodes.pop()  # that call belongs to no graph
-        return outputs
+        return operation(*args, **kwargs)
 
     given = graph.arrange(args[0])
     masks = [None] * len(given) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
     inputs = [KerasTensor(x.shape, x.dtype) for x in given]
     for twin, x, mask in zip(inputs, given, masks, strict=True):
         twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
-    replay(graph, inputs, call)
+    with outside_graphs():
+        replay(graph, inputs, call)
     return calls
 
 

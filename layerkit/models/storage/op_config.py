@@ -14,7 +14,7 @@ from layerkit._common.names import snake_case
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import Node, is_symbolic, symbolic_leaves
 from layerkit.formats.graph_form import OPS_MODULE
-from layerkit.layers.base.layer import mask_of
+from layerkit.layers.base.structures import mask_of
 
 _KERAS_OPS = "keras.src.ops."
 # Keras's classes, by their module and by how many of the op's first arguments go to the call.

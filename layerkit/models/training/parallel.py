@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from layerkit._common.context import context
 from layerkit.callbacks import Callback
 from layerkit.data.joint import joint_source
 from layerkit.data.source import Batch, Source
@@ -28,12 +29,12 @@ class _Before(Callback):
     """Comes before the user's callbacks, so that what those do with the model is each rank's own affair."""
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        ranks.step.is_joint = False
+        context.is_joint = False
 
     on_test_batch_end = on_train_batch_end
 
     def _stops_quietly(self, error: FloatingPointError) -> bool:
-        ranks.step.is_joint = False
+        context.is_joint = False
         return False
 
 
@@ -61,7 +62,7 @@ class _After(Callback):
             optimizer.learning_rate = rate
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        ranks.step.is_joint = True
+        context.is_joint = True
 
     on_test_batch_begin = on_train_batch_begin
 
@@ -87,7 +88,7 @@ def in_step(callbacks: list[Callback]) -> Iterator[list[Callback]]:
     try:
         yield callbacks if ranks.world is None else [_Before(), *callbacks, _After(ranks.world)]
     finally:
-        ranks.step.is_joint = False
+        context.is_joint = False
 
 
 def train_batch(model: Any, batch: Batch) -> Any:
@@ -98,8 +99,8 @@ def train_batch(model: Any, batch: Batch) -> Any:
         _broadcast_state(model, world)
         shared_call.trials[model] = {}
     batch = world.broadcast(batch, "train_on_batch")
-    ranks.step.is_joint = True
+    context.is_joint = True
     try:
         return model._train_batch(batch)
     finally:
-        ranks.step.is_joint = False
+        context.is_joint = False

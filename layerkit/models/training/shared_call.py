@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import nest, seeds, transaction
+from layerkit._common.context import context
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
 from layerkit.backend import devices
 from layerkit.distribution import ranks
 from layerkit.distribution.ranks import Share
 from layerkit.distribution.world import World
-from layerkit.layers.base.calling import context
 from layerkit.layers.base.layer import Layer
 from layerkit.ops.basic import collectives as sharing
 from layerkit.ops.basic.core import as_tensor
@@ -66,11 +66,11 @@ def _run_share(model: Layer, call: Call, share: Share, sums: set[int]) -> list[A
     """`_run`, with the work divided. Scalars are means over the batch, except those whose places are in `sums`."""
     counters = {variable: variable.data for variable in model.metrics_variables}
     own = nest.map_leaves(lambda x: _carry(x, lambda rows: sharing.divide(rows, share)), call)
-    ranks.step.share = share
+    context.share = share
     try:
         results = _run(model, own)
     finally:
-        ranks.step.share = None
+        context.share = None
 
     def whole(place: int, x: Any) -> Any:
         if isinstance(x, Tensor) and not x.ndim:

@@ -6,10 +6,10 @@ a share, gradients are kept as many times too large as there are ranks: `join` s
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
-from layerkit.distribution import ranks
 from layerkit.distribution.ranks import Share
 from layerkit.distribution.world import World
 
@@ -37,5 +37,5 @@ def total(x: Tensor, world: World) -> Tensor:
 
 def sum_of_shares(x: Tensor) -> Tensor:
     """Turns a sum over this rank's samples into the sum over the whole batch."""
-    share = ranks.step.share
+    share = context.share
     return x if share is None else total(x, share.world)

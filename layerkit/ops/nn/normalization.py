@@ -3,12 +3,12 @@
 from typing import Any
 
 from layerkit._common import checks, settings
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
-from layerkit.distribution import ranks
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.elementwise import absolute, elementwise, maximum, rsqrt, square, where
 from layerkit.ops.basic.reductions import mean, var
@@ -55,8 +55,8 @@ def normalize_with(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, cente
 
 def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Normalises along the last axis with the batch's own statistics, and returns those too, as constants."""
-    if ranks.step.share is not None:
-        return normalize_shares(ranks.step.share, spec, x, gamma, beta)
+    if context.share is not None:
+        return normalize_shares(context.share, spec, x, gamma, beta)
     arrays = x.data, gamma.data, beta.data
     y, center, variance = run("batch_norm", spec, *arrays)
     result = record_fused(

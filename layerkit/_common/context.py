@@ -1,0 +1,61 @@
+"""The call context: all that a thread is in the middle of, and that no signature shows.
+
+Layers and ops keep nothing from a call, so that threads can share them. It is kept here instead.
+"""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+
+class CallContext(threading.local):
+    """What packages above this one define is typed `Any`, and named in a comment."""
+
+    # Calling layers.
+    training: bool | None = None
+    in_call = False
+    joins_graphs = True  # whether a layer keeps a record of its call on symbolic tensors
+    observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
+
+    # Running ops and kernels.
+    tapes: tuple[Any, ...] = ()  # the open `GradientTape`s
+    carries_masks = True  # false inside ops and built-in layers, which say themselves where the steps go
+    kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
+    routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine
+
+    # Taking a training step.
+    transaction: Any = None  # the open `Transaction`
+    is_joint = False  # whether all ranks are in the same step, with the same batch
+    share: Any = None  # a `Share`, while a model is running on this rank's rows of that batch
+
+    # Reading and writing configs.
+    custom_objects: Mapping[str, Any] = {}
+    # A layer that appears twice in one config is one object: its number when writing, and the object when reading.
+    numbers: dict[int, tuple[int, Any]] | None = None
+    made: dict[Any, Any] | None = None
+    # These may amend the description of each object after it is written, and its config before it is read.
+    after_writing: Callable[[Any, dict[str, Any]], None] | None = None
+    before_reading: Callable[[Any, dict[str, Any]], None] | None = None
+    # These let a loader see each allocation that a config asks for, before it is made.
+    make_weight: Callable[..., Any] | None = None  # takes the layer, and then `Variable`'s arguments
+    check_size: Callable[[Sequence[int]], None] | None = None
+
+    def __init__(self) -> None:
+        self.built_in_call: list[Any] = []  # the layers that the call under way has built
+        self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+        self.cudnn_handles: dict[int, Any] = {}  # by GPU
+
+    @contextlib.contextmanager
+    def changed(self, **values: Any) -> Iterator[None]:
+        """A block in which these attributes have other values."""
+        before = {name: getattr(self, name) for name in values}
+        try:
+            vars(self).update(values)
+            yield
+        finally:
+            vars(self).update(before)
+
+
+context = CallContext()
