@@ -26,6 +26,7 @@ NEEDS = {
     "PIL": r"img|image_dataset",
     "onnx": r"Model\.export",
     "tensorboardX": r"TensorBoard",
+    "requests": r"RemoteMonitor",
 }
 AS_NUMPY = re.compile(r"NumPy's `[\w.]+`")
 

@@ -7,7 +7,9 @@ from layerkit.callbacks.checkpoint import ModelCheckpoint
 from layerkit.callbacks.csv_logger import CSVLogger
 from layerkit.callbacks.history import History
 from layerkit.callbacks.monitoring import EarlyStopping, ReduceLROnPlateau
-from layerkit.callbacks.steering import LambdaCallback, LearningRateScheduler, TerminateOnNaN
+from layerkit.callbacks.progress import ProgbarLogger
+from layerkit.callbacks.remote import RemoteMonitor
+from layerkit.callbacks.steering import LambdaCallback, LearningRateScheduler, SwapEMAWeights, TerminateOnNaN
 from layerkit.callbacks.tensorboard import TensorBoard
 
 __all__ = [
@@ -20,7 +22,10 @@ __all__ = [
     "LambdaCallback",
     "LearningRateScheduler",
     "ModelCheckpoint",
+    "ProgbarLogger",
     "ReduceLROnPlateau",
+    "RemoteMonitor",
+    "SwapEMAWeights",
     "TensorBoard",
     "TerminateOnNaN",
 ]

@@ -1,45 +1,144 @@
 """Each epoch's figures as a row of a file."""
 
 import csv
+import io
 import os
+import re
+from numbers import Number
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from layerkit._common.atomic import replacing
+from layerkit._common.printing import printable
 from layerkit.callbacks.callback import Callback, Logs
 from layerkit.distribution import ranks
 
+# What a spreadsheet would work out, unless it is just a number.
+_FORMULA = re.compile(r"\s*(?![-+]?\d*\.?\d+([eE][-+]?\d+)?$)[-+=@]")
+_BYTES_KEPT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape"}  # notes typed in any code page
+
+
+def _cell(value: Any) -> str:
+    value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    if value is None or isinstance(value, Number):
+        return "NA" if value is None else str(value)
+    text = printable(value)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+class _Table:
+    """A log, as an earlier run, an editor or a spreadsheet has saved it."""
+
+    def __init__(self, path: Path, separator: str, content: bytes) -> None:
+        self._path, self._separator = path, separator
+        text = content.decode(**_BYTES_KEPT)
+        self._mark = "\ufeff" * text.startswith("\ufeff")
+        self._line_end = found[0] if (found := re.search("\r\n|\n|\r", text)) else "\r\n"
+        lines = io.StringIO(text.removeprefix(self._mark), newline="")
+        try:
+            self._rows = list(csv.reader(lines, delimiter=separator, strict=True))
+        except csv.Error as error:
+            raise self._unusable(f"its quotes do not fit the separator {separator!r} ({error})") from None
+        while self._rows and not "".join(self._rows[-1]).strip():
+            self._rows.pop()
+        # A title may stand above the names. Of logs that were joined, the last goes on.
+        headers = [at for at, row in enumerate(self._rows) if "epoch" in (name.strip().lower() for name in row)]
+        if self._rows and not headers:
+            raise self._unusable(
+                f"split at {separator!r}, no line names the column 'epoch'. It starts {content[:40]!r}"
+            )
+        self._header = headers[-1] if headers else 0
+        self._size = len(content) if content and content == self._encoded(self._rows, self._mark) else None
+
+    def _unusable(self, reason: str) -> ValueError:
+        return ValueError(
+            f"CSVLogger cannot append to {self._path}: {reason}. Pass the file's separator, or save it as UTF-8 CSV"
+        )
+
+    def _encoded(self, rows: list[list[str]], mark: str = "") -> bytes:
+        csv.writer(text := io.StringIO(), delimiter=self._separator, lineterminator=self._line_end).writerows(rows)
+        return (mark + text.getvalue()).encode(**_BYTES_KEPT)
+
+    def add(self, figures: dict[str, str]) -> None:
+        """Writes one more row. A figure that has no column gets one."""
+        if not self._rows:
+            names = sorted(figures.keys() - {"epoch"})
+            if not any(name.startswith("val_") for name in names):  # validation may come in a later epoch
+                names += [f"val_{name}" for name in names]
+            self._rows = [["epoch", *names]]
+        header, *body = self._rows[self._header :]
+        by_lower_case = {name.lower(): name for name in figures}
+        columns = [name if name in figures else by_lower_case.get(name.lower()) for name in map(str.strip, header)]
+        if new := [name for name in figures if name not in columns]:
+            width = max(map(len, [header, *body]))  # people type notes beyond the last column
+            for row in filter(None, [header, *body]):
+                row += [""] * (width - len(row)) + (new if row is header else ["NA"] * len(new))
+            columns += [*[None] * (width - len(columns)), *new]
+            self._size = None
+        self._rows.append([figures.get(name or "", "NA") for name in columns])
+        if self._size is None:
+            with replacing(self._path) as file:
+                file.write(content := self._encoded(self._rows, self._mark))
+            self._size = len(content)
+        else:
+            self._size += self._append(self._encoded(self._rows[-1:]))
+
+    def _append(self, line: bytes) -> int:
+        """In place, for those who follow the file. A full disk leaves no half of a row."""
+        try:
+            with open(self._path, "ab") as file:
+                return file.write(line)
+        except OSError as error:
+            os.truncate(self._path, self._size or 0)
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
+
 
 class CSVLogger(Callback):
-    """Writes a row for each epoch. With `append`, the rows go under the columns that the file already has."""
+    """Writes a row of figures for each epoch. Text that a spreadsheet would take for a formula starts with `'`.
+
+    Args:
+        filename: The file. An older one is replaced when the first epoch ends.
+        separator: The character between cells.
+        append: Whether to go on under the file's columns instead, adding any that it lacks.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> _ = model.fit(np.zeros((4, 1)), np.zeros(4), epochs=2, verbose=0, callbacks=[callbacks.CSVLogger("a.csv")])
+        >>> np.loadtxt("a.csv", str, delimiter=",").tolist()
+        [['epoch', 'loss', 'val_loss'], ['0', '0.0', 'NA'], ['1', '0.0', 'NA']]
+    """
+
+    _state_names = ("_goes_on",)
 
     def __init__(self, filename: str | os.PathLike[str], separator: str = ",", append: bool = False) -> None:
         if not isinstance(separator, str) or len(separator) != 1:
             raise ValueError(f"separator must be one character, got {separator!r}")
         self.filename, self.sep, self.append = os.fspath(filename), separator, append
-        self._columns: list[str] = []
+        self._goes_on = append
+        self._written: tuple[_Table, object] | None = None  # with the file's stamp, which shows if others changed it
+
+    def _stamp(self) -> object:
+        path = Path(self.filename)
+        return path.exists() and (path, (found := path.stat()).st_mtime_ns, found.st_size)
+
+    def _table(self) -> _Table:
+        if self._written and self._written[1] == self._stamp():
+            return self._written[0]
+        path = Path(self.filename)
+        return _Table(path, self.sep, path.read_bytes() if self._goes_on and path.exists() else b"")
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        if not ranks.is_first():
-            return
-        with open(self.filename, "a+" if self.append else "w+", newline="", encoding="utf-8") as file:
-            file.seek(0)
-            self._columns = next(csv.reader(file, delimiter=self.sep), [])
+        self._goes_on, self._written = self.append, None
+        if ranks.is_first():  # a file that cannot be written or continued is refused before any training
+            open(self.filename, "ab").close()
+            self._table()
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        if not ranks.is_first():
-            return
-        row = {**(logs or {}), "epoch": epoch}
-        with open(self.filename, "a", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, delimiter=self.sep)
-            if not self._columns:
-                names = sorted(row.keys() - {"epoch"})
-                if not any(name.startswith("val_") for name in names):  # validation may come in a later epoch
-                    names += [f"val_{name}" for name in names]
-                self._columns = ["epoch", *names]
-                writer.writerow(self._columns)
-            writer.writerow(_cell(row.get(name, "NA")) for name in self._columns)
-
-
-def _cell(value: Any) -> Any:
-    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+        if ranks.is_first():
+            table, self._written = self._table(), None
+            table.add({_cell(name): _cell(value) for name, value in {**(logs or {}), "epoch": epoch}.items()})
+            self._written = table, self._stamp()
+        self._goes_on = True

@@ -1,12 +1,16 @@
 """The picture of `history.plot()`."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from layerkit._common import extras
+from layerkit._common.atomic import replacing
 from layerkit._common.names import check_choice
+from layerkit._common.printing import printable
 from layerkit.distribution import ranks
 
 # For each figure's name, its value by epoch.
@@ -32,10 +36,19 @@ def plot(curves: Curves, names: Sequence[str] | str | None, to_file: Any) -> Any
         pyplot.close(figure)
         with ranks.writing() as is_writer:
             if is_writer:
-                figure.savefig(to_file, dpi=150)
+                _save(figure, to_file)
     elif "inline" in pyplot.get_backend():
         _show_once(figure, pyplot)
     return figure
+
+
+def _save(figure: Any, to_file: Any) -> None:
+    if not isinstance(to_file, (str, os.PathLike)):
+        figure.savefig(to_file, dpi=150)
+        return
+    path = Path(to_file) if Path(to_file).suffix else Path(f"{to_file}.png")
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:], dpi=150)
 
 
 def _draw(axes: Any, name: str, curves: Curves) -> None:
@@ -43,7 +56,7 @@ def _draw(axes: Any, name: str, curves: Curves) -> None:
         if curve := curves.get(prefix + name):
             epochs, marker = [epoch + 1 for epoch in curve], "o" if len(curve) <= 30 else ""
             axes.plot(epochs, list(curve.values()), marker + style, color=colour, markersize=4, label=label)
-    axes.set_title(name, parse_math=False)
+    axes.set_title(printable(name), parse_math=False)
     axes.set_xlabel("epoch")
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     axes.grid(alpha=0.25)

@@ -8,7 +8,14 @@ from layerkit.callbacks.callback import Callback, Logs
 
 
 class History(Callback):
-    """`history` maps each figure's name to its value in each of the epochs listed in `epoch`."""
+    """What `fit` returns. `history` maps each figure's name to its value in each of the epochs listed in `epoch`.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> model.fit(np.zeros((4, 1)), np.zeros(4), epochs=2, verbose=0).history
+        {'loss': [0.0, 0.0]}
+    """
 
     def __init__(self) -> None:
         self.history: dict[str, list[Any]] = {}

@@ -1,48 +1,100 @@
 """Callbacks that watch one figure, and act when it improves or stops improving."""
 
 import math
-import warnings
-from typing import Any
+import re
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
 
 import numpy as np
 
+from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.names import check_choice, suggest
 from layerkit.callbacks.callback import Callback, Logs
 from layerkit.distribution import ranks
 
 
+def logged_name(wanted: str, names: Collection[str]) -> str | None:
+    """The one name that stands for `wanted`. A second model's AUC is `auc_1`, and old scripts say `acc`."""
+    if wanted in names:
+        return wanted
+    stem = re.sub(r"(?<![^_])acc(uracy)?$", "acc(uracy)?", re.escape(wanted))
+    found = [name for name in names if re.fullmatch(rf"{stem}(_\d+)?", str(name))]
+    return found[0] if len(found) == 1 else None
+
+
 class Monitor(Callback):
-    """Keeps the best value of the figure `monitor`. `mode` says whether that is its "min" or its "max"."""
+    """Keeps the best value of one figure.
+
+    Args:
+        monitor: The figure's name in the logs. One that is never logged is refused.
+        mode: Whether the best value is the "min" or the "max". "auto" asks the metric.
+        min_delta: The least change that counts as an improvement.
+        patience: How many epochs without improvement to wait for.
+        verbose: 1 prints a line when the callback acts.
+    """
+
+    _is_found: bool | None = None  # whether this run has logged the figure. None until it is looked for
 
     def _watch(self, monitor: str, mode: str, min_delta: float = 0, best: float | None = None) -> None:
+        if not isinstance(monitor, str):
+            raise ValueError(f"monitor must be the name of one figure, such as 'val_loss', got {monitor!r}")
         self.monitor, self.mode = monitor, check_choice("mode", mode, ("auto", "min", "max"))
         self.min_delta, self.best = abs(checks.number("min_delta", min_delta)), best
 
-    def _current(self, logs: Logs) -> float | None:
-        """The figure, or None with a warning if there is none."""
-        if (value := (logs or {}).get(self.monitor)) is None:
-            advice = suggest(self.monitor, logs or ())
-            warnings.warn(
-                f"{type(self).__name__} monitors {self.monitor!r}, which is not logged. {advice}", stacklevel=2
+    def _refuse(self, reason: str) -> NoReturn:
+        raise ValueError(f"{type(self).__name__} can never act: it monitors {self.monitor!r}, but {reason}")
+
+    def _lacks_validation(self) -> bool:
+        return self.monitor.startswith("val_") and (self.params or {}).get("do_validation") is False
+
+    def _refuse_if_idle(self) -> None:
+        self._is_found = None
+        if self._lacks_validation() and not any(peer._runs_users_code() for peer in self._peers):
+            self._refuse(
+                "no epoch is validated. Give fit validation_data or validation_split, with a validation_freq within"
+                f" its epochs, or monitor {self.monitor.removeprefix('val_')!r}"
             )
+
+    def _current(self, logs: Logs) -> float | None:
+        """The figure, or None in an epoch that goes without it."""
+        logs = logs or {}
+        if (name := logged_name(self.monitor, logs)) is None:
+            is_validation_to_come = self.monitor.startswith("val_") and not self._lacks_validation()
+            if not self._is_found and (any(str(each).startswith("val_") for each in logs) or not is_validation_to_come):
+                self._refuse(
+                    f"that is not logged. {suggest(self.monitor, map(str, logs))} A callback that adds a figure must"
+                    " come earlier in the list, and log it, if only as None, from the first epoch on"
+                )
+            self._is_found = bool(self._is_found)
             return None
-        if np.size(value) != 1:
+        self._is_found = True
+        if (value := logs[name]) is not None and np.size(value) != 1:
             raise ValueError(f"{type(self).__name__} expects {self.monitor!r} to be one number, got {value}")
-        return float(np.asarray(value).item())
+        return None if value is None else float(np.asarray(value).item())
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        # A loop that is not `fit` does not say beforehand whether it will validate.
+        if self._is_found is False and "do_validation" not in (self.params or {}) and not self.model.stop_training:
+            self._refuse("no epoch was validated")
 
     def _wants_more(self) -> bool:
         if self.mode != "auto":
             return self.mode == "max"
         name = self.monitor.removeprefix("val_")
-        for metric in getattr(self.model, "metrics", ()):
-            if metric.name == name and metric._direction is not None:
-                return metric._direction == "up"
+        directions = {metric.name: metric._direction for metric in getattr(self.model, "metrics", ())}
+        if direction := directions.get(logged_name(name, directions)):
+            return direction == "up"
         if name.endswith(("loss", "acc", "accuracy", "auc")):
             return not name.endswith("loss")
         raise ValueError(
             f"{type(self).__name__} cannot tell whether {self.monitor!r} should rise or fall. Pass mode='max' or 'min'"
         )
+
+    @property
+    def monitor_op(self) -> Callable[..., Any]:
+        """`ops.greater` or `ops.less`: whether its first argument is the better."""
+        return ops.greater if self._wants_more() else ops.less
 
     def _is_improvement(self, value: float, reference: float | None) -> bool:
         sign = 1 if self._wants_more() else -1
@@ -50,9 +102,19 @@ class Monitor(Callback):
 
 
 class EarlyStopping(Monitor):
-    """Ends `fit` after `patience` epochs in which `monitor` has not improved by more than `min_delta`.
+    """Ends `fit` when a figure has stopped improving.
 
-    An improvement that does not beat `baseline` buys no more patience.
+    Args:
+        baseline: An improvement that does not beat this value buys no more patience.
+        restore_best_weights: Whether the model ends with the weights of its best epoch.
+        start_from_epoch: How many epochs to pass over at first.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> stop = callbacks.EarlyStopping("loss", patience=2)
+        >>> model.fit(np.zeros((4, 1)), np.zeros(4), epochs=99, verbose=0, callbacks=[stop]).epoch
+        [0, 1, 2]
     """
 
     _state_names = "wait", "best", "best_epoch", "best_weights", "stopped_epoch"
@@ -85,7 +147,7 @@ class EarlyStopping(Monitor):
         return self._current(logs)
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        if (current := self.get_monitor_value(logs)) is None or epoch < self.start_from_epoch:
+        if epoch < self.start_from_epoch or (current := self.get_monitor_value(logs)) is None:
             return
         self.wait += 1
         if self._is_improvement(current, self.best):
@@ -98,6 +160,7 @@ class EarlyStopping(Monitor):
             self.stopped_epoch, self.model.stop_training = epoch, True
 
     def on_train_end(self, logs: Logs = None) -> None:
+        super().on_train_end(logs)
         if self.verbose and self.stopped_epoch:
             ranks.say(f"Epoch {self.stopped_epoch + 1}: early stopping")
         if self.best_weights is not None:
@@ -107,7 +170,22 @@ class EarlyStopping(Monitor):
 
 
 class ReduceLROnPlateau(Monitor):
-    """Multiplies the learning rate by `factor` after `patience` epochs with no improvement. It rests for `cooldown`."""
+    """Lowers the learning rate when a figure has stopped improving.
+
+    Args:
+        factor: What the rate is multiplied by, below 1.
+        cooldown: How many epochs to rest after that.
+        min_lr: The lowest rate.
+        **kwargs: Refused. An argument of an old Keras gets advice.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> lower = callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=1)
+        >>> _ = model.fit(np.zeros((4, 1)), np.zeros(4), epochs=3, verbose=0, callbacks=[lower])
+        >>> f"{float(model.optimizer.learning_rate):g}"
+        '0.0025'
+    """
 
     _state_names = "wait", "best", "cooldown_counter"
 
@@ -130,6 +208,19 @@ class ReduceLROnPlateau(Monitor):
         self.factor, self.patience, self.verbose = factor, checks.number("patience", patience, 0), verbose
         self.cooldown, self.min_lr = cooldown, min_lr
         self.wait = self.cooldown_counter = 0
+
+    def _refuse_if_idle(self) -> None:
+        super()._refuse_if_idle()
+        optimizer = self.model.optimizer
+        rate = float(optimizer.learning_rate)
+        if hasattr(getattr(optimizer, "_learning_rate", None), "get_config"):
+            optimizer.learning_rate = rate  # raises now, and not at the first plateau, that a schedule cannot be set
+        # A rate may have come down to the floor in an earlier run, and the user's code may raise it.
+        may_change = int(optimizer.iterations) or any(peer._runs_users_code() for peer in self._peers)
+        if np.float32(rate) <= np.float32(self.min_lr) and not may_change:
+            raise ValueError(
+                f"ReduceLROnPlateau can never act: min_lr={self.min_lr:g} is not below the learning rate, {rate:g}"
+            )
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self.best, self.wait, self.cooldown_counter = None, 0, 0

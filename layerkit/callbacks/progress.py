@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from layerkit._common import printing
+from layerkit.callbacks.callback import Callback, Logs
 from layerkit.distribution import ranks
 
 _REFRESH_SECONDS = 0.1
@@ -20,7 +22,7 @@ def checked_verbosity(verbose: Any) -> int:
 
 
 def _figures(logs: Mapping[str, Any]) -> str:
-    numbers = {name: value for name, value in logs.items() if isinstance(value, (int, float))}
+    numbers = {printing.printable(name): value for name, value in logs.items() if isinstance(value, (int, float))}
     return " - ".join(
         f"{name}: {value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{name}: {value:.4e}"
         for name, value in numbers.items()
@@ -38,7 +40,8 @@ class Progress:
 
     def __enter__(self) -> Self:
         is_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-        if self._verbose == 1 and (is_notebook or getattr(sys.stdout, "isatty", bool)()):
+        is_watched = is_notebook or getattr(sys.stdout, "isatty", bool)()
+        if self._verbose == 1 and is_watched and printing.is_interactive_logging_enabled():
             from tqdm import tqdm
 
             layout = _FORMAT if self._steps else _FORMAT_WITHOUT_TOTAL
@@ -74,4 +77,62 @@ class Progress:
     def _print(self, logs: Mapping[str, Any]) -> None:
         pace = f"{time.perf_counter() - self._start:.1f}s, {self._seconds / max(self._done, 1) * 1e3:.1f} ms/step"
         parts = f"{self._title} {self._done}/{self._steps or '?'}", pace, _figures(logs)
-        print(" - ".join(filter(None, parts)), flush=True)
+        printing.show(" - ".join(filter(None, parts)))
+
+
+class ProgbarLogger(Callback):
+    """The progress bar of `fit`, as a callback. Its `params` give `steps`, `epochs` and `verbose`.
+
+    Examples:
+        >>> from layerkit import callbacks
+        >>> (bar := callbacks.CallbackList([callbacks.ProgbarLogger()], epochs=9, steps=1)).on_epoch_begin(0)
+        >>> bar.on_train_batch_end(0); bar.on_epoch_end(0, {"loss": 2})  # doctest: +ELLIPSIS
+        Epoch 1/9 1/1 - ... - loss: 2.0000
+    """
+
+    _progress: Progress | None = None
+    _is_training = False  # the validation within an epoch has no bar
+
+    def _open(self, title: str) -> None:
+        params = self.params or {}
+        self._progress = Progress(title, params.get("steps"), checked_verbosity(params.get("verbose", 1))).__enter__()
+
+    def _advance(self, batch: int, logs: Logs) -> None:
+        if self._progress is not None:
+            self._progress.update(batch + 1, lambda: logs or {})
+
+    def _finish(self, logs: Logs) -> None:
+        if self._progress is not None:
+            self._progress.finish(logs or {})
+        self._progress, self._is_training = None, False
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._is_training = True
+        self._open(f"Epoch {epoch + 1}/{(self.params or {}).get('epochs', '?')}")
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._advance(batch, logs)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self._finish(logs)
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        if not self._is_training:
+            self._open("Evaluating")
+
+    def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
+        if not self._is_training:
+            self._advance(batch, logs)
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        if not self._is_training:
+            self._finish(logs)
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        self._open("Predicting")
+
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._advance(batch, None)
+
+    def on_predict_end(self, logs: Logs = None) -> None:
+        self._finish(None)

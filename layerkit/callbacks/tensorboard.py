@@ -1,23 +1,59 @@
 """Logs for TensorBoard, written through tensorboardX."""
 
+import json
 import os
 import textwrap
 import time
+from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from layerkit._common import checks, extras
+from layerkit._common.atomic import replacing
+from layerkit._common.names import check_choice
+from layerkit._common.printing import printable
 from layerkit.callbacks.callback import Callback, Logs
 from layerkit.distribution import ranks
+from layerkit.layers import Embedding, Layer
+
+
+class _Inspectable(Protocol):
+    def summary(self, *, print_fn: Callable[[str], object]) -> None: ...
+    def _flatten_layers(self) -> Iterable[Layer]: ...
+
+
+def _picture(values: np.ndarray) -> np.ndarray:
+    """A grey image `(1, height, width)` from 0 to 1. A convolution's windows lie side by side."""
+    if values.ndim == 4:
+        height, width, inputs, outputs = values.shape
+        values = values.transpose(2, 0, 3, 1).reshape(inputs * height, outputs * width)
+    values = np.atleast_2d(values)
+    return ((values - values.min()) / (np.ptp(values) or 1)).reshape(1, -1, values.shape[-1])
 
 
 class TensorBoard(Callback):
-    """Writes each epoch's figures to the folders `train` and `validation` in `log_dir`, under Keras's tags.
+    """Writes each epoch's figures for TensorBoard, under Keras's tags.
 
-    `histogram_freq` adds the weights every so many epochs, and `update_freq` ("batch" or a number) the figures every
-    so many batches. `write_graph` adds the model's summary, as text.
+    Args:
+        log_dir: The folder, which gets the runs `train` and `validation`.
+        histogram_freq: Adds the weights' histograms every so many epochs. 0 never does.
+        write_graph: Whether to add the model's summary, as text.
+        write_images: Whether to add a picture of each weight to its histogram.
+        write_steps_per_second: Whether to add the speed.
+        update_freq: "epoch", or "batch" or a number of batches to write the figures that often too.
+        profile_batch: Must be 0. Use `model.profile(x)`.
+        embeddings_freq: Writes each `Embedding`'s vectors for the projector every so many epochs. 0 never does.
+        embeddings_metadata: The file in `log_dir` that labels the vectors, or a dict of them by layer name.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> _ = model.fit(np.zeros((4, 1)), np.zeros(4), verbose=0, callbacks=[callbacks.TensorBoard("logs")])
+        >>> import os; os.listdir("logs")
+        ['train']
     """
 
     def __init__(
@@ -32,15 +68,12 @@ class TensorBoard(Callback):
         embeddings_freq: int = 0,
         embeddings_metadata: Any = None,
     ) -> None:
-        checks.unsupported(
-            write_images=write_images or None,
-            profile_batch=profile_batch or None,
-            embeddings_freq=embeddings_freq or None,
-            embeddings_metadata=embeddings_metadata,
-        )
+        checks.unsupported(profile_batch=profile_batch or None)
         extras.require("tensorboardX", "tensorboard", "The TensorBoard callback")
         self.log_dir, self.histogram_freq = os.fspath(log_dir), checks.integer("histogram_freq", histogram_freq, 0)
         self.write_graph, self.write_steps_per_second = write_graph, write_steps_per_second
+        self.write_images, self.embeddings_metadata = write_images, embeddings_metadata
+        self.embeddings_freq = checks.integer("embeddings_freq", embeddings_freq, 0)
         self.update_freq = 1 if update_freq == "batch" else update_freq
         if self.update_freq != "epoch":
             checks.integer("update_freq, unless it is 'epoch' or 'batch',", self.update_freq)
@@ -75,9 +108,15 @@ class TensorBoard(Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         self._start, self._end = (time.perf_counter(), self._steps()), None
 
+    def _speed(self) -> dict[str, float]:
+        if not self.write_steps_per_second:
+            return {}
+        seconds = (self._end or time.perf_counter()) - self._start[0]
+        return {"steps_per_second": (self._steps() - self._start[1]) / seconds}
+
     def _write_batch(self, batch: int, logs: Logs = None) -> None:
         if self._steps() % int(self.update_freq) == 0:
-            self._write("train", "batch_{}", logs, self._steps())
+            self._write("train", "batch_{}", (logs or {}) | self._speed(), self._steps())
 
     def on_test_begin(self, logs: Logs = None) -> None:
         self._end = time.perf_counter()
@@ -93,18 +132,36 @@ class TensorBoard(Callback):
         figures = {name: value for name, value in (logs or {}).items() if not name.startswith("val_")}
         held_out = {name[4:]: value for name, value in (logs or {}).items() if name.startswith("val_")}
         figures.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
-        if self.write_steps_per_second:
-            seconds = (self._end or time.perf_counter()) - self._start[0]
-            figures["steps_per_second"] = (self._steps() - self._start[1]) / seconds
-        self._write("train", "epoch_{}", figures, epoch)
+        self._write("train", "epoch_{}", figures | self._speed(), epoch)
         self._write("validation", "epoch_{}", held_out, epoch)
         if self.histogram_freq and epoch % self.histogram_freq == 0:
             for weight in self.model.weights:
                 if weight.size and np.isfinite(values := weight.on_host().astype("float64")).all():
                     self._writer("train").add_histogram(f"{weight.path}/histogram", values, epoch)
+                    if self.write_images:
+                        self._writer("train").add_image(f"{weight.path}/image", _picture(values), epoch)
+        if self.embeddings_freq and epoch % self.embeddings_freq == 0:
+            self._write_embeddings()
         if self._owes_summary:  # not sooner, since a model may be built by its first step
             self._owes_summary = False
-            self.model.summary(print_fn=self._write_summary)
+            cast(_Inspectable, self.model).summary(print_fn=self._write_summary)
+
+    def _write_embeddings(self) -> None:
+        layers = cast(_Inspectable, self.model)._flatten_layers()
+        tables = {layer.name: layer.embeddings.on_host() for layer in layers if isinstance(layer, Embedding)}
+        labels = self.embeddings_metadata
+        labels = labels if isinstance(labels, dict) else dict.fromkeys(tables if labels else (), labels)
+        for name in labels:
+            check_choice("Embedding in embeddings_metadata", name, tables)
+        config = ""
+        for index, (name, table) in enumerate(tables.items()):
+            with replacing(Path(self.log_dir, vectors := f"embeddings_{index}.tsv")) as file:
+                np.savetxt(file, table, "%.8g", "\t")
+            fields = {"tensor_name": name, "tensor_path": vectors, "metadata_path": labels.get(name)}
+            texts = {key: json.dumps(printable(value), ensure_ascii=False) for key, value in fields.items() if value}
+            config += "embeddings {\n" + "".join(f"  {key}: {text}\n" for key, text in texts.items()) + "}\n"
+        with replacing(Path(self.log_dir, "projector_config.pbtxt")) as file:
+            file.write(config.encode())
 
     def _write_summary(self, text: str) -> None:
         # Indented, it is a block of code to Markdown, in which no name can pass for markup.

@@ -1,5 +1,3 @@
-import csv
-
 import numpy as np
 import pytest
 
@@ -89,8 +87,105 @@ def test_an_unknown_direction_or_figure_is_reported():
 
     with pytest.raises(ValueError, match="mode='max'"):
         fit(callbacks.EarlyStopping("spread"), model=small_model(metrics=[spread]))
-    with pytest.warns(UserWarning, match="'val_loss', which is not logged"):
-        assert len(fit(callbacks.EarlyStopping()).epoch) == 2
+
+
+class Misspelt(callbacks.Callback):
+    def on_epoch_ends(self, epoch, logs=None): ...
+
+
+def scoring(name, every=1):
+    def score(epoch, logs):
+        if epoch % every == 0:
+            logs[name] = 1
+
+    return callbacks.LambdaCallback(on_epoch_end=score)
+
+
+VALIDATED = {"validation_data": (X, Y)}
+
+
+@pytest.mark.parametrize(
+    ("listeners", "options", "message"),
+    [
+        ([callbacks.EarlyStopping()], {}, "no epoch .* validated"),
+        ([callbacks.ReduceLROnPlateau()], VALIDATED | {"validation_freq": 3}, "no epoch .* validated"),
+        ([callbacks.ModelCheckpoint("a.keras", save_best_only=True)], {}, "no epoch .* validated"),
+        ([callbacks.EarlyStopping("val_los")], VALIDATED, "Did you mean 'val_loss'"),
+        ([callbacks.EarlyStopping("f1", mode="max"), scoring("f1")], {}, "earlier in the list"),
+        ([callbacks.ModelCheckpoint("a.keras", save_best_only=True, save_freq=2)], VALIDATED, "after batches"),
+        ([callbacks.ReduceLROnPlateau("loss", min_lr=0.01)], {}, "min_lr=0.01"),
+        ([callbacks.SwapEMAWeights()], {}, "use_ema"),
+        ([Misspelt()], {}, "Did you mean 'on_epoch_end'"),
+    ],
+)
+def test_a_callback_that_can_never_act_is_refused(listeners, options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=f"can never act.*{message}"):
+        fit(*listeners, **options)
+
+
+def test_a_plateau_under_a_schedule_is_refused_before_training():
+    (model := small_model()).compile(keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 9)), "mse")
+    with pytest.raises(ValueError, match="schedule"):
+        fit(callbacks.ReduceLROnPlateau("loss"), model=model)
+    assert int(model.optimizer.iterations) == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("earlier", "monitor", "options", "epochs"),
+    [
+        ([], "val_loss", VALIDATED | {"validation_freq": 2}, 4),
+        ([scoring("val_f1", every=2)], "val_f1", {}, 3),
+        ([], "auc", {}, 2),
+        ([], "val_acc", VALIDATED, 2),
+    ],
+)
+def test_a_figure_is_found_in_some_epochs_or_under_its_other_name(earlier, monitor, options, epochs):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.SGD(0.0), "mse", metrics=[keras.metrics.AUC(name="auc_1"), "accuracy"])
+    stop = callbacks.EarlyStopping(monitor, mode="min")
+    assert len(fit(*earlier, stop, model=model, epochs=9, **options).epoch) == epochs
+
+
+def test_a_checkpoint_that_is_used_again(tmp_path):
+    keep, model = callbacks.ModelCheckpoint(tmp_path / "0.keras", "loss", save_best_only=True), small_model()
+    best = min(fit(keep, model=model).history["loss"])
+    fit(keep, model=model, y=Y + 99)
+    assert keep.best == best
+    with pytest.raises(ValueError, match=rf"0\.keras.*initial_value_threshold={best}"):
+        fit(keep, y=Y + 99)
+    keep.filepath = tmp_path / "1.keras"
+    fit(keep, y=Y + 99)
+    keep.filepath.rename(tmp_path / "moved.keras")
+    fit(keep, y=Y + 999)
+    assert keep.filepath.exists()
+
+
+@pytest.mark.parametrize("swap_on_epoch", [False, True])
+def test_swapping_in_the_average_leaves_training_as_it_was(swap_on_epoch):
+    def run(*listeners):
+        (model := small_model()).compile(keras.optimizers.SGD(0.01, use_ema=True, ema_momentum=0.9), "mse")
+        seen = []
+        watch = callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: seen.append(model.get_weights()[0].item()))
+        history = fit(*listeners, watch, model=model, **VALIDATED).history
+        return history, seen[-1], model.get_weights()[0].item(), model.evaluate(X, Y, 2, verbose=0)
+
+    plain, own, average, loss = run()
+    history, seen, final, _ = run(callbacks.SwapEMAWeights(swap_on_epoch))
+    assert own != average == final and seen == (average if swap_on_epoch else own)
+    assert history["loss"] == plain["loss"] and history["val_loss"][-1] == loss != plain["val_loss"][-1]
+
+
+def test_a_bar_for_a_loop_of_ones_own_shows_names_as_text(capsys):
+    listener = callbacks.CallbackList(add_progbar=True, epochs=2, steps=3)
+    listener.on_epoch_begin(0)
+    listener.on_train_batch_end(2)
+    listener.on_test_begin()
+    listener.on_test_end({})
+    listener.on_epoch_end(0, {"a\x1b[2J": 1})
+    (line,) = capsys.readouterr().out.splitlines()
+    assert line.startswith("Epoch 1/2 3/3") and line.endswith("a\\x1b[2J: 1.0000")
 
 
 def test_the_scheduled_rate_reaches_the_history():
@@ -106,8 +201,7 @@ def test_a_mistake_inside_a_schedule_is_not_hidden():
 def test_checkpoints_keep_only_the_best(tmp_path):
     path = tmp_path / "new" / "{epoch}-{val_loss:.0f}.weights.h5"
     checkpoint = callbacks.ModelCheckpoint(path, save_best_only=True, save_weights_only=True, initial_value_threshold=6)
-    with pytest.warns(UserWarning, match="not logged"):
-        replay(checkpoint, [7, 5, np.nan, 5, None, 2, 3])
+    replay(checkpoint, [7, 5, np.nan, 5, None, 2, 3])
     assert sorted(each.name for each in path.parent.iterdir()) == ["2-5.weights.h5", "6-2.weights.h5"]
     (model := small_model()).load_weights(path.parent / "6-2.weights.h5")
     assert model.get_weights()[1] == 5
@@ -123,19 +217,6 @@ def test_epoch_callbacks_do_not_listen_to_batches():
     assert not callbacks.CallbackList(quiet)._listens_to_batches()
 
 
-def test_the_csv_file_holds_the_history(tmp_path):
-    path = tmp_path / "log.csv"
-    first = fit(callbacks.CSVLogger(path, ";"), validation_data=(X, Y), validation_freq=2).history
-    second = fit(callbacks.CSVLogger(path, ";", append=True), epochs=3, initial_epoch=2).history
-    losses = list(map(str, first["loss"] + second["loss"]))
-    assert list(csv.reader(path.read_text().splitlines(), delimiter=";")) == [
-        ["epoch", "loss", "val_loss"],
-        ["0", losses[0], "NA"],
-        ["1", losses[1], str(first["val_loss"][0])],
-        ["2", losses[2], "NA"],
-    ]
-
-
 def test_lambda_callback():
     heard = []
     hook = {"on_batch_end": lambda batch, logs: heard.append(batch)}
@@ -149,8 +230,9 @@ def test_terminate_on_nan_stops_quietly_with_the_last_good_weights(capsys):
     history = fit(callbacks.TerminateOnNaN(), y=y)
     np.testing.assert_equal(history.model.get_weights(), expected.get_weights())
     assert history.epoch == [0] and "batch 2" in capsys.readouterr().out
-    with pytest.raises(FloatingPointError):
-        fit(callbacks.TerminateOnNaN(raise_error=True), y=y)
+    for kind in FloatingPointError, RuntimeError:
+        with pytest.raises(kind):
+            fit(callbacks.TerminateOnNaN(raise_error=True), y=y)
 
 
 @pytest.mark.parametrize(

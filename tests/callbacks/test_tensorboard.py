@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import layerkit as keras
 from layerkit.callbacks import TensorBoard
 from tests.data.helpers import X, Y, linear_model
 from tests.support import require
@@ -39,7 +41,24 @@ def test_evaluate_writes_too(tmp_path):
     assert scalars(tmp_path / "validation", "evaluation_loss_vs_iterations") == pytest.approx({0: loss})
 
 
-@pytest.mark.parametrize("options", [{"write_images": True}, {"profile_batch": (1, 2)}, {"embeddings_freq": 1}])
-def test_what_is_not_implemented_raises(options):
-    with pytest.raises(ValueError, match=next(iter(options))):
-        TensorBoard(**options)
+def test_pictures_and_embeddings(tmp_path):
+    require("tensorboardX")
+    require("PIL")
+    words = keras.layers.Embedding(5, 3, name='a "b"')
+    (model := keras.Sequential([words, keras.layers.Reshape((2, 3, 1)), keras.layers.Conv2D(4, 2)])).compile(
+        "sgd", "mse"
+    )
+    board = TensorBoard(tmp_path, 1, write_images=True, embeddings_freq=1, embeddings_metadata="words.tsv")
+    model.fit(np.ones((2, 2), int), np.ones((2, 1, 2, 4)), verbose=0, callbacks=[board])
+    (picture,) = events(tmp_path / "train").Images(f"{model.weights[1].path}/image")
+    assert (picture.height, picture.width) == (2, 8)
+    config = require("tensorboard.plugins.projector").ProjectorConfig()
+    require("google.protobuf.text_format").Parse((tmp_path / "projector_config.pbtxt").read_text(), config)
+    (entry,) = config.embeddings
+    assert (entry.tensor_name, entry.metadata_path) == (words.name, "words.tsv")
+    np.testing.assert_allclose(np.loadtxt(tmp_path / entry.tensor_path), words.get_weights()[0], 1e-6)
+
+
+def test_profiling_is_refused():
+    with pytest.raises(ValueError, match="profile_batch"):
+        TensorBoard(profile_batch=(1, 2))
