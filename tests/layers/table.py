@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.layers.cases import Inner, drawn, masked, row
+from tests.layers.preprocessing.table import IMAGE, TOKENS
 
 FIRST = "channels_first"
 L1 = {"class_name": "L1", "config": {"l1": 0.03}}
@@ -303,52 +304,6 @@ ATTENTION = [
     row("MultiHeadAttention", (2, 3, 4), (3, 2, 4), use_bias=False, flash_attention=False, call=attend(), **HEADS),
     row("MultiHeadAttention", (2, 3, 4), (2, 5, 4), attention_axes=2, call=attend(), **HEADS),
     row("MultiHeadAttention", (4, 5), (6, 3), dropout=0.3, seed=1, random=True, call=attend(), **HEADS),
-]
-
-WARP = {"fill_mode": "constant", "fill_value": 0.5, "interpolation": "nearest", "data_format": FIRST, "seed": 8}
-IMAGE = [
-    row("Rescaling", (4, 5, 3), scale=1 / 127.5, offset=-1),
-    row("Rescaling", (4, 5, 3), scale=[0.5, 2, 3], offset=[1, 0, -1]),
-    row("Normalization", (4, 5, 3)),
-    row("Normalization", (4, 5, 3), axis=(1, 3), invert=True),
-    row("Normalization", (2, 3), mean=[1, 0, -2], variance=[4, 0.5, 2]),
-    row("Normalization", (5,), axis=None, mean=0.5, variance=3),
-    row("Resizing", (5, 7, 3), height=8, width=4),
-    row("Resizing", (2, 11, 9), height=4, width=5, interpolation="bicubic", antialias=True, data_format=FIRST),
-    row("Resizing", (5, 9, 2), height=3, width=3, interpolation="nearest", crop_to_aspect_ratio=True),
-    row("Resizing", (4, 8, 2), height=5, width=5, pad_to_aspect_ratio=True, fill_mode="constant", fill_value=2.0),
-    row("CenterCrop", (7, 8, 3), height=4, width=5),
-    row("CenterCrop", (2, 4, 9), height=6, width=7, data_format=FIRST),
-    row("RandomFlip", (4, 5, 3), random=True),
-    row("RandomFlip", (3, 4, 5), mode="horizontal", seed=1, data_format=FIRST, random=True),
-    # At inference Keras 3.16 returns the whole image, against its own manual and its own output shape.
-    row("RandomCrop", (2, 19, 23), height=4, width=5, seed=1, data_format=FIRST, random=True, keras=False),
-    row("RandomTranslation", (5, 7, 3), height_factor=0.3, width_factor=(-0.1, 0.4), random=True),
-    row("RandomTranslation", (2, 5, 7), height_factor=(0.1, 0.5), width_factor=0.3, random=True, **WARP),
-    row("RandomRotation", (5, 7, 3), factor=0.2, fill_mode="wrap", random=True),
-    row("RandomRotation", (2, 5, 7), factor=(0.1, 0.4), random=True, **WARP),
-    row("RandomZoom", (5, 7, 3), height_factor=0.3, fill_mode="nearest", random=True),
-    row("RandomZoom", (2, 5, 7), height_factor=(-0.4, 0.1), width_factor=0.5, random=True, **WARP),
-    row("RandomContrast", (5, 7, 3), factor=(0.2, 0.5), value_range=(-1, 2), seed=1, random=True),
-    row("RandomBrightness", (5, 7, 3), factor=0.2, value_range=(-1, 2), seed=1, random=True),
-]
-
-WORDS = ["cat", "the", "sat", "the cat"]
-TEXTS = ["The cat sat.", "the DOG, the cat!", "", "sat\tsat  on the mat"]
-IDF = {"output_mode": "tf_idf", "idf_weights": [0.5, 0.25, 2.0, 1.5], "max_tokens": 7, "pad_to_max_tokens": True}
-TOKENS = [
-    row("TextVectorization", drawn(TEXTS, 1), vocabulary=WORDS, output_sequence_length=4, encoding="utf-8"),
-    row("TextVectorization", drawn(TEXTS), vocabulary=WORDS, ngrams=2, standardize="lower", **IDF),
-    row("TextVectorization", drawn(TEXTS), vocabulary=list("tac"), split="character", output_mode="count"),
-    row("StringLookup", drawn([*WORDS, "dog", "-"], 5), vocabulary=WORDS, mask_token="-", encoding="utf-8"),
-    row("StringLookup", drawn(WORDS, 5), vocabulary=WORDS, num_oov_indices=0, **IDF),
-    row("StringLookup", drawn(range(7), 3), vocabulary=WORDS, invert=True, oov_token="?"),
-    row("IntegerLookup", drawn(range(-3, 9), 5), vocabulary=[7, 2, 4], num_oov_indices=3, mask_token=0),
-    row("IntegerLookup", drawn(range(9), 5), vocabulary=[7, 2, 4, 1], vocabulary_dtype="int64", **IDF),
-    row("IntegerLookup", drawn(range(6), 2), vocabulary=[7, 2, 4], invert=True, oov_token=-5, oov_method="floormod"),
-    row("CategoryEncoding", drawn(range(5), 4), num_tokens=5),
-    row("CategoryEncoding", drawn(range(3), 6), num_tokens=4, output_mode="count"),
-    row("CategoryEncoding", drawn(range(5), 1), num_tokens=5, output_mode="one_hot"),
 ]
 
 _ROWS = DENSE + CONVOLUTION + POOLING + SENTENCE + BORDERS + ACTIVATION + NOISE + NORMALIZATION + RESHAPING + MERGE

@@ -88,7 +88,7 @@ def as_array(y):
 @pytest.mark.parametrize("case", ON_TOKENS.values(), ids=ON_TOKENS)
 def test_outputs_on_tokens(case):
     tf = require("tensorflow")  # Keras looks tokens up with it, and gives strings only as its tensors
-    [x] = case.arrays(9)
+    x = case.arrays(9) if len(case.inputs) > 1 else case.arrays(9)[0]
     expected = case.layer(keras)(tf.constant(x, "int64") if case.arguments.get("invert") else x)
     assert_close(case.layer()(x), as_array(expected), TOLERANCE)
 
@@ -104,7 +104,8 @@ CORPUS = ["The cat sat on the mat.", "Él y ÉL: it's a b c", "b a\u00a0c, the E
 )
 def test_adapted_text(output_mode, arguments):
     require("tensorflow")
-    ours, theirs = (f.layers.TextVectorization(output_mode=output_mode, **arguments) for f in (layerkit, keras))
+    ours = layerkit.layers.TextVectorization(output_mode=output_mode, keras_rules=True, **arguments)
+    theirs = keras.layers.TextVectorization(output_mode=output_mode, **arguments)
     for layer in (ours, theirs):
         layer.adapt(CORPUS)
     assert ours.get_vocabulary() == theirs.get_vocabulary()

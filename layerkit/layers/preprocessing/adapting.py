@@ -17,9 +17,19 @@ def host_array(values: Any) -> np.ndarray:
     return devices.to_host(values) if devices.is_array(values) else np.asarray(values)
 
 
+def whole_numbers(values: Any) -> np.ndarray:
+    array = host_array(values)
+    kind = array.dtype.kind
+    if kind not in "iubf" or (kind == "f" and not (np.isfinite(array) & (array == np.floor(array))).all()):
+        raise ValueError(f"expected integers, got {array!r:.100}")
+    return array.astype("int64")
+
+
 def batches_of(data: Any, steps: int | None = None) -> Iterator[Any]:
     """An array or a list of values whole, or else each batch of a dataset or a list, without its targets."""
-    is_listed = isinstance(data, (list, tuple)) and not (data and hasattr(data[0], "shape") and data[0].shape)
+    first = data[0] if isinstance(data, (list, tuple)) and data else None
+    first = first[0] if isinstance(first, tuple) and first else first
+    is_listed = isinstance(data, (list, tuple)) and not len(getattr(first, "shape", ()))
     if is_listed or isinstance(data, str) or hasattr(data, "__array__") or devices.is_array(data):
         return iter([data])
     if hasattr(data, "__getitem__") and hasattr(data, "__len__") and not isinstance(data, Iterable):

@@ -40,8 +40,56 @@ def encode(ids: np.ndarray, output_mode: str, depth: int, dtype: str) -> np.ndar
     return vectors.reshape(*leading, depth)
 
 
+class Binning(Layer):
+    """Puts each value in a bin. A subclass defines `_bins` and `_depth`.
+
+    Args:
+        output_mode: "int" for the bins' numbers, or as in `CategoryEncoding` "one_hot", "multi_hot" or "count".
+        sparse: Only False.
+    """
+
+    _modes: tuple[str, ...] = ("int", "one_hot", "multi_hot", "count")
+
+    def __init__(self, output_mode: str, sparse: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        checks.unsupported(sparse=sparse)
+        self.output_mode = check_output_mode(output_mode, self._modes)
+
+    def _bins(self, inputs: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _depth(self) -> int:
+        raise NotImplementedError
+
+    def call(self, inputs: Any) -> Tensor:
+        bins, dtype = self._bins(inputs), self._output_dtype(inputs)
+        if self.output_mode == "int":
+            return as_tensor(bins.astype(dtype))
+        vectors = encode(bins, self.output_mode, self._depth(), dtype)
+        return as_tensor(vectors.reshape(encoded_shape(bins.shape, self.output_mode, self._depth())))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape if self.output_mode == "int" else encoded_shape(input_shape, self.output_mode, self._depth())
+
+
 class CategoryEncoding(Layer):
-    """Encodes ids below `num_tokens`: "one_hot" each on its own, or "multi_hot" and "count" along the last axis."""
+    """Turns ids into vectors that have a place for each id.
+
+    Args:
+        num_tokens: The number of ids.
+        output_mode: "one_hot" for each id on its own, or "multi_hot" or "count" for those along the last axis.
+        sparse: Only False.
+
+    Call arguments:
+        count_weights: For "count", what each id adds in place of 1.
+
+    Shapes:
+        `(..., ids)` to `(..., num_tokens)`. "one_hot" keeps a last axis that is longer than 1.
+
+    Examples:
+        >>> layers.CategoryEncoding(4, "count")([[1, 3, 1]]).tolist()
+        [[0.0, 2.0, 0.0, 1.0]]
+    """
 
     def __init__(
         self, num_tokens: int | None = None, output_mode: str = "multi_hot", sparse: bool = False, **kwargs: Any

@@ -31,7 +31,19 @@ def _numbers(argument: str, value: Any) -> np.ndarray:
 
 
 class Rescaling(Pointwise):
-    """`inputs * scale + offset`. Either may be a number, or one for each channel."""
+    """Computes `inputs * scale + offset`, in floats.
+
+    Args:
+        scale: A number, or one for each channel.
+        offset: Likewise.
+
+    Shapes:
+        Any shape to the same.
+
+    Examples:
+        >>> layers.Rescaling(1 / 128, offset=-1)(np.array([0, 64, 192], "uint8")).tolist()
+        [-1.0, -0.5, 0.5]
+    """
 
     def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -56,9 +68,24 @@ class Rescaling(Pointwise):
 
 
 class Normalization(Pointwise):
-    """`(inputs - mean) / sqrt(variance)`, or with `invert` its inverse.
+    """Computes `(inputs - mean) / sqrt(variance)`. Give it both, or call `adapt`.
 
-    There is a mean and a variance for each index along `axis`, or with None one of each. Give both, or call `adapt`.
+    A column that never varied is only centred: its variance counts as 1.
+
+    Args:
+        axis: The axis or axes along which each index has its own statistics. With None there is one of each.
+        mean: A number, or an array of the shape of those axes.
+        variance: Likewise.
+        invert: Whether to undo the normalisation instead.
+
+    Shapes:
+        Any shape to the same.
+
+    Examples:
+        >>> normalize = layers.Normalization()
+        >>> normalize.adapt([[0, 5], [4, 5]])
+        >>> normalize([[6, 7]]).tolist()
+        [[2.0, 2.0]]
     """
 
     def __init__(
@@ -71,6 +98,8 @@ class Normalization(Pointwise):
         self._given = None if mean is None else (_numbers("mean", mean), _numbers("variance", variance))
         if self._given and (self._given[1] < 0).any():
             raise ValueError(f"variance must not be negative, got {variance}")
+        if self._given:
+            self._given = self._given[0], np.where(self._given[1] == 0, 1, self._given[1])
 
     def build(self, input_shape: Shape) -> None:
         rank, kept = len(input_shape), distinct_axes(self.axis, input_shape)
@@ -82,7 +111,11 @@ class Normalization(Pointwise):
             self.count = self.add_weight((), "zeros", "int32", trainable=False, name="count")  # Keras's files have it
         else:
             try:
-                self._constants = [np.broadcast_to(each, shape).astype(self.dtype) for each in self._given]
+                given = [
+                    each.reshape(shape) if each.size == math.prod(shape) and each.ndim > len(shape) else each
+                    for each in self._given
+                ]
+                self._constants = [np.broadcast_to(each, shape).astype(self.dtype) for each in given]
             except ValueError:
                 raise ValueError(f"expected a mean and a variance of shape {shape}, got {self._given}") from None
         self._lined_up = [sizes.get(axis, 1) for axis in range(-rank, 0)] if sizes else []
@@ -99,7 +132,8 @@ class Normalization(Pointwise):
         return ops.reshape(self._constants[1] if self._given else self.adapt_variance, self._lined_up)
 
     def call(self, inputs: Tensor) -> Tensor:
-        deviation = ops.maximum(ops.sqrt(self.variance), settings.epsilon())
+        variance = self.variance  # a file may hold zeros
+        deviation = ops.maximum(ops.sqrt(ops.where(variance == 0, 1, variance)), settings.epsilon())
         return inputs * deviation + self.mean if self.invert else (inputs - self.mean) / deviation
 
     def adapt(self, data: Any) -> None:
@@ -108,18 +142,28 @@ class Normalization(Pointwise):
             if self._given is not None:
                 raise ValueError("adapt cannot replace the mean and variance that the layer was given")
             count, mean, squares = 0, np.zeros(()), np.zeros(())
-            for rows in self._rows(data):
+            lowest, highest, rounding = np.array(np.inf), np.array(-np.inf), 0.0
+            for piece in self._rows(data):
+                rows, dtype = piece.astype("float64"), piece.dtype
                 # Chan's rule joins the statistics of two parts without losing digits.
                 centre = rows.mean(0)
                 step, total = centre - mean, count + len(rows)
                 squares = squares + np.square(rows - centre).sum(0) + step**2 * (count * len(rows) / total)
                 count, mean = total, mean + step * (len(rows) / total)
+                lowest, highest = np.minimum(lowest, rows.min(0)), np.maximum(highest, rows.max(0))
+                rounding = 2 * float(np.finfo(dtype).eps) if dtype in ("float32", "float64") else 0.0
             if not count:
                 raise ValueError("adapt expects at least one sample, got none")
-            self._assign_all([self.adapt_mean, self.adapt_variance], [mean, squares / count])
+            if count == 1 and len(self._lined_up) == 1 and mean.size > 1:
+                raise ValueError(
+                    f"adapt got one vector, which along axis={self.axis} is {mean.size} columns of one value each. For"
+                    " one column pass axis=None, or give the data a last axis of size 1"
+                )
+            is_constant = highest - lowest <= rounding * np.abs(mean)
+            self._assign_all([self.adapt_mean, self.adapt_variance], [mean, np.where(is_constant, 1, squares / count)])
 
     def _rows(self, data: Any) -> Iterator[np.ndarray]:
-        """The data in float64 pieces, each with all that is averaged over along its first axis."""
+        """The data in pieces, each with all that is averaged over along its first axis."""
         for batch in batches_of(data):
             if (x := host_array(batch)).dtype.kind not in "biuf":
                 raise ValueError(f"adapt expects numbers, got {x.dtype} values such as {x.flat[0]!r}")
@@ -131,7 +175,7 @@ class Normalization(Pointwise):
             for piece in np.array_split(rows, min(len(rows), math.ceil(rows.size / _CHUNK))):
                 if not np.isfinite(piece).all():
                     raise ValueError("adapt expects finite numbers, got NaN or infinity")
-                yield piece.astype("float64")
+                yield piece
 
     def get_config(self) -> dict[str, Any]:
         mean, variance = (None, None) if self._given is None else (each.tolist() for each in self._given)

@@ -1,16 +1,16 @@
 """The base of layers that number tokens: learning a vocabulary, being given one, and keeping it."""
 
-import codecs
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.config import deserialize
 from layerkit._common.settings import FLOAT_TYPES, floatx
 from layerkit.autodiff.symbolic import is_rehearsal
 from layerkit.autodiff.tensor import Tensor
@@ -18,24 +18,10 @@ from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.preprocessing.adapting import batches_of, host_array
 from layerkit.layers.preprocessing.encoding import check_output_mode, encode
+from layerkit.layers.preprocessing.vocabulary_files import read_lines, read_tokens
 from layerkit.ops.basic.core import as_tensor
 
 _ASSET = "vocabulary.txt"
-
-
-def read_lines(path: str | os.PathLike[str], encoding: str) -> list[str]:
-    """A file's lines, whatever ends them, without a byte order mark or the empty lines at the end."""
-    data = Path(path).read_bytes()
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"expected {os.fspath(path)!r} to be text in encoding={encoding!r}: {error}") from None
-    line_end = "\n" if "\n" in text else "\r"
-    lines = [line.removesuffix("\r") for line in text.split(line_end)]
-    while lines and not lines[-1]:
-        lines.pop()
-    return lines
 
 
 def as_strings(values: Any, encoding: str) -> np.ndarray:
@@ -54,7 +40,18 @@ def as_strings(values: Any, encoding: str) -> np.ndarray:
 
 
 class VocabularyLayer(Layer):
-    """Ids go first to the mask token (for `output_mode="int"` alone), then to unknown tokens, then to known ones."""
+    """Ids go first to the mask token (for `output_mode="int"` alone), then to unknown tokens, then to known ones.
+
+    Args:
+        max_tokens: The most ids that there may be, with those of the special tokens. None is no limit.
+        output_mode: "int" for ids, "one_hot" for a vector for each token, or for one vector for each sample
+            "multi_hot", "count" or "tf_idf".
+        pad_to_max_tokens: Whether vectors are `max_tokens` long, however few tokens there are.
+        vocabulary: The tokens, or the path of a file with one on each line. Without it, call `adapt`.
+        idf_weights: For "tf_idf", a weight for each token of `vocabulary`.
+        encoding: That of a vocabulary file, and of inputs that are bytes.
+        sparse: Only False.
+    """
 
     _token_type: ClassVar[str] = "string"
     mask_token: Any
@@ -72,6 +69,7 @@ class VocabularyLayer(Layer):
         if pad_to_max_tokens and max_tokens is None:
             raise ValueError("pad_to_max_tokens needs max_tokens, got None")
         self.pad_to_max_tokens = pad_to_max_tokens
+        self._vocabulary: tuple[Any, ...] = ()
         self._ids: dict[Any, int] = {}
         self._idf: np.ndarray | None = None
 
@@ -98,25 +96,49 @@ class VocabularyLayer(Layer):
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The token for each id."""
-        return [*(self._special_tokens if include_special_tokens else ()), *self._ids]
+        return [*(self._special_tokens if include_special_tokens else ()), *self._vocabulary]
 
     def vocabulary_size(self) -> int:
         """The number of ids, with those of the special tokens."""
-        return len(self._special_tokens) + len(self._ids)
+        return len(self._special_tokens) + len(self._vocabulary)
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
         """Sets the tokens, from a list or from a file with one on each line. The special ones may be left out."""
         with blaming(self):
             if isinstance(vocabulary, (str, os.PathLike)):
-                vocabulary = self._from_lines(read_lines(vocabulary, self.encoding))
-            given = self._tokens(list(vocabulary) if isinstance(vocabulary, Mapping) else vocabulary)
-            if given.ndim != 1:
-                raise ValueError(f"expected a vocabulary that is a list of tokens, got shape {given.shape}")
-            special, tokens = self._special_tokens, given.tolist()
-            missing = 0 if tokens[: len(special)] == special else len(special)
-            tokens = tokens[len(special) - missing :]
+                vocabulary = self._from_lines(read_tokens(vocabulary, self.encoding))
+            given = self._listed(vocabulary)
+            masks = int(self.mask_token is not None and given[:1] == [self.mask_token])
+            unknowns = len(list(itertools.takewhile(lambda token: token == self.oov_token, given[masks:])))
+            tokens = given[masks + min(unknowns, self.num_oov_indices) :]
             self._check_tokens(tokens)
-            self._install(tokens, self._padded_idf(idf_weights, len(given), missing))
+            self._adopt(tokens, self._padded_idf(idf_weights, len(given), len(tokens)))
+
+    def _adopt(self, tokens: list[Any], idf: np.ndarray | None) -> None:
+        """Installs tokens that a person has given."""
+        if self._token_type == "string" and self.num_oov_indices and self.oov_token in tokens:
+            advice = "pass mask_token=''" if tokens[:2] == ["", self.oov_token] else "move it there, or leave it out"
+            raise ValueError(
+                f"expected the unknown token {self.oov_token!r} only at the vocabulary's start, got it as token"
+                f" {tokens.index(self.oov_token) + 1}, where no unknown text would get its id: {advice}"
+            )
+        self._install(tokens, idf)
+
+    def _restore(self, vocabulary: Any, idf_weights: Any) -> None:
+        """Installs saved tokens with the ids that they had, even where `set_vocabulary` would not."""
+        with blaming(self):
+            given, special = self._listed(vocabulary), self._special_tokens
+            tokens = given[len(special) :] if given[: len(special)] == special else given
+            self._check_tokens(tokens)
+            self._install(tokens, self._padded_idf(idf_weights, len(given), len(tokens)))
+
+    def _listed(self, vocabulary: Any) -> list[Any]:
+        if isinstance(vocabulary, (set, frozenset)):
+            raise ValueError("expected a vocabulary that is a list of tokens, got a set, which has no order. Sort it")
+        given = self._tokens(list(vocabulary) if isinstance(vocabulary, (Mapping, KeysView)) else vocabulary)
+        if given.ndim != 1:
+            raise ValueError(f"expected a vocabulary that is a list of tokens, got shape {given.shape}")
+        return given.tolist()
 
     def _from_lines(self, lines: list[str]) -> list[Any]:
         return lines
@@ -135,15 +157,16 @@ class VocabularyLayer(Layer):
                 f" the vocabulary's start, got it as token {tokens.index(self.mask_token) + 1}"
             )
 
-    def _padded_idf(self, weights: Any, count: int, missing: int) -> np.ndarray | None:
-        """A special token that was left out gets the mean weight."""
+    def _padded_idf(self, weights: Any, count: int, ordinary: int) -> np.ndarray | None:
+        """A weight for each id, from those of `count` tokens. A special token that was left out gets their mean."""
         if (weights is None) == (self.output_mode == "tf_idf"):
             raise ValueError(f"expected idf_weights for output_mode='tf_idf' alone, got {self.output_mode!r}")
         if weights is None:
             return None
         if (idf := host_array(weights).astype(float)).shape != (count,):
             raise ValueError(f"expected one of idf_weights for each of {count} tokens, got shape {idf.shape}")
-        return np.concatenate([np.full(missing, idf.mean()), idf])
+        special = len(self._special_tokens)
+        return np.concatenate([np.full(special, idf.mean()), idf])[-special - ordinary :]
 
     def _install(self, tokens: list[Any], idf: np.ndarray | None) -> None:
         first = len(self._special_tokens)
@@ -153,13 +176,22 @@ class VocabularyLayer(Layer):
                 f"a model is built on outputs of width {self._depth()}, and this vocabulary would make that"
                 f" {first + len(tokens)}. Use pad_to_max_tokens=True"
             )
-        self._ids, self._idf = dict(zip(tokens, itertools.count(first), strict=False)), idf
+        self._vocabulary, self._idf = tuple(tokens), idf
+        self._ids = dict(zip(tokens, itertools.count(first), strict=False))
 
     def adapt(self, data: Any, steps: int | None = None) -> None:
         """Learns the most frequent tokens of a list, an array, or the first `steps` batches of a dataset."""
+
+        def documents() -> Iterator[list[Any]]:
+            for batch in batches_of(data, steps):
+                yield from self._documents(batch)
+
+        self._learn(documents())
+
+    def _learn(self, samples: Iterable[list[Any]]) -> None:
         with blaming(self):
             counts, in_documents, documents = Counter[Any](), Counter[Any](), 0
-            for document in itertools.chain.from_iterable(map(self._documents, batches_of(data, steps))):
+            for document in samples:
                 counts.update(document)
                 if self.output_mode == "tf_idf":
                     in_documents.update(set(document))
@@ -170,7 +202,7 @@ class VocabularyLayer(Layer):
             if not (tokens := ranked[: None if self.max_tokens is None else max(self.max_tokens - special, 0)]):
                 raise ValueError(f"adapt found {len(ranked)} tokens, and max_tokens={self.max_tokens} keeps none")
             idf = np.log(1 + documents / (1 + np.array([in_documents[token] for token in tokens])))
-            self._install(tokens, self._padded_idf(idf if documents else None, len(tokens), special))
+            self._install(tokens, self._padded_idf(idf if documents else None, len(tokens), len(tokens)))
 
     # Looking up.
 
@@ -195,7 +227,11 @@ class VocabularyLayer(Layer):
         if not (self.num_oov_indices or is_rehearsal()):
             raise ValueError(f"with num_oov_indices=0 each token must be in the vocabulary, got {token!r}")
         first = len(self._special_tokens) - self.num_oov_indices
-        return first + token % self.num_oov_indices if self.num_oov_indices > 1 else first
+        return first + self._spread(token) % self.num_oov_indices if self.num_oov_indices > 1 else first
+
+    def _spread(self, token: Any) -> int:
+        """The number that chooses among the ids for unknown tokens."""
+        return 0
 
     def _output_dtype(self, inputs: Any) -> str:
         return "int64" if self.output_mode == "int" else self.dtype if self.dtype in FLOAT_TYPES else floatx()
@@ -213,7 +249,8 @@ class VocabularyLayer(Layer):
     def get_config(self) -> dict[str, Any]:
         config = {name: value for name, value in super().get_config().items() if name != "autocast"}
         idf = None if self._idf is None or not self._ids else self._idf.tolist()
-        vocabulary = self.get_vocabulary() if self._ids else None
+        needs_special = idf is not None or self._vocabulary[:1] == (self.oov_token,)
+        vocabulary = self.get_vocabulary(needs_special) if self._ids else None
         size = self.vocabulary_size() if self._ids else self._promised_size
         return config | {"vocabulary": vocabulary, "idf_weights": idf, "vocabulary_size": size}
 
@@ -221,7 +258,10 @@ class VocabularyLayer(Layer):
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         if isinstance(path := config.get("vocabulary"), str):
             raise ValueError(f"A config may not name a file to read, and that of {cls.__name__} names {path!r}")
-        return super().from_config(config)
+        layer = super().from_config({**config, "vocabulary": None, "idf_weights": None})
+        if config.get("vocabulary") is not None:
+            layer._restore(deserialize(config["vocabulary"]), deserialize(config.get("idf_weights")))
+        return layer
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         if self._idf is not None:
@@ -240,4 +280,4 @@ class VocabularyLayer(Layer):
         """Reads the vocabulary from the folder in which Keras has saved it, unless the config held it."""
         if not self._ids:
             tokens = self._from_lines(read_lines(Path(dir_path, _ASSET), "utf-8"))
-            self.set_vocabulary(tokens, None if self._idf is None else self._idf[: len(tokens)])
+            self._restore(tokens, None if self._idf is None else self._idf[: len(tokens)])

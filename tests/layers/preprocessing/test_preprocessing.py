@@ -97,7 +97,8 @@ def test_strings_go_through_fit_and_predict(shape, container):
         b"a \n\t\xc3\xa9 \n  \n",
         b"\xef\xbb\xbfa\r\n\xc3\xa9\r\n\r\n",
         b"\n[UNK]\na\n\xc3\xa9\n",
-        "a\ré".encode("utf-16"),
+        "a\ré".encode(),
+        b"[UNK]\na\n\xc3\xa9\n",
     ],
 )
 def test_vocabulary_files(content, tmp_path):
