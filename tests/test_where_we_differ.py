@@ -37,10 +37,13 @@ def test_accuracy_follows_the_loss_and_the_shapes(activation, loss, y, expected)
     assert model.evaluate(SCORES, y, verbose=0)[1] == pytest.approx(expected)
 
 
-def test_validation_split_warns_only_of_sorted_classes():
+def test_validation_split_refuses_sorted_classes_and_warns_of_drifting_ones():
     model = compiled(layers.Dense(3, "softmax"), loss="sparse_categorical_crossentropy")
+    for labels in np.arange(60) // 20, [0, 1] * 21 + [2] * 18:
+        with pytest.raises(ValueError, match="sorted by class"):
+            model.fit(X, np.array(labels), validation_split=0.3, verbose=0)
     with pytest.warns(UserWarning, match="validation_split"):
-        model.fit(X, np.arange(60) // 20, validation_split=0.3, verbose=0)
+        model.fit(X, np.array([0, 1, 2] * 14 + [2] * 18), validation_split=0.3, verbose=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "validation_split")
         model.fit(X, np.arange(60) % 3, validation_split=0.3, verbose=0)

@@ -46,7 +46,7 @@ def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool 
     return array
 
 
-def count_samples(batch: Batch) -> int:
+def count_samples(batch: Batch, may_be_empty: bool = False) -> int:
     """The number of samples, which all the arrays must agree on."""
     counts = {}
     for argument, structure in zip(("x", "y", "sample_weight"), batch, strict=True):
@@ -60,7 +60,7 @@ def count_samples(batch: Batch) -> int:
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{argument} has {count}" for argument, count in counts.items())
         raise ValueError(f"All arrays must have the same number of samples, but {found}")
-    if not (count := next(iter(counts.values()))):
+    if not (count := next(iter(counts.values()))) and not may_be_empty:
         raise ValueError("The data is empty: expected at least one sample in x, got 0")
     return count
 
@@ -94,11 +94,13 @@ def _take(part: Any, rows: slice | np.ndarray) -> Any:
 class ArraySource(CyclicSource):
     """Batches cut from arrays. Only those on disk are read by a thread: for the others it would cost more."""
 
-    def __init__(self, arrays: Batch, batch_size: int | None, steps: int | None = None) -> None:
-        self.arrays, self._samples = arrays, count_samples(arrays)
+    def __init__(
+        self, arrays: Batch, batch_size: int | None, steps: int | None = None, may_be_empty: bool = False
+    ) -> None:
+        self.arrays, self._samples = arrays, count_samples(arrays, may_be_empty)
         self.whole = None if any(isinstance(leaf, LazyRows) for leaf in nest.flatten(arrays)) else arrays
         self.batch_size = 32 if batch_size is None else checks.integer("batch_size", batch_size)
-        self._set_length(math.ceil(self._samples / self.batch_size), steps)
+        self._set_length(max(math.ceil(self._samples / self.batch_size), 1), steps)
 
     def _lap(self, lap: int, seed: int | None, start: int, stop: int) -> Batches:
         order, size = None if seed is None else permutation(seed, lap, self._samples), self.batch_size

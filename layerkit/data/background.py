@@ -1,5 +1,6 @@
 """Preparing items while the caller is busy with earlier ones. Closing one of these generators ends its workers."""
 
+import collections
 import contextlib
 import itertools
 import pickle
@@ -9,12 +10,12 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from layerkit._common import seeds, transaction
+from layerkit._common import seeds, settings, transaction
 
 Items = Generator[Any, None, None]
 
@@ -107,7 +108,24 @@ def mapped(
         yield from _in_turn(streams, depth, processes.close)
 
 
-def _applied(function: Callable[[int], Any], indices: Sequence[int]) -> Items:
+def pooled(function: Callable[[Any], Any], items: Iterable[Any], workers: int) -> Items:
+    """`map(function, items)`, in order, with up to `workers` calls under way."""
+    if workers == 1:
+        yield from _applied(function, items)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(workers, "layerkit-data") as pool:
+        calls = (pool.submit(function, item) for item in items)
+        under_way = collections.deque(itertools.islice(calls, workers - 1))
+        for call in calls:
+            under_way.append(call)
+            yield under_way.popleft().result()
+        for call in under_way:
+            yield call.result()
+
+
+def _applied(function: Callable[[Any], Any], indices: Iterable[Any]) -> Items:
     for index in indices:  # with `map`, a StopIteration from the function would pass for the end of the data
         yield function(index)
 
@@ -117,7 +135,14 @@ def _process(function: Callable[[int], Any], indices: Sequence[int]) -> Iterator
     import multiprocessing
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    arguments = function, indices, receiver, sender, seeds.new_seed()
+    arguments = (
+        function,
+        indices,
+        receiver,
+        sender,
+        seeds.new_seed(),
+        (settings.floatx(), settings.epsilon(), settings.image_data_format()),
+    )
     process = multiprocessing.Process(target=_serve, args=arguments, name="layerkit-data", daemon=True)
 
     def results() -> Items:
@@ -142,7 +167,17 @@ def _process(function: Callable[[int], Any], indices: Sequence[int]) -> Iterator
         process.join()
 
 
-def _serve(function: Callable[[int], Any], indices: Sequence[int], receiver: Any, sender: Any, seed: int) -> None:
+def _serve(
+    function: Callable[[int], Any],
+    indices: Sequence[int],
+    receiver: Any,
+    sender: Any,
+    seed: int,
+    defaults: tuple[str, float, str],
+) -> None:
+    settings.set_floatx(defaults[0])  # only a forked process has them already
+    settings.set_epsilon(defaults[1])
+    settings.set_image_data_format(defaults[2])
     receiver.close()  # so that sending fails, and this process ends, if the parent is killed
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends this process
     for reseed in (random.seed, np.random.seed, seeds.reseed):  # or every worker would draw the same numbers

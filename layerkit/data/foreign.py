@@ -22,6 +22,10 @@ def from_foreign(value: Any, argument: str) -> Any:
         return (value.float() if "bfloat" in str(value.dtype) else value).numpy(force=True)
     if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         return value.toarray()
+    if is_instance(value, "tensorflow", "SparseTensor"):
+        return (sparse := sys.modules["tensorflow"].sparse).to_dense(sparse.reorder(value)).numpy()
+    if is_instance(value, "tensorflow", "RaggedTensor"):
+        raise ValueError(f"{argument} must have samples of one shape, got a RaggedTensor. Pad it with to_tensor()")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     return value
@@ -95,8 +99,8 @@ def _read_hdf5(dataset: Any, rows: slice | np.ndarray) -> np.ndarray:
     view = dataset.asstr("utf-8") if is_text else dataset
     if isinstance(rows, slice):
         return view[rows]
-    order = np.argsort(rows)  # h5py reads rows only in rising order
+    rising, places = np.unique(rows, return_inverse=True)  # h5py reads rows only once each, in rising order
     if dataset.chunks is None:
-        return view[rows[order]][np.argsort(order)]
+        return view[rising][places]
     # Given a list of rows, HDF5 would look at every chunk between the first and the last.
-    return np.concatenate([view[row : row + 1] for row in rows[order].tolist()])[np.argsort(order)]
+    return np.concatenate([view[row : row + 1] for row in rising.tolist()])[places]

@@ -13,10 +13,22 @@ from layerkit.data.source import Batches, Counts, CyclicSource, ShuffleKey, perm
 
 
 class PyDataset:
-    """A subclass defines `__getitem__(index)`, which gives a whole batch, and `__len__`, the number of batches.
+    """Data whose batches are made as they are needed.
 
-    `workers` threads, or with `use_multiprocessing` processes, keep about `max_queue_size` batches ready. With
-    `workers=0` each is made when it is needed.
+    A subclass defines `__getitem__(index)`, which gives a whole batch, and `__len__`, the number of batches.
+
+    Args:
+        workers: How many threads make batches. With 0, the training thread does.
+        use_multiprocessing: Whether the workers are processes, which suits plain Python.
+        max_queue_size: About how many batches are kept ready.
+
+    Examples:
+        >>> from layerkit import Sequential, utils
+        >>> class Counting(utils.PyDataset):
+        ...     def __len__(self): return 3
+        ...     def __getitem__(self, index): return (np.array([index]),)
+        >>> Sequential([layers.Rescaling(10)]).predict(Counting(workers=2), verbose=0).tolist()
+        [0.0, 10.0, 20.0]
     """
 
     # For subclasses that do not call `__init__`, as was usual with Keras 2.

@@ -67,7 +67,16 @@ def permutation(seed: int, lap: int, count: int) -> np.ndarray:
 
 
 def unpack_x_y_sample_weight(data: Any) -> Batch:
-    """`(x, y, sample_weight)` from what `train_step` gets: x alone, or a tuple of one to three."""
+    """`(x, y, sample_weight)` from what `train_step` gets.
+
+    Args:
+        data: x alone, or a tuple of one to three.
+
+    Examples:
+        >>> from layerkit import utils
+        >>> utils.unpack_x_y_sample_weight(("x", "y"))
+        ('x', 'y', None)
+    """
     parts = tuple(data) if isinstance(data, (tuple, list)) else (data,)
     if not 1 <= len(parts) <= 3:
         raise ValueError(f"Expected x, (x,), (x, y) or (x, y, sample_weight), got {len(parts)} items")
@@ -76,7 +85,18 @@ def unpack_x_y_sample_weight(data: Any) -> Batch:
 
 
 def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    """The inverse of `unpack_x_y_sample_weight`."""
+    """The inverse of `unpack_x_y_sample_weight`.
+
+    Args:
+        x: The inputs.
+        y: The targets, if there are any.
+        sample_weight: The samples' weights, if there are any.
+
+    Examples:
+        >>> from layerkit import utils
+        >>> utils.pack_x_y_sample_weight("x", "y")
+        ('x', 'y')
+    """
     if sample_weight is not None:
         return x, y, sample_weight
     if y is not None:

@@ -13,6 +13,7 @@ from layerkit._common.names import check_choice, suggest
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx
 from layerkit.data.dataset import Dataset
+from layerkit.data.orders import LISTED, Orders
 from layerkit.distribution import ranks
 
 
@@ -61,6 +62,7 @@ class Files(NamedTuple):
     paths: list[str]
     targets: np.ndarray | None
     class_names: list[str] | None
+    is_inferred: bool
 
 
 def find_files(
@@ -94,7 +96,7 @@ def find_files(
     if not paths:
         advice = ". Each class needs a folder of its own, unless labels=None" if is_inferred and label_mode else ""
         raise ValueError(f"Found no files ending in {', '.join(suffixes)} in {directory}{advice}")
-    return Files(paths, None if values is None else _targets(values, label_mode, len(names or ())), names)
+    return Files(paths, None if values is None else _targets(values, label_mode, len(names or ())), names, is_inferred)
 
 
 def _targets(labels: np.ndarray, label_mode: str | None, classes: int) -> np.ndarray:
@@ -106,6 +108,30 @@ def _targets(labels: np.ndarray, label_mode: str | None, classes: int) -> np.nda
         raise ValueError(f"label_mode='binary' needs exactly 2 classes, got {classes}")
     checks.indices("label", labels, classes)
     return (labels[..., None] if label_mode == "binary" else labels[..., None] == np.arange(classes)).astype(floatx())
+
+
+class FolderDataset(Dataset):
+    """What a loader of files returns."""
+
+    def __init__(
+        self, files: Files, load: Callable[[list[str]], Any], batch_size: int | None, seed: int | None
+    ) -> None:
+        def batch(rows: np.ndarray) -> Any:
+            x = load([files.paths[row] for row in rows])
+            return x if files.targets is None else (x, files.targets[rows])
+
+        self._paths, self._samples = files.paths, Dataset._of_samples(batch, len(files.paths), None, seed)
+        whole = self._samples if batch_size is None else self._samples.batch(batch_size)
+        super().__init__(whole._entries, len(whole))
+        self._load, self._is_batched = whole._load, whole._is_batched
+        self._shuffles = () if seed is None else (Orders(LISTED),)
+        self.class_names, self._class_folders = files.class_names, files.class_names if files.is_inferred else None
+
+    @property
+    def file_paths(self) -> list[str]:
+        """In the order that `predict` has."""
+        lap = self._shuffles[0].for_listing() if self._shuffles else LISTED
+        return [self._paths[row] for row in self._samples._entries(lap, 0)]
 
 
 def to_datasets(
@@ -132,13 +158,9 @@ def to_datasets(
     say(f"Found {count} files" + (f" belonging to {len(files.class_names)} classes." if files.class_names else "."))
 
     def dataset(chosen: np.ndarray, is_shuffled: bool) -> Dataset:
-        def batch(rows: np.ndarray) -> Any:
-            x = load([files.paths[index] for index in chosen[rows]])
-            return x if files.targets is None else (x, files.targets[chosen[rows]])
-
-        result = Dataset._of_samples(batch, len(chosen), batch_size, seed if is_shuffled else None)
-        result.class_names, result.file_paths = files.class_names, [files.paths[index] for index in chosen]
-        return result
+        targets = None if files.targets is None else files.targets[chosen]
+        part = files._replace(paths=[files.paths[index] for index in chosen], targets=targets)
+        return FolderDataset(part, load, batch_size, seed if is_shuffled else None)
 
     if subset is None:
         return dataset(order, shuffle)

@@ -10,10 +10,11 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx, standardize_data_format
+from layerkit.data import texts
 from layerkit.data.arrays import to_arrays
 from layerkit.data.dataset import Dataset
 from layerkit.ops.image.resampling import INTERPOLATIONS
-from layerkit.utils import folders, images, texts
+from layerkit.utils import folders, images
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
@@ -86,12 +87,16 @@ def text_dataset_from_directory(
 
     Texts are `str`, cut to `max_length` characters. `encoding` is for files that are neither UTF-8 nor marked.
     """
-    texts.check_encoding(encoding)
+    encoding = texts.checked_encoding(encoding)
     check_choice("format", format, ("tf", "grain"))
     limit = None if max_length is None else checks.integer("max_length", max_length)
 
+    def text(path: str) -> str:
+        with texts.opened(path, encoding) as file:
+            return file.read(limit)
+
     def load(paths: list[str]) -> np.ndarray:
-        return np.array([texts.read_text(path, encoding)[:limit] for path in paths], object)
+        return np.array([text(path) for path in paths], object)
 
     files = folders.find_files(directory, (".txt",), labels, label_mode, class_names, follow_links)
     return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)

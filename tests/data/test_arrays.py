@@ -47,8 +47,8 @@ def test_data_on_disk_gives_the_bits_of_data_in_memory(store):
     assert results[0] == results[1]
 
 
-def test_sorted_classes_on_disk_are_warned_of(store):
-    with pytest.warns(UserWarning, match="validation_split"):
+def test_sorted_classes_on_disk_are_refused(store):
+    with pytest.raises(ValueError, match="sorted by class"):
         trained(store("x", np.zeros((200, 3))), store("y", np.arange(200) // 100), validation_split=0.3)
 
 

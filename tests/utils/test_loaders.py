@@ -88,18 +88,18 @@ def test_bad_folders(reviews):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_encodings_that_can_be_told(tmp_path, encoding, newline):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf_8_as_any_editor_saves_it(tmp_path, encoding, newline):
     write(tmp_path, {"a/a.txt": TEXT.replace("\n", newline).encode(encoding)})
     assert samples(utils.text_dataset_from_directory(tmp_path)) == [(TEXT, 0)]
 
 
-@pytest.mark.parametrize(("text", "encoding"), [(TEXT, "cp1252"), ("привет", "utf-16-le"), (TEXT, "utf-32-le")])
-def test_other_encodings_must_be_named(tmp_path, text, encoding):
-    write(tmp_path, {"a/odd.txt": text.encode(encoding), "b/marked.txt": text.encode("utf-16")})
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_must_be_named(tmp_path, encoding):
+    write(tmp_path, {"a/odd.txt": TEXT.encode(encoding)})
     with pytest.raises(ValueError, match=r"odd\.txt.*encoding="):
         list(utils.text_dataset_from_directory(tmp_path))
-    assert sorted(samples(utils.text_dataset_from_directory(tmp_path, encoding=encoding))) == [(text, 0), (text, 1)]
+    assert samples(utils.text_dataset_from_directory(tmp_path, encoding=encoding)) == [(TEXT, 0)]
 
 
 @pytest.fixture

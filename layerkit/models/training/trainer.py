@@ -334,7 +334,9 @@ class Trainer(Layer):
         """The outputs for all samples, as NumPy arrays. Several threads may predict on one model at once."""
         checks.refuse_arguments(Trainer.predict, kwargs)
         verbose = checked_verbosity(verbose)
-        with contextlib.closing(intake.make_source((x, None, None), self._counts, batch_size, steps)) as source:
+        with contextlib.closing(
+            intake.make_source((x, None, None), self._counts, batch_size, steps, predicting=True)
+        ) as source:
             listener = CallbackList(callbacks, model=self, verbose=verbose, epochs=1, steps=source.steps)
             return loop.predict(self, source, listener, verbose)
 
