@@ -1,12 +1,13 @@
 """Keras's API for convolutional networks."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from layerkit import (
     activations,
     backend,
     callbacks,
-    config,
     constraints,
-    datasets,
     distribution,
     initializers,
     layers,
@@ -17,12 +18,9 @@ from layerkit import (
     models,
     ops,
     optimizers,
-    preprocessing,
     random,
     regularizers,
     saving,
-    utils,
-    wrappers,
 )
 from layerkit._version import __version__
 from layerkit.autodiff.symbolic import KerasTensor
@@ -38,20 +36,41 @@ from layerkit.models import Model, Sequential
 from layerkit.optimizers import Optimizer
 from layerkit.regularizers import Regularizer
 
+if TYPE_CHECKING:
+    from layerkit import config, datasets, preprocessing, utils, wrappers
+    from layerkit.dropin import replace_keras
+
+# What is imported at its first use: modules, and names with the modules that have them.
+_LAZY = ("config", "datasets", "preprocessing", "utils", "wrappers")
+_LAZY_NAMES = {"replace_keras": "dropin"}
+
 __all__ = [
-    "activations", "backend", "callbacks", "constraints", "datasets", "initializers", "layers", "losses", "metrics",
-    "models", "ops", "optimizers", "random", "regularizers", "utils", "Input", "InputSpec", "Layer", "Model",
-    "Sequential", "Initializer", "Loss", "Metric", "Optimizer", "Regularizer", "Tensor", "KerasTensor", "Variable",
-    "GradientTape", "jvp", "mixed_precision", "__version__",
-    "saving",
-    "config", "preprocessing", "version", "DTypePolicy",
-    "distribution", "wrappers",
+    "activations", "backend", "callbacks", "config", "constraints", "datasets", "distribution", "initializers",
+    "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers", "preprocessing", "random",
+    "regularizers", "saving", "utils", "wrappers",
+    "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric",
+    "Model", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
+    "jvp", "replace_keras", "version", "__version__",
 ]  # fmt: skip
 
 
 def version() -> str:
     """layerkit's version."""
     return __version__
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return importlib.import_module(f"layerkit.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(importlib.import_module(f"layerkit.{_LAZY_NAMES[name]}"), name)
+        return legacy.hook(__name__)(name)
 
 
 legacy.install()

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-LACKING = "is a part of Keras that layerkit does not have. The table in docs/keras-coverage.md shows what is there"
+PAGE = "docs/coming-from-keras.md"
+LACKING = f"is a part of Keras that layerkit does not have. {PAGE} lists what is absent"
 
 
 def each(names: str, value: str, prefix: str = "") -> dict[str, str]:
@@ -24,14 +25,12 @@ ATTRIBUTES = {
     "Optimizer.minimize": "GradientTape and apply_gradients",
     "Optimizer.get_updates": "update_step",
     "Optimizer.get_weights": "variables",
-    "Metric.reset_states": "reset_state",
 }
 
 # Of Keras 3's.
 LACKING_ATTRIBUTES = (
     "Layer.stateless_call", "Layer.quantize", "Model.get_state_tree",
-    "Model.set_state_tree", "Model.stateless_compute_loss", "Model.make_train_function", "Optimizer.stateless_apply",
-    "Metric.stateless_update_state", "Metric.stateless_result",
+    "Model.set_state_tree", "Model.stateless_compute_loss", "Model.make_train_function",
 )  # fmt: skip
 
 ARGUMENTS = {

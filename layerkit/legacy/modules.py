@@ -1,74 +1,61 @@
-"""What a module says when it is asked for a name that it does not have."""
+"""Where Python turns when a module of layerkit's lacks a name or a submodule."""
 
-import functools
-import opcode
-import os
+import importlib
 import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
-from layerkit._common.names import suggest
-from layerkit.legacy import old_names
-
-LACKING = "is a part of Keras that layerkit does not have. The table in docs/keras-coverage.md shows what is there"
-HOOKED = (
-    "", "activations", "backend", "callbacks", "config", "constraints", "datasets", "distribution", "initializers",
-    "layers", "losses", "metrics", "mixed_precision", "models", "ops", "ops.image", "ops.linalg", "ops.nn", "ops.numpy",
-    "optimizers", "optimizers.schedules", "preprocessing", "preprocessing.image", "preprocessing.sequence", "random",
-    "regularizers", "saving", "utils", "wrappers", *old_names.MERGED_MODULES,
+# Those below `legacy`; the ones above it ask for their own hook. Some source modules have a path of Keras 2's.
+_HOOKED = (
+    "activations", "backend", "callbacks", "constraints", "distribution", "initializers", "layers", "losses", "metrics",
+    "mixed_precision", "models", "ops", "ops.image", "ops.linalg", "ops.nn", "ops.numpy", "optimizers",
+    "optimizers.schedules", "random", "regularizers", "saving",
+    "layers.core", "layers.convolutional", "layers.merge", "layers.normalization", "layers.pooling",
+    "layers.preprocessing", "layers.recurrent",
 )  # fmt: skip
 
 
-@functools.cache
-def keras_names() -> dict[str, list[str]]:
-    """Keras 3's public names by module, the top one being ""."""
-    with open(os.path.join(os.path.dirname(__file__), "keras_names.txt"), encoding="utf-8") as file:
-        rows = [line.split() for line in file if not line.startswith("#")]
-    return {module.removeprefix("keras").lstrip("."): names for module, *names in rows}
+def _lookup() -> Any:
+    return importlib.import_module("layerkit.legacy.lookup")
 
 
-def explanation(path: str) -> str | None:
-    """Why a path such as "layers.Merge" leads nowhere, if it ever led somewhere in Keras."""
-    module, _, name = path.rpartition(".")
-    if path in old_names.MERGED_MODULES:
-        return f"layerkit.{path} is from an old Keras. Import its names from layerkit.{old_names.MERGED_MODULES[path]}"
-    if path in old_names.REPLACED:
-        return f"layerkit.{path} is from an old Keras. Use {old_names.REPLACED[path]}"
-    if name in keras_names().get(module, ()):
-        return f"keras.{path} {LACKING}"
-    if module == "backend" and name in sys.modules["layerkit.ops"].__all__:
-        return f"layerkit.{path} is from an old Keras. Use ops.{name}, and check its arguments"
-    return None
-
-
-def attribute_hook(module: str) -> Callable[[str], Any]:
-    """The `__getattr__` of one of the `HOOKED` modules."""
-    home = old_names.MERGED_MODULES.get(module, module)
+def hook(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` of a public module."""
 
     def find(name: str) -> Any:
-        namespace, path = sys.modules[f"layerkit.{home}".rstrip(".")], f"{home}.{name}".lstrip(".")
         if name.startswith("_"):
-            raise AttributeError(f"module {namespace.__name__!r} has no attribute {name!r}")
-        public = vars(namespace).get("__all__", ())
-        if name in public and name in vars(namespace):
-            return vars(namespace)[name]
-        if (target := old_names.ALIASES.get(path)) is not None:
-            return target if callable(target) else functools.reduce(getattr, target.split("."), sys.modules["layerkit"])
-        if (message := explanation(path)) is None:
-            advice = suggest(name, public)
-            advice = advice if advice.startswith("Did") else "See docs/keras-coverage.md for what is there."
-            raise AttributeError(f"module {namespace.__name__!r} has no attribute {name!r}. {advice}")
-        # `hasattr` needs an AttributeError, but `from ... import` would throw that one's message away.
-        caller = sys._getframe(1)
-        is_import = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]
-        raise (ImportError if is_import else AttributeError)(message)
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return _lookup().find(module.partition(".")[2], name)
 
     return find
 
 
-class AbsentModules:
-    """The last finder that Python asks. It finds nothing, but explains an absent module of layerkit's."""
+class _OldModules:
+    """The last finder that Python asks. It makes Keras 2's modules, and explains what else is absent."""
 
-    def find_spec(self, name: str, *_: object) -> None:
-        if name.startswith("layerkit.") and (message := explanation(name.removeprefix("layerkit."))):
-            raise ModuleNotFoundError(message, name=name)
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        package, _dot, path = name.partition(".")
+        if package != "layerkit":
+            return None
+        if path in _lookup().MERGED_MODULES:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        # `from package import name` comes here too. It would discard an error that had a `name`.
+        if message := _lookup().explanation(path):
+            raise ModuleNotFoundError(message)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        home = _lookup().home_of(module.__name__.partition(".")[2])
+        vars(module).update(__all__=home.__all__, __getattr__=hook(module.__name__))
+
+
+def install() -> None:
+    for path in _HOOKED:
+        if (module := sys.modules.get(f"layerkit.{path}")) is not None:
+            vars(module).setdefault("__getattr__", hook(module.__name__))
+    sys.meta_path.append(_OldModules())

@@ -1,5 +1,6 @@
 """Conveniences."""
 
+from layerkit import legacy
 from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
 from layerkit.backend import clear_session
 from layerkit.data.py_dataset import PyDataset
@@ -35,3 +36,5 @@ __all__ = [
     "get_registered_object",
     "plot_model", "Progbar",
 ]  # fmt: skip
+
+__getattr__ = legacy.hook(__name__)

@@ -1,6 +1,6 @@
 """Writes docs/keras-coverage.md: `python -m tests.keras_api.coverage`. Run it after adding one of Keras's names."""
 
-from layerkit.legacy.modules import keras_names
+from layerkit.legacy.lookup import keras_names
 from layerkit.legacy.old_names import LACKING_ATTRIBUTES
 from tests.keras_api.differences import DIFFERENCES
 from tests.keras_api.signatures import is_there

@@ -6,7 +6,7 @@ import inspect
 import layerkit
 from layerkit._common import nest
 from layerkit._common.checks import constructor_parameters
-from layerkit.legacy.modules import keras_names
+from layerkit.legacy.lookup import keras_names
 
 CLASSES_WITH_METHODS = (
     "layers.Layer", "models.Model", "models.Sequential", "optimizers.Optimizer", "metrics.Metric", "losses.Loss",

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 import layerkit
-from layerkit.legacy.modules import keras_names
+from layerkit.legacy.lookup import keras_names
 from layerkit.legacy.old_names import ALIASES, LACKING_ATTRIBUTES
 from tests.keras_api import coverage, record, signatures
 from tests.keras_api.differences import DIFFERENCES
