@@ -12,6 +12,7 @@ from layerkit._common import allocation, nest
 from layerkit._common.checks import axis_indices, is_integer
 from layerkit._common.settings import standardize_dtype
 from layerkit._common.transaction import Transaction, current
+from layerkit.autodiff.complex import ComplexTensor
 from layerkit.autodiff.operators import OPS, TensorLike
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
@@ -179,6 +180,9 @@ def _rehearse(
             return leaf
         shape = [(other if axis else rows) if size is None else size for axis, size in enumerate(leaf.shape)]
         allocation.check_tensor(shape[1:] if leaf.shape[:1] == (None,) else shape)
+        if "complex" in leaf.dtype:
+            part = Tensor(devices.to_device(np.zeros(shape, np.finfo(leaf.dtype).dtype)))
+            return ComplexTensor(part, part)
         if leaf.dtype == "string":
             return Tensor(np.full(shape, "", object))
         values = np.full(shape, truth and leaf.dtype == "bool", leaf.dtype)
@@ -193,6 +197,8 @@ def _rehearse(
 
 
 def _generalize(one: Any, other: Any) -> Any:
+    if isinstance(one, ComplexTensor):
+        return KerasTensor(_generalize(one.real, other.real).shape, one.dtype)
     if not isinstance(one, Tensor):
         return one
     shape = [size if size == twin else None for size, twin in zip(one.shape, other.shape, strict=True)]

@@ -3,8 +3,12 @@
 import functools
 import inspect
 import itertools
+import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from layerkit._common import checks, nest
 from layerkit.autodiff import tape
@@ -14,11 +18,11 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.ops.arrays.splitting import along, unstack
 from layerkit.ops.basic.core import as_tensor, convert_to_tensor, zeros, zeros_like
-from layerkit.ops.basic.shapes import concatenate, flip, stack, unbroadcast
+from layerkit.ops.basic.shapes import broadcast_to, concatenate, flip, reshape, stack, unbroadcast
 
 __all__ = [
     *("cond", "switch", "while_loop", "fori_loop", "scan", "associative_scan", "map", "vectorized_map"),
-    *("custom_gradient", "grad", "jvp"),
+    *("vectorize", "custom_gradient", "grad", "jvp"),
 ]
 
 _REHEARSED_ITERATIONS = 100  # on the zeros that stand in for symbolic tensors, a loop may never end
@@ -154,6 +158,35 @@ def associative_scan(f: Callable[[Any, Any], Any], elems: Any, reverse: bool = F
     return elems
 
 
+def vectorize(pyfunc: Callable[..., Any], *, excluded: Any = None, signature: str | None = None) -> Callable[..., Any]:
+    """As NumPy's `vectorize`: a loop, which keeps gradients."""
+    if not callable(pyfunc):
+        raise ValueError(f"pyfunc must be a function, got {pyfunc!r}")
+    if signature is not None and signature.count("->") != 1:
+        raise ValueError(f"signature must be such as '(m,n),(n)->(m)', got {signature!r}")
+    cores = [len(re.findall(r"\w+", each)) for each in re.findall(r"\(.*?\)", (signature or "").partition("->")[0])]
+
+    def vectorized(*args: Any, **kwargs: Any) -> Any:
+        places = [place for place in range(len(args)) if place not in (excluded or ())]
+        tensors, ranks = [as_tensor(args[place]) for place in places], cores if signature else [0] * len(places)
+        if len(ranks) != len(tensors) or any(x.ndim < rank for x, rank in zip(tensors, ranks, strict=True)):
+            raise ValueError(f"Expected arguments that fit {signature!r}, got shapes {[x.shape for x in tensors]}")
+        inner = [x.shape[x.ndim - rank :] for x, rank in zip(tensors, ranks, strict=True)]
+        outer = np.broadcast_shapes(*(x.shape[: x.ndim - rank] for x, rank in zip(tensors, ranks, strict=True)))
+        rows = [
+            reshape(broadcast_to(x, (*outer, *core)), (math.prod(outer), *core))
+            for x, core in zip(tensors, inner, strict=True)
+        ]
+
+        def call(row: list[Tensor]) -> Any:
+            given = dict(enumerate(args)) | dict(zip(places, row, strict=True))
+            return pyfunc(*given.values(), **kwargs)
+
+        return _zip(lambda y: reshape(y, (*outer, *y.shape[1:])), map(call, rows))
+
+    return functools.wraps(pyfunc)(operation(vectorized))
+
+
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """A decorator for a function that returns its result and a function that gives its gradient.
 
@@ -230,6 +263,7 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..
     return gradient
 
 
+@operation
 def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`layerkit.jvp`. With `has_aux`, `fun` returns a second result, which is passed on as the third."""
     if not has_aux:

@@ -5,7 +5,7 @@ import numpy as _numpy
 from layerkit.ops import arrays, basic, control, signals
 from layerkit.ops.linalg import decompositions, solving
 
-_NAMES = {*dir(_numpy), "divide_no_nan", "get_item", "slogdet"} - {"dtype", "fft", "linalg", "shape", "unstack"}
+_NAMES = {*dir(_numpy), "divide_no_nan", "get_item", "slogdet", "view"} - {"dtype", "fft", "linalg", "shape", "unstack"}
 _OPS = {
     name: getattr(folder, name)
     for folder in (basic, arrays, control, decompositions, solving, signals)

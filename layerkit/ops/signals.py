@@ -10,22 +10,28 @@ from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record_joint
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend.devices import namespace
+from layerkit.backend.devices import namespace, to_device
 from layerkit.ops.arrays.splitting import ravel
-from layerkit.ops.basic.core import as_tensor, floating, promote_floating, zeros_like
-from layerkit.ops.basic.shapes import concatenate, flip, pad, take
+from layerkit.ops.basic.core import as_tensor, floating, ones, promote_floating, zeros_like
+from layerkit.ops.basic.elementwise import divide_no_nan, square
+from layerkit.ops.basic.shapes import broadcast_to, concatenate, flip, pad, place, take
 from layerkit.ops.nn.convolution import conv
 
-__all__ = ["fft", "fft2", "ifft2", "rfft", "irfft", "stft", "extract_sequences", "correlate"]
+__all__ = ["fft", "fft2", "ifft2", "rfft", "irfft", "stft", "istft", "extract_sequences", "correlate"]
 
 Complex = tuple[Tensor, Tensor]
 
 
-def _transform(x: Sequence[Any], rank: int) -> Complex:
+def _pair(x: Sequence[Any], rank: int) -> list[Tensor]:
     parts = promote_floating(*x) if isinstance(x, (list, tuple)) else []
     if len(parts) != 2 or parts[0].shape != parts[1].shape or parts[0].ndim < rank:
         got = [part.shape for part in parts] or type(x).__name__
         raise ValueError(f"Expected a pair (real, imaginary) of one shape with {rank} or more axes, got {got}")
+    return parts
+
+
+def _transform(x: Sequence[Any], rank: int) -> Complex:
+    parts = _pair(x, rank)
     spectrum = namespace(parts[0].data).fft.fftn(parts[0].data + 1j * parts[1].data, axes=tuple(range(-rank, 0)))
 
     def rule(upstream: list[Any], _: list[bool]) -> Complex:
@@ -83,7 +89,7 @@ def rfft(x: Any, fft_length: int | None = None) -> Complex:
 @operation
 def irfft(x: Any, fft_length: int | None = None) -> Tensor:
     """The inverse of `rfft`. The length is even unless it is given."""
-    parts = promote_floating(*x)
+    parts = _pair(x, 1)
     length = checks.integer("fft_length", 2 * (parts[0].shape[-1] - 1) if fft_length is None else fft_length)
     halves = [_resized(part, length // 2 + 1) for part in parts]
     whole = [
@@ -97,8 +103,24 @@ def irfft(x: Any, fft_length: int | None = None) -> Tensor:
 def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Tensor:
     """The windows along the last axis, as `(..., windows, sequence_length)`."""
     x, length = as_tensor(x), checks.integer("sequence_length", sequence_length)
+    if not x.ndim:
+        raise ValueError("extract_sequences expects a signal with at least one axis, got a single value")
     starts = np.arange(0, x.shape[-1] - length + 1, checks.integer("sequence_stride", sequence_stride))
     return take(x, starts[:, None] + np.arange(length), -1)
+
+
+def _window(window: Any, sequence_length: int, fft_length: int, dtype: str) -> Tensor:
+    """The weights of a frame: the window, in the middle of `fft_length` places."""
+    length = checks.integer("sequence_length", sequence_length)
+    spare = checks.integer("fft_length", fft_length, length) - length
+    if window is None:
+        return ones(fft_length, dtype)
+    if isinstance(window, str):
+        is_hann = check_choice("window", window, ("hann", "hamming")) == "hann"
+        window = (np.hanning if is_hann else np.hamming)(length + 1)[:-1]
+    if (window := as_tensor(window, dtype)).shape != (length,):
+        raise ValueError(f"window must have shape ({length},), got {window.shape}")
+    return _pad_last(window, spare // 2, spare - spare // 2)
 
 
 @operation
@@ -106,19 +128,31 @@ def stft(
     x: Any, sequence_length: int, sequence_stride: int, fft_length: int, window: Any = "hann", center: bool = True
 ) -> Complex:
     """The `rfft` of each window. `window` is "hann", "hamming", a vector or None; `center` pads by reflection."""
-    x, length = floating(x), checks.integer("sequence_length", sequence_length)
-    spare = checks.integer("fft_length", fft_length, length) - length
-    frames = extract_sequences(
-        _pad_last(x, fft_length // 2, fft_length // 2, "reflect") if center else x, fft_length, sequence_stride
-    )
-    if window is None:
-        return rfft(frames)
-    if isinstance(window, str):
-        is_hann = check_choice("window", window, ("hann", "hamming")) == "hann"
-        window = (np.hanning if is_hann else np.hamming)(length + 1)[:-1]
-    if (window := as_tensor(window, x.dtype)).shape != (length,):
-        raise ValueError(f"window must have shape ({length},), got {window.shape}")
-    return rfft(frames * _pad_last(window, spare // 2, spare - spare // 2))
+    x = floating(x)
+    weights = _window(window, sequence_length, fft_length, x.dtype)
+    padded = _pad_last(x, fft_length // 2, fft_length // 2, "reflect") if center else x
+    return rfft(extract_sequences(padded, fft_length, sequence_stride) * weights)
+
+
+@operation
+def istft(
+    x: Any,
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    length: int | None = None,
+    window: Any = "hann",
+    center: bool = True,
+) -> Tensor:
+    """The inverse of `stft`."""
+    frames = irfft(_pair(x, 2), fft_length)
+    weights, count = _window(window, sequence_length, fft_length, frames.dtype), frames.shape[-2]
+    starts = np.arange(count) * checks.integer("sequence_stride", sequence_stride)
+    places, size = to_device(starts[:, None] + np.arange(fft_length)), int(starts.max(initial=0)) + fft_length
+    total = place(frames * weights, (..., places), (*frames.shape[:-2], size))
+    signal = divide_no_nan(total, place(broadcast_to(square(weights), places.shape), (places,), (size,)))
+    margin = fft_length // 2 if center else 0
+    return _resized(signal[..., margin:], size - 2 * margin if length is None else checks.integer("length", length, 0))
 
 
 @operation

@@ -67,6 +67,37 @@ def parts(z):
     return z.real, z.imag
 
 
+def on_pairs(function):
+    """The function of complex numbers, for an array or tensor of their parts."""
+    is_numpys = not function.__module__.startswith(("layerkit", "tests"))
+    return lambda x: function(x @ [1, 1j] if is_numpys else ops.view_as_complex(x))
+
+
+def lower_gamma(a, x):
+    return math.fsum(x ** (a + k) * math.exp(-x) / math.gamma(a + k + 1) for k in range(90))
+
+
+def lu_product(x):
+    """L times U, with the exchanges of rows undone."""
+    lu, pivots = ops.lu_factor(x)
+    rows, depth = lu.shape[0], min(lu.shape)
+    product, order = (ops.tril(lu[:, :depth], -1) + np.eye(rows, depth)) @ ops.triu(lu[:depth]), ops.arange(rows)
+    for step in reversed(range(depth)):
+        product = ops.take(
+            product, ops.where(order == step, pivots[step], ops.where(order == pivots[step], step, order)), 0
+        )
+    return product
+
+
+def columns(x, kernel_size, dilation, padding, stride):
+    x = np.pad(x, [(0, 0), (0, 0), *[(padding, padding)] * 2])
+    spans = [(size - 1) * dilation + 1 for size in kernel_size]
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, (2, 3))[
+        :, :, ::stride, ::stride, ::dilation, ::dilation
+    ]
+    return windows.transpose(0, 1, 4, 5, 2, 3).reshape(len(x), x.shape[1] * math.prod(kernel_size), -1)
+
+
 def block_sparse_dot(weights, x, sources, bias, targets):
     y = np.zeros((*targets.shape, weights.shape[3]))
     for sample, out, source in np.ndindex(*targets.shape, sources.shape[1]):
@@ -125,6 +156,30 @@ ELEMENTWISE = [
     *(row(op, Z(6)) for op in ("bitwise_not", "bitwise_invert", "logical_not", "sqrt", "floor", "trunc")),
     *(row(op, HOLES, N(3)) for op in ("fmax", "fmin")),
     row("sinc", A(0, 0.01, -0.031, 0.033, 1.7)),
+    *(row(op, Z(2, 6, low=-30, high=30), Z(6, high=12)) for op in ("gcd", "lcm")),
+    row("ldexp", N(2, 3), Z(3, low=-3)),
+    row("float_power", U(2, 3), N(3)),
+    row("float_power", Z(4, low=1), -2),
+    row("nextafter", N(4), N(4)),
+    row("view", Z(2, 4, high=999), "int16", ref=np.ndarray.view),
+    row("i0", U(20, **WIDE)),
+    row("lgamma", A(-6.3, -0.4, 0.01, 1, 1.5, 7.2, 40), ref=each(math.lgamma)),
+    row("gammainc", U(12, high=9), U(12, high=9), ref=each(lower_gamma)),
+    *(row(op, N(5)) for op in ("real", "imag", "conj", "conjugate", "angle", "isreal")),
+    *(
+        row(op, N(4, 2), call=on_pairs(getattr(ops, op)), ref=on_pairs(getattr(np, op)))
+        for op in ("real", "imag", "angle", "abs")
+    ),
+    row("conj", N(4, 2), call=on_pairs(lambda z: ops.view_as_real(ops.conj(z))), ref=lambda x: x * [1, -1]),
+    row("view_as_complex", N(3, 2), call=on_pairs(ops.view_as_real), ref=np.asarray),
+    row("view_as_real", np.array([1 + 2j, 3j]), ref=lambda z: A([1, 2], [0, 3])),
+    row(
+        "polar",
+        U(3),
+        N(3),
+        call=lambda r, t: ops.view_as_real(ops.polar(r, t)),
+        ref=lambda r, t: np.stack(parts(r * np.exp(1j * t)), -1),
+    ),
     row("subtract", 2, N()),
     row("divide", Z(3).astype("uint8"), 256),
     row("arccosh", U(4) + 1.1),
@@ -198,6 +253,10 @@ CREATION = [
     row("linspace", -4, 5, 5, dtype="int32"),
     row("linspace", N(2), N(3, 1), 4, endpoint=False, retstep=True, axis=1),
     row("logspace", N(2), N(), 4, base=2),
+    row("geomspace", -U(2), -U(1), 4, endpoint=False, axis=1),
+    row("geomspace", 1, 1000, 4, dtype="int32", ref=lambda *_, dtype: np.array([1, 10, 100, 1000])),
+    row("kaiser", 6, 5.0),
+    *(row("vander", N(3), *options) for options in ((), (5, True), (0,))),
     row("meshgrid", N(2), N(3), N(4)),
     row("meshgrid", N(2), N(3), indexing="ij"),
     row("one_hot", np.array([[0, 2], [-1, 3]]), 3, axis=1, ref=KERAS),
@@ -301,6 +360,10 @@ REDUCTIONS = [
     *(row(op, A(2, 0, 3, 0.5, -1)) for op in ("prod", "cumprod")),
     *(row(op, N(4, 2), 1, initial=0.3) for op in ("max", "min")),
     *(row(op, HOLES, 1) for op in ("nansum", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin")),
+    *(row(op, HOLES, 1) for op in ("nanprod", "nancumsum", "nancumprod", "nanargmax", "nanargmin", "nanmedian")),
+    row("nanargmax", A([np.nan, -np.inf], [np.nan, np.nan]), 1, ref=lambda *_: np.array([1, -1])),
+    row("trapezoid", N(2, 5), dx=0.5),
+    *(row("trapezoid", N(4, 2), N(*shape), axis=0) for shape in ((4,), (4, 2))),
     row("average", N(2, 3), 0, U(2)),
     row("average", N(2, 3), weights=U(2, 3)),
     row("diff", N(5, 2), 2, 0),
@@ -327,6 +390,9 @@ SORTING = [
         row("quantile", N(2, 6), [0, 0.33, 0.5, 1], axis=1, method=method)
         for method in ("linear", "lower", "higher", "midpoint", "nearest")
     ),
+    row("quantile", N(2, 6), U(3), 1),
+    row("nanquantile", HOLES, [0, 0.3, 1], 0),
+    row("nanpercentile", HOLES, 40, method="higher", keepdims=True),
     row("percentile", N(2, 6), 30, axis=0, keepdims=True),
     row("median", A([1, np.nan, 2], [1, np.inf, 2]), 1, order=0),
     row("unique", N(2, 3)),
@@ -385,6 +451,15 @@ LINALG = [
     *(row("linalg.cholesky", S(2, 3), upper=upper) for upper in (False, True)),
     *(row("linalg.cholesky_inverse", S(3), upper, ref=KERAS) for upper in (False, True)),
     *(row("linalg.matrix_power", S(2, 2), n) for n in (0, 5, -2)),
+    row(
+        "linalg.eig",
+        N(2, 4, 4),
+        call=lambda x: ops.sort(ops.abs(ops.eig(x)[0])),
+        ref=lambda x: np.sort(abs(np.linalg.eigvals(x))),
+        order=1,
+    ),
+    *(row("linalg.lu_factor", N(*shape), call=lu_product, ref=np.asarray) for shape in ((4, 2), (2, 4))),
+    row("linalg.lu_factor", N(2, 4, 4), ref=KERAS),
     row("linalg.eigh", S(2, 3), call=unsigned(ops.eigh), ref=unsigned(np.linalg.eigh)),
     *(
         row("linalg.qr", N(2, *shape), call=unsigned(ops.qr), ref=unsigned(np.linalg.qr))
@@ -441,6 +516,21 @@ CONTROL = [
         row(op, lambda xs: xs[0] * xs[1], [N(3, 2), N(3)], ref=lambda f, xs: xs[0] * xs[1][:, None])
         for op in ("map", "vectorized_map")
     ),
+    row(
+        "vectorize",
+        N(2, 1),
+        N(3),
+        call=ops.vectorize(lambda a, b: (a * b, a)),
+        ref=np.vectorize(lambda a, b: (a * b, a)),
+    ),
+    row(
+        "vectorize",
+        N(2, 3, 4),
+        2,
+        N(4),
+        call=ops.vectorize(lambda a, n, b: n * (a @ b), excluded={1}, signature="(m,n),(n)->(m)"),
+        ref=lambda a, n, b: n * (a @ b),
+    ),
     row("custom_gradient", N(3), call=cube, ref=lambda x: x**3),
     row(
         "grad",
@@ -464,6 +554,11 @@ SIGNALS = [
     row("stft", N(2, 20), 6, 3, 8, ref=KERAS),
     row("stft", N(20), 5, 4, 8, "hamming", False, ref=KERAS),
     row("stft", N(20), 6, 4, 8, None, ref=KERAS),
+    row("istft", (N(2, 6, 5), N(2, 6, 5)), 6, 2, 8, ref=KERAS),
+    *(
+        row("istft", N(2, 21), call=lambda x, w=w: ops.istft(ops.stft(x, 7, 3, 8, w), 7, 3, 8, 21, w), ref=np.asarray)
+        for w in ("hann", None)
+    ),
     *(row("correlate", N(m), N(n), mode) for m, n in ((7, 4), (2, 5)) for mode in ("valid", "same", "full")),
 ]
 
@@ -504,6 +599,16 @@ NETWORKS = [
     row("layer_normalization", N(2, 3, 4), N(2, 4), N(2, 4), (0, 2), 0.01, ref=KERAS),
     row("layer_normalization", N(2, 4), N(4), rms_scaling=True, ref=KERAS),
     row("rms_normalization", N(2, 4), N(4), epsilon=0.01, ref=KERAS),
+    row("unfold", N(2, 3, 5, 6), (2, 3), 2, 1, 2, ref=columns),
+    row("fold", N(2, 12, 12), (5, 6), (2, 3), 1, (1, 0), (2, 1), ref=KERAS),
+    row(
+        "rms_normalization",
+        N(3, 3),
+        N(3),
+        0,
+        0.0,
+        ref=lambda x, scale, *_: x / np.sqrt((x * x).mean(0)) * scale[:, None],
+    ),
     row("psnr", U(2, 4), U(2, 4), 2.0, ref=KERAS),
     row("dot_product_attention", N(2, 3, 4, 5), N(2, 6, 2, 5), N(2, 6, 2, 5), N(1, 4, 3, 6), B(2, 1, 3, 6), ref=KERAS),
     row("dot_product_attention", N(2, 3, 2, 4), N(2, 3, 2, 4), N(2, 3, 2, 4), scale=0.3, is_causal=True, ref=KERAS),

@@ -50,8 +50,110 @@ def test_narrow_integers_do_not_overflow_in_totals():
     assert ops.cumsum(x).tolist() == [200, 400]
 
 
+BIG, BYTES = np.full(2, 2**30, "int32"), np.full(2, 200, "uint8")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(lambda op=op: op(BIG) for op in (ops.sum, ops.cumsum, ops.prod, ops.cumprod, ops.nansum)),
+        lambda: ops.prod(np.arange(1, 22, dtype="int64")),
+        lambda: ops.trace(np.diag(BIG)),
+        lambda: ops.vander(BIG, 3),
+        lambda: ops.dot(BIG, BIG),
+        lambda: ops.einsum("i,i", BIG, BIG),
+        lambda: ops.lcm(BIG, 3),
+        lambda: ops.scatter([[0], [0]], BYTES, (1,)),
+        lambda: ops.segment_sum(BYTES, [0, 0]),
+        lambda: ops.segment_prod(BYTES, [0, 0]),
+        lambda: ops.bincount([0, 0], BYTES),
+        lambda: ops.fold(np.full((1, 2, 2), 200, "uint8"), (1, 3), (1, 2)),
+    ],
+)
+def test_a_total_of_integers_never_wraps_round(call):
+    with pytest.raises(ValueError, match="cannot hold"):
+        call()
+
+
+@pytest.mark.parametrize("op", [ops.matmul, ops.dot, ops.inner, ops.vdot, lambda a, b: ops.einsum("i,i", a, b)])
+def test_bytes_are_multiplied_as_int32(op):
+    assert op(BYTES, BYTES).item() == 80_000
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda value: ops.take(np.arange(3), [value]),
+        lambda value: ops.take_along_axis(np.arange(3), [value], 0),
+        lambda value: ops.pad(BYTES, 1, constant_values=value)[:1],
+        lambda value: ops.full_like(BYTES[:1], value),
+        lambda value: ops.slice_update(BYTES[:1], [0], [value]),
+        lambda value: ops.scatter_update(BYTES[:1], [[0]], [value]),
+        lambda value: ops.unravel_index([value], (3,))[0],
+        lambda value: ops.bitwise_or([value], 0),
+    ],
+)
+def test_a_fraction_is_never_cut_to_an_integer(call):
+    assert call(2.0).tolist() == [2]
+    for value in (1.5, math.nan, 1e10):
+        with pytest.raises(ValueError, match="must be integers"):
+            call(value)
+
+
+def test_large_integers_are_compared_exactly_with_floats():
+    seconds = ops.convert_to_tensor([1_700_000_001, 1_699_999_999])
+    assert (seconds > 1.7e9).tolist() == [True, False]
+    assert ops.digitize(seconds, [1.7e9]).tolist() == ops.searchsorted([1.7e9], seconds).tolist() == [1, 0]
+    assert ops.histogram(seconds, [0, 1.7e9, 2e9])[0].tolist() == [1, 1]
+    assert not ops.any(ops.isin(seconds, [1.7e9]))
+
+
+def test_white_stays_white_in_gray():
+    assert ops.image.rgb_to_grayscale(np.full((1, 1, 3), 255, "uint8")).item() == 255
+
+
+def test_attention_to_nothing_gives_zeros():
+    query, key, value = normal(0, (1, 2, 1, 3), (1, 2, 1, 3), (1, 2, 1, 3))
+    y = ops.dot_product_attention(query, key, value, mask=[[False, True]], is_causal=True)
+    np.testing.assert_allclose(y[0, :, 0], [np.zeros(3), value[0, 1, 0]])
+
+
+def test_labels_that_cannot_fit_have_an_infinite_loss_and_no_gradient():
+    (logits,) = normal(0, (2, 2, 3))
+
+    def loss(logits):
+        return ops.ctc_loss([[1, 1], [1, 2]], logits, [2, 2], [2, 2])
+
+    assert np.isinf(loss(logits)).tolist() == [True, False]
+    assert (ops.norm(ops.grad(loss)(logits), axis=(1, 2)) == 0).tolist() == [True, False]
+
+
+def test_a_negative_determinant_has_no_logarithm():
+    assert math.isnan(ops.logdet(np.diag([-1.0, 2])))
+
+
+def test_gamma_and_bessel_functions_at_their_ends():
+    x = [1e-300, 1e-8, 171.5, 1e15, -1e-8, -100.5]
+    np.testing.assert_allclose(ops.lgamma(np.array(x)), [math.lgamma(each) for each in x], rtol=1e-13)
+    np.testing.assert_array_equal(ops.lgamma([0, -3, np.inf, np.nan]), [np.inf, np.inf, np.inf, np.nan])
+    np.testing.assert_array_equal(ops.gammainc([1, 1, -1, 1], [0, np.inf, 1, -1]), [0, 1, np.nan, np.nan])
+    for count in (1980, 2020):  # for a whole shape it is the tail of a Poisson distribution
+        below = math.fsum(math.exp(k * math.log(count) - count - math.lgamma(k + 1)) for k in range(2000))
+        assert ops.gammainc(np.float64(2000), count).item() == pytest.approx(1 - below, rel=1e-9)
+    for each in (0, 0.5, 9, 60, 700):
+        np.testing.assert_allclose(ops.i0(np.float64(each)), np.i0(each), rtol=1e-12)
+
+
+def test_eigenvectors_of_a_rotation_are_complex():
+    turn = np.array([[0.0, -1], [1, 0]])
+    values, vectors = map(np.asarray, ops.eig(turn))
+    np.testing.assert_allclose(turn @ vectors, vectors * values, atol=1e-15)
+    assert sorted(values.imag) == [-1, 1]
+
+
 def test_long_float32_sums_keep_their_digits():
     np.testing.assert_allclose(ops.mean(np.full((500_000, 2), 0.1, "float32"), 0), 0.1, rtol=1e-6)
+    np.testing.assert_allclose(ops.cumsum(np.full(500_000, 0.1, "float32"))[-1], 50_000, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +230,8 @@ def test_completed_bases_refuse_only_the_gradient_that_does_not_exist():
     )
     with pytest.raises(ValueError, match="full_matrices=False"):
         ops.grad(lambda x: ops.svd(x)[0])(x)
+    tangent = ops.jvp(lambda x: ops.svd(x)[0], [x], [x])[1]
+    assert np.isnan(tangent).all(0).tolist() == [False, False, True, True]
 
 
 BAD_CALLS = {
@@ -146,7 +250,22 @@ BAD_CALLS = {
     "num=3": lambda: ops.unstack(M, 3),
     "each name once": lambda: ops.rearrange(M, "a b -> a"),
     "cannot split an axis of size 3": lambda: ops.rearrange(M, "a (b c) -> a b c", c=2),
-    "integers or booleans": lambda: ops.bitwise_and(V, V),
+    "bitwise_and must be integers.*got 0.5": lambda: ops.bitwise_and(V / 2, V),
+    r"newshape=\(-2, 3\)": lambda: ops.reshape(M, (-2, 3)),
+    "axis must be.*got None": lambda: ops.concatenate([M, M], None),
+    r"indices of shape \(2, 3\)": lambda: ops.take_along_axis(M, [[0, 0]], 0),
+    r"lengths for \['d'\]": lambda: ops.rearrange(M, "a b -> b a", d=2),
+    "of one sign": lambda: ops.geomspace(-1, 1),
+    "x1 of at most": lambda: ops.gammainc(1e9, 1),
+    "last axis of size 2": lambda: ops.view_as_complex(M),
+    "real numbers.*complex128": lambda: ops.polar(V, V) * 2,
+    "only the first derivative": lambda: ops.grad(lambda x: ops.real(ops.eig(x)[1]))(np.diag([1.0, 2])),
+    "eig has only": lambda: ops.grad(ops.grad(lambda x: ops.real(ops.eig(x)[0]) ** 2))(np.diag([1.0, 2])),
+    r"fold expects shape \(batch, channels \* 4, 9\)": lambda: ops.fold(M[None], 4, 2),
+    "fit '.*got shapes": lambda: ops.vectorize(ops.trace, signature="(d,d)->()")(V),
+    "merge_repeated=False": lambda: ops.ctc_decode(M[None], [2], "beam_search", merge_repeated=False),
+    "beta=None": lambda: ops.layer_normalization(M, V, V, rms_scaling=True),
+    "scale must lie along": lambda: ops.rms_normalization(V, M),
     r"k=4.*\(2, 3\)": lambda: ops.top_k(M, 4),
     "target.*got 3": lambda: ops.in_top_k([0, 3], M, 1),
     "q from 0 to 1": lambda: ops.quantile(M, 50),
@@ -160,7 +279,7 @@ BAD_CALLS = {
     "input_blocks.*got 2": lambda: ops.block_sparse_dot(np.ones((2, 2, 3, 1)), M[None], [[0, 2]], None, [[0]]),
     "block_sparse_dot expects shapes": lambda: ops.block_sparse_dot(np.ones((2, 2, 3, 1)), M, [[0]], None, [[0]]),
     r"within the shape \(3,\), got \[3\]": lambda: ops.scatter([[3]], [1], (3,)),
-    "indices must be integers, got 0.5": lambda: ops.scatter([[0.5]], [1], (3,)),
+    "indices must be integers.*got 0.5": lambda: ops.scatter([[0.5]], [1], (3,)),
     "does not fit": lambda: ops.slice(M, (1, 1), (2, 2)),
     "one id for each row": lambda: ops.segment_sum(M, [0, 1, 1]),
     "no negative values, got -1": lambda: ops.bincount([-1]),

@@ -17,7 +17,7 @@ MODULES = ("image", "linalg", "nn", "numpy")
 PUBLIC = [name for name in ops.__all__ if name not in MODULES]
 PUBLIC += [f"{module}.{name}" for module in MODULES for name in getattr(ops, module).__all__]
 BEYOND_KERAS = {"local_conv", "rowwise_conv", "sum_pool", "k_max_pool", "block_sparse_dot"}
-NEED_VALUES = {"convert_to_numpy", "grad", "jvp", "linalg.jvp"}
+NEED_VALUES = {"convert_to_numpy", "grad"}
 
 
 def each(cases):

@@ -1,6 +1,17 @@
 """The rest of NumPy."""
 
-from layerkit.ops.arrays import contractions, creation, elementary, scattering, sorting, special, splitting, statistics
+from layerkit.ops.arrays import (
+    complex_numbers,
+    contractions,
+    creation,
+    elementary,
+    scattering,
+    sorting,
+    special,
+    splitting,
+    statistics,
+)
+from layerkit.ops.arrays.complex_numbers import *
 from layerkit.ops.arrays.contractions import *
 from layerkit.ops.arrays.creation import *
 from layerkit.ops.arrays.elementary import *
@@ -11,6 +22,7 @@ from layerkit.ops.arrays.splitting import *
 from layerkit.ops.arrays.statistics import *
 
 __all__: list[str] = []
+__all__ += complex_numbers.__all__
 __all__ += contractions.__all__
 __all__ += creation.__all__
 __all__ += elementary.__all__

@@ -9,7 +9,8 @@ from layerkit._common import checks
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tensor import Tensor
 from layerkit.ops.arrays.splitting import diagonal, ravel, unstack
-from layerkit.ops.basic.core import as_tensor, promote, promote_floating
+from layerkit.ops.basic.core import as_tensor, promote_floating
+from layerkit.ops.basic.integers import promote_factors
 from layerkit.ops.basic.products import matmul
 from layerkit.ops.basic.shapes import pad, reshape, stack, sum, transpose
 
@@ -76,7 +77,7 @@ def _contract(left: Labelled, right: Labelled, needed: set[str], sizes: dict[str
 def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
     """Einstein summation as in NumPy, such as `"bij,bjk->bik"`. Operands are multiplied from left to right."""
     checks.refuse_arguments(einsum, {name: value for name, value in kwargs.items() if name != "optimize"})
-    tensors = promote(*operands)
+    tensors = promote_factors(*operands)
     inputs, output = _parse(subscripts, [x.ndim for x in tensors])
     sizes: dict[str, int] = {}
     for x, labels in zip(tensors, inputs, strict=True):
@@ -102,7 +103,7 @@ def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
 @operation
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     """Sums products over the last `axes` axes of `x1` and the first of `x2`, or over a pair of lists of axes."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     first, second = (range(-axes, 0), range(axes)) if checks.is_integer(axes) else axes
     a_axes, b_axes = checks.axis_indices(first, a.ndim), checks.axis_indices(second, b.ndim)
     if (summed := [a.shape[axis] for axis in a_axes]) != [b.shape[axis] for axis in b_axes]:
@@ -117,34 +118,34 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 @operation
 def dot(x1: Any, x2: Any) -> Tensor:
     """Sums products over the last axis of `x1` and the last but one of `x2`, or its only one."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 
 
 @operation
 def vdot(x1: Any, x2: Any) -> Tensor:
     """The dot product of the flattened tensors."""
-    return dot(*map(ravel, promote(x1, x2)))
+    return dot(*map(ravel, promote_factors(x1, x2)))
 
 
 @operation
 def inner(x1: Any, x2: Any) -> Tensor:
     """Sums products over the last axis of each."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @operation
 def outer(x1: Any, x2: Any) -> Tensor:
     """The matrix of every product of an element of `x1` and one of `x2`."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     return ravel(a)[:, None] * ravel(b)
 
 
 @operation
 def kron(x1: Any, x2: Any) -> Tensor:
     """The Kronecker product: a block `x2` for each element of `x1`, scaled by it."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True))
     a = reshape(a, [each for size, _ in pairs for each in (size, 1)])
     b = reshape(b, [each for _, size in pairs for each in (1, size)])
@@ -156,7 +157,7 @@ def cross(x1: Any, x2: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, a
     """The cross product of vectors of size 3 or 2. Two of size 2 give the third component alone."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    first, second = promote(x1, x2)
+    first, second = promote_factors(x1, x2)
     a, b = unstack(first, axis=axisa), unstack(second, axis=axisb)
     if not {len(a), len(b)} <= {2, 3}:
         raise ValueError(f"cross expects vectors of size 2 or 3, got {len(a)} and {len(b)}")

@@ -8,17 +8,18 @@ import numpy as np
 from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit._common.settings import floatx, standardize_dtype
-from layerkit.autodiff.symbolic import operation
+from layerkit.autodiff.symbolic import is_rehearsal, operation
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import as_tensor, convert_to_tensor, promote, promote_floating, sizes, zeros, zeros_like
-from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.elementwise import absolute, exp, log, sign, where
+from layerkit.ops.basic.integers import exactly_as
 from layerkit.ops.basic.shapes import broadcast_to, moveaxis, reshape
 
 __all__ = [
     "array", "copy", "empty", "empty_like", "full", "full_like", "arange", "linspace", "logspace", "meshgrid", "eye",
-    "identity", "tri", "bartlett", "blackman", "hamming", "hanning",
+    "identity", "tri", "bartlett", "blackman", "hamming", "hanning", "kaiser", "geomspace",
 ]  # fmt: skip
 
 
@@ -44,7 +45,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     """`full`, with the shape and by default the type of `x`."""
     x = as_tensor(x)
-    return full(x.shape, fill_value, dtype or x.dtype)
+    return full(x.shape, fill_value if dtype else exactly_as("fill_value", fill_value, x.dtype), dtype or x.dtype)
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
@@ -54,7 +55,8 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     if None in numbers or numbers[2] == 0:
         raise ValueError(f"arange expects known bounds and a step that is not 0, got {(start, stop, step)}")
     dtype = standardize_dtype(dtype or promote(*bounds)[0].dtype)
-    return Tensor(namespace().arange(*numbers).astype(dtype))
+    values = Tensor(namespace().arange(*numbers))
+    return as_tensor(values, dtype) if "float" in values.dtype else exactly_as("The values of arange", values, dtype)
 
 
 @operation
@@ -81,6 +83,19 @@ def logspace(
     """`base ** linspace(...)`."""
     dtype = standardize_dtype(dtype or promote_floating(start, stop)[0].dtype)
     return as_tensor(base ** linspace(start, stop, num, endpoint, dtype="float64", axis=axis), dtype)
+
+
+@operation
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Tensor:
+    """As NumPy's `geomspace`."""
+    dtype = standardize_dtype(dtype or promote_floating(start, stop)[0].dtype)
+    first, last = as_tensor(start, "float64"), as_tensor(stop, "float64")
+    if (sign(first) * sign(last) <= 0).data.any() and not is_rehearsal():
+        raise ValueError(f"geomspace expects a start and a stop of one sign that are not 0, got {start} and {stop}")
+    values = sign(first) * exp(linspace(log(absolute(first)), log(absolute(last)), num, endpoint))
+    if "int" in dtype:  # or 100, computed as 99.99999999999999, would be cut to 99
+        values = values * (1 + 1e-13)
+    return as_tensor(moveaxis(values, 0, axis), dtype)
 
 
 @operation
@@ -118,6 +133,11 @@ def _window(name: str) -> Callable[[Any], Tensor]:
     window.__name__ = window.__qualname__ = name
     window.__doc__ = f"NumPy's `{name}` window of `x` points."
     return window
+
+
+def kaiser(x: Any, beta: float) -> Tensor:
+    """As NumPy's `kaiser`."""
+    return as_tensor(np.kaiser(int(x), float(beta)), floatx())
 
 
 bartlett, blackman, hamming, hanning = map(_window, ("bartlett", "blackman", "hamming", "hanning"))

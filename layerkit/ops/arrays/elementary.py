@@ -24,6 +24,7 @@ from layerkit.ops.basic.elementwise import (
     square,
     where,
 )
+from layerkit.ops.basic.integers import check_total, whole_numbers
 from layerkit.ops.basic.reductions import all
 
 __all__ = [
@@ -32,7 +33,7 @@ __all__ = [
     "floor", "ceil", "trunc", "round", "fmod", "fmax", "fmin", "copysign", "heaviside", "nan_to_num", "select", "isnan",
     "isinf", "isfinite", "isposinf", "isneginf", "signbit", "isclose", "allclose", "saturate_cast", "bitwise_and",
     "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_invert", "left_shift", "right_shift", "bitwise_left_shift",
-    "bitwise_right_shift", "sinc",
+    "bitwise_right_shift", "sinc", "gcd", "lcm", "ldexp", "float_power", "nextafter", "view",
 ]  # fmt: skip
 
 
@@ -239,15 +240,15 @@ def _limits(dtype: np.dtype) -> tuple[float, float]:
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
-def _bits(name: str, *operands: Any) -> Tensor:
-    arrays = [tensor.data for tensor in promote(*operands)]
-    if arrays[0].dtype.kind not in "biu":
-        raise ValueError(f"{name} expects integers or booleans, got {arrays[0].dtype}")
-    return Tensor(getattr(namespace(arrays[0]), name)(*arrays))
+def _on_integers(name: str, *operands: Any) -> Tensor:
+    tensors = promote(*operands)
+    if tensors[0].data.dtype.kind == "f":
+        tensors = promote(*(whole_numbers(f"The arguments of {name}", each) for each in operands))
+    return Tensor(getattr(namespace(tensors[0].data), name)(*(each.data for each in tensors)))
 
 
 def _bitwise(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
-    return _named(lambda x, y: _bits(name, x, y), name, f"`x {symbol} y`, bit by bit.")
+    return _named(lambda x, y: _on_integers(name, x, y), name, f"`x {symbol} y`, bit by bit.")
 
 
 bitwise_and = _bitwise("bitwise_and", "&")
@@ -260,7 +261,52 @@ right_shift = bitwise_right_shift = _bitwise("right_shift", ">>")
 @elementwise
 def bitwise_not(x: Any) -> Tensor:
     """`~x`, bit by bit."""
-    return _bits("invert", x)
+    return _on_integers("invert", x)
+
+
+@operation
+def gcd(x1: Any, x2: Any) -> Tensor:
+    """As NumPy's `gcd`."""
+    return _on_integers("gcd", x1, x2)
+
+
+@operation
+def lcm(x1: Any, x2: Any) -> Tensor:
+    """As NumPy's `lcm`."""
+    divisor = gcd(x1, x2)
+    a, b = as_tensor(x1, divisor.dtype) // maximum(divisor, 1), as_tensor(x2, divisor.dtype)
+    check_total("lcm", lambda a, b: abs(a * b), a, b)
+    return absolute(a * b)
+
+
+@operation
+def ldexp(x1: Any, x2: Any) -> Tensor:
+    """As NumPy's `ldexp`."""
+    x, exponents = floating(x1), as_tensor(whole_numbers("x2", x2), "int64")
+    return record_broadcast(namespace(x.data).ldexp(x.data, exponents.data), (x, lambda g: ldexp(g, exponents)))
+
+
+@operation
+def float_power(x1: Any, x2: Any) -> Tensor:
+    """As NumPy's `float_power`, in the operands' float type."""
+    a, b = promote_floating(x1, x2)
+    return a**b
+
+
+@operation
+def nextafter(x1: Any, x2: Any) -> Tensor:
+    """As NumPy's `nextafter`."""
+    a, b = promote_floating(x1, x2)
+    return record_broadcast(namespace(a.data).nextafter(a.data, b.data), (a, lambda g: g))
+
+
+@operation
+def view(x: Any, dtype: Any = None) -> Tensor:
+    """The same bytes read as another type, as by NumPy's `ndarray.view`."""
+    x = as_tensor(x)
+    if dtype is None or (dtype := standardize_dtype(dtype)) == x.dtype:
+        return x
+    return Tensor(x.data.copy(order="C").view(dtype))
 
 
 bitwise_invert = bitwise_not

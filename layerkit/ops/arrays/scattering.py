@@ -16,6 +16,7 @@ from layerkit.ops.arrays.creation import full
 from layerkit.ops.arrays.splitting import ravel
 from layerkit.ops.basic.core import as_tensor, ones, promote, sizes, zeros_like
 from layerkit.ops.basic.elementwise import maximum, minimum, multiply, where
+from layerkit.ops.basic.integers import check_total, exactly_as, whole_numbers
 from layerkit.ops.basic.shapes import broadcast_to, place, reshape
 
 __all__ = [
@@ -24,17 +25,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _whole_numbers(argument: str, values: Any) -> np.ndarray:
+def _host_indices(argument: str, values: Any) -> np.ndarray:
     """Indices on the host, where they can be checked: a GPU lets one that is out of range wrap round."""
-    given = as_tensor(values).on_host()
-    if given.dtype.kind not in "iub" and (given != np.floor(given)).any():
-        raise ValueError(f"{argument} must be integers, got {given[given != np.floor(given)][0]}")
-    return given.astype("int64")
+    return whole_numbers(argument, values).on_host().astype("int64")
 
 
 def _as_rows(indices: Any, values: Tensor, shape: tuple[int, ...]) -> tuple[np.ndarray, Tensor, tuple[int, ...]]:
     """Makes the indexed axes of `shape` into one. Gives each index's row, the values by row, and the new shape."""
-    points = _whole_numbers("indices", indices)
+    points = _host_indices("indices", indices)
     if not points.ndim or not 0 < points.shape[-1] <= len(shape):
         raise ValueError(f"indices must have shape (..., n), for n axes of shape {shape}, got {points.shape}")
     indexed, rest = shape[: points.shape[-1]], shape[points.shape[-1] :]
@@ -43,6 +41,12 @@ def _as_rows(indices: Any, values: Tensor, shape: tuple[int, ...]) -> tuple[np.n
     rows = np.ravel_multi_index(tuple((points % indexed).reshape(-1, len(indexed)).T), indexed)
     values = reshape(broadcast_to(values, (*points.shape[:-1], *rest)), (len(rows), *rest))
     return rows, values, (math.prod(indexed), *rest)
+
+
+def _add_rows(op: str, rows: np.ndarray, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    index = (to_device(rows),)
+    check_total(op, lambda wide: place(Tensor(wide), index, shape).data, values)
+    return place(values, index, shape)
 
 
 def _replace_rows(x: Tensor, rows: np.ndarray, values: Tensor) -> Tensor:
@@ -71,14 +75,14 @@ def _combine_rows(x: Tensor, rows: np.ndarray, values: Tensor, combine: Any) -> 
 def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
     """Zeros of this shape, with each value added at its index. The last axis of `indices` runs over the axes."""
     rows, values, flat = _as_rows(indices, as_tensor(values), sizes(shape))
-    return reshape(place(values, (to_device(rows),), flat), shape)
+    return reshape(_add_rows("scatter", rows, values, flat), shape)
 
 
 @operation
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
     """A copy with the updates put in, where the last for an index wins, or combined by "add", "mul", "max" or "min"."""
     x = as_tensor(inputs)
-    updates = as_tensor(updates, x.dtype)
+    updates = exactly_as("updates", updates, x.dtype)
     if reduction == "add":
         return x + scatter(indices, updates, x.shape)
     if reduction is not None:
@@ -109,12 +113,12 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
     """A copy with `updates` in place of the block that starts at `start_indices`."""
     x = as_tensor(inputs)
-    updates = as_tensor(updates, x.dtype)
+    updates = exactly_as("updates", updates, x.dtype)
     return _replace(x, _box(x, start_indices, updates.shape), updates)
 
 
 def _segments(data: Any, segment_ids: Any, num_segments: int | None) -> tuple[np.ndarray, Tensor, tuple[int, ...]]:
-    values, ids = as_tensor(data), _whole_numbers("segment_ids", segment_ids)
+    values, ids = as_tensor(data), _host_indices("segment_ids", segment_ids)
     if ids.ndim != 1 or ids.shape != values.shape[:1]:
         raise ValueError(f"segment_ids must have one id for each row of shape {values.shape}, got {ids.shape}")
     count = int(ids.max(initial=-1)) + 1 if num_segments is None else int(num_segments)
@@ -131,13 +135,14 @@ def _extremes(dtype: np.dtype) -> tuple[Any, Any]:
 def segment_sum(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
     """The sum of the rows that have each id. A row whose id is negative, or not below `num_segments`, is left out."""
     ids, values, shape = _segments(data, segment_ids, num_segments)
-    return place(values, (to_device(ids),), shape)
+    return _add_rows("segment_sum", ids, promote(values, 0)[0], shape)
 
 
 @sized_by_values(unless="num_segments")
 def segment_prod(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
     """Like `segment_sum`, with the product."""
     ids, values, shape = _segments(data, segment_ids, num_segments)
+    check_total("segment_prod", lambda wide: segment_prod(Tensor(wide), ids, shape[0]).data, values)
     return _combine_rows(ones(shape, values.dtype), ids, values, multiply)
 
 
@@ -160,7 +165,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
     """How often each integer from 0 up occurs in a vector or in each row of a matrix, or the sum of its weights."""
     if sparse:
         raise ValueError("Sparse tensors are not supported")
-    ids = _whole_numbers("x", x)
+    ids = _host_indices("x", x)
     weights = ones(ids.shape, "int32") if weights is None else promote(weights, 0)[0]
     if ids.ndim not in (1, 2) or weights.shape != ids.shape:
         raise ValueError(f"bincount expects a vector or matrix, and weights like it, got {ids.shape}, {weights.shape}")
@@ -168,7 +173,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
         raise ValueError(f"bincount expects no negative values, got {ids.min()}")
     rows, count = np.atleast_2d(ids), max(int(ids.max(initial=-1)) + 1, checks.integer("minlength", minlength, 0))
     bins = (rows + count * np.arange(len(rows))[:, None]).ravel()
-    return reshape(place(ravel(weights), (to_device(bins),), (len(rows) * count,)), (*ids.shape[:-1], count))
+    return reshape(_add_rows("bincount", bins, ravel(weights), (len(rows) * count,)), (*ids.shape[:-1], count))
 
 
 @sized_by_values()
@@ -180,7 +185,7 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 @operation
 def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
     """For each axis of a shape, the index that goes with each index into the flattened tensor."""
-    flat = as_tensor(indices)
+    flat = whole_numbers("indices", indices)
     return tuple(
         Tensor(each.astype(flat.dtype)) for each in namespace(flat.data).unravel_index(flat.data, sizes(shape))
     )

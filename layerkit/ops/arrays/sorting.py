@@ -11,16 +11,17 @@ from layerkit.autodiff.symbolic import operation, sized_by_values
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.ops.arrays.creation import full
-from layerkit.ops.arrays.elementary import isnan
+from layerkit.ops.arrays.elementary import ceil, floor, isfinite, isnan, round
 from layerkit.ops.arrays.splitting import ravel
 from layerkit.ops.arrays.statistics import as_lines
-from layerkit.ops.basic.core import as_tensor, floating, promote, sizes, stop_gradient
-from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.core import as_tensor, floating, sizes, stop_gradient
+from layerkit.ops.basic.elementwise import maximum, minimum, where
+from layerkit.ops.basic.integers import promote_to_compare
 from layerkit.ops.basic.shapes import concatenate, moveaxis, reshape, sum, take, take_along_axis
 
 __all__ = [
     *("sort", "argsort", "argpartition", "top_k", "in_top_k", "searchsorted", "digitize", "isin"),
-    *("median", "quantile", "percentile", "unique", "histogram"),
+    *("median", "quantile", "percentile", "nanmedian", "nanquantile", "nanpercentile", "unique", "histogram"),
 ]
 
 
@@ -47,7 +48,7 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 def argpartition(x: Any, kth: int, axis: int | None = -1) -> Tensor:
     """Indices that put the `kth` value in its sorted place, with none larger before it and none smaller after."""
     order = argsort(x, axis)
-    if not -order.shape[axis or 0] <= kth < order.shape[axis or 0]:
+    if not checks.is_integer(kth) or not -order.shape[axis or 0] <= kth < order.shape[axis or 0]:
         raise ValueError(f"kth must be an index into {order.shape[axis or 0]} values, got {kth}")
     return order
 
@@ -78,7 +79,7 @@ def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
 def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tensor:
     """Where each value would go in an ascending vector: before its equals, or with "right" after them."""
     check_choice("side", side, ("left", "right"))
-    sequence, values = promote(sorted_sequence, values)
+    sequence, values = promote_to_compare(sorted_sequence, values)
     if sequence.ndim != 1:
         raise ValueError(f"searchsorted expects a vector to search in, got shape {sequence.shape}")
     return Tensor(namespace(values.data).searchsorted(sequence.data, values.data, side).astype("int32"))
@@ -87,55 +88,79 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tenso
 @operation
 def digitize(x: Any, bins: Any) -> Tensor:
     """The bin that each value is in, given edges that rise or fall. A bin includes its lower edge."""
-    x, bins = promote(x, bins)
+    x, bins = promote_to_compare(x, bins)
     return Tensor(namespace(x.data).digitize(x.data, bins.data).astype("int32"))
 
 
 @operation
 def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
     """Whether each element of `x1` is somewhere in `x2`."""
-    a, b = promote(x1, x2)
+    a, b = promote_to_compare(x1, x2)
     return Tensor(namespace(a.data).isin(a.data, b.data, invert=invert))
+
+
+def _quantile(x: Any, q: Any, whole: int, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Tensor:
+    check_choice("method", method, ("linear", "lower", "higher", "midpoint", "nearest"))
+    (lines, shape), shares = as_lines(floating(x), axis, keepdims), as_tensor(q, "float64")
+    if not lines.shape[-1] or not ((shares >= 0) & (shares <= whole)).data.all():
+        raise ValueError(f"Expected some values, and q from 0 to {whole}, got {lines.shape[-1]} values and q={q!r}")
+    ordered = sort(lines)
+    places = ravel(shares) / whole * maximum(sum(~isnan(ordered), -1, keepdims=True) - 1, 0)
+    lower, higher = floor(places), ceil(places)
+    places = {"lower": lower, "higher": higher, "midpoint": (lower + higher) / 2, "nearest": round(places)}.get(
+        method, places
+    )
+    # At a value itself, the slope for q is that of the step to the next.
+    below, above = (take_along_axis(ordered, minimum(floor(places) + i, lines.shape[-1] - 1), -1) for i in (0, 1))
+    weight = as_tensor(places - floor(places), lines.dtype)
+    is_idle = (weight == 0) & ~(isfinite(below) & isfinite(above))  # then an infinity is not multiplied by 0
+    values = where(is_idle, below, where(is_idle, 0, below) * (1 - weight) + where(is_idle, 0, above) * weight)
+    values = values if skip_nan else where(isnan(ordered[..., -1:]), math.nan, values)
+    return reshape(moveaxis(values, -1, 0), (*shares.shape, *shape))
 
 
 @operation
 def quantile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
-    """The values that the shares `q` of the data lie below. The axes of `q` come first, and `q` has no gradient."""
-    check_choice("method", method, ("linear", "lower", "higher", "midpoint", "nearest"))
-    lines, shape = as_lines(floating(x), axis, keepdims)
-    shares = np.asarray(q, "float64")
-    if not lines.shape[-1] or not ((shares >= 0) & (shares <= 1)).all():
-        raise ValueError(f"quantile expects some values, and q from 0 to 1, got {lines.shape[-1]} values and q={q!r}")
-    places = shares.ravel() * (lines.shape[-1] - 1)
-    lower, higher = np.floor(places), np.ceil(places)
-    places = {"lower": lower, "higher": higher, "midpoint": (lower + higher) / 2, "nearest": places.round()}.get(
-        method, places
-    )
-    ordered, weight = sort(lines), as_tensor(places % 1, lines.dtype)
-    below, above = take(ordered, np.floor(places), -1), take(ordered, np.ceil(places), -1)
-    is_exact = weight == 0  # then an infinity is not multiplied by 0
-    values = where(is_exact, below, where(is_exact, 0, below) * (1 - weight) + where(is_exact, 0, above) * weight)
-    return reshape(moveaxis(where(isnan(ordered[..., -1:]), math.nan, values), -1, 0), (*shares.shape, *shape))
+    """As NumPy's `quantile`, by the method "linear", "lower", "higher", "midpoint" or "nearest"."""
+    return _quantile(x, q, 1, axis, method, keepdims, skip_nan=False)
+
+
+@operation
+def nanquantile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanquantile`, by one of the methods of `quantile`."""
+    return _quantile(x, q, 1, axis, method, keepdims, skip_nan=True)
 
 
 @operation
 def percentile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
-    """`quantile`, with `q` from 0 to 100."""
-    return quantile(x, np.asarray(q, "float64") / 100, axis, method, keepdims)
+    """As NumPy's `percentile`, by one of the methods of `quantile`."""
+    return _quantile(x, q, 100, axis, method, keepdims, skip_nan=False)
+
+
+@operation
+def nanpercentile(x: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanpercentile`, by one of the methods of `quantile`."""
+    return _quantile(x, q, 100, axis, method, keepdims, skip_nan=True)
 
 
 @operation
 def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The middle value, or the mean of the middle two."""
+    """As NumPy's `median`."""
     return quantile(x, 0.5, axis, keepdims=keepdims)
+
+
+@operation
+def nanmedian(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanmedian`."""
+    return nanquantile(x, 0.5, axis, keepdims=keepdims)
 
 
 @operation
 def histogram(x: Any, bins: Any = 10, range: tuple[float, float] | None = None) -> tuple[Tensor, Tensor]:
     """The counts in a number of equal bins, or between the edges given, and the edges. Neither has a gradient."""
-    x = floating(x)
-    counts, edges = np.histogram(x.on_host(), np.asarray(bins), range)
-    return as_tensor(counts, "int32"), as_tensor(edges, x.dtype)
+    x = as_tensor(x)
+    counts, edges = np.histogram(x.on_host() + 0, np.asarray(bins), range)  # adding 0 makes booleans numbers
+    return as_tensor(counts, "int32"), as_tensor(edges, floating(x).dtype)
 
 
 @sized_by_values(axis=None, unless="size")

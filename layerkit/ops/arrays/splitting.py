@@ -117,6 +117,8 @@ def rearrange(tensor: Any, pattern: str, **axes_lengths: int) -> Tensor:
     each_once = all(sorted(side) == sorted(set(names[0])) for side in names)
     if len(sides) != 2 or "." in pattern or len(sides[0]) != x.ndim or not each_once:
         raise ValueError(f"rearrange expects {x.ndim} axes, '->', and each name once on each side, got {pattern!r}")
+    if unused := sorted(set(lengths) - set(names[0])):
+        raise ValueError(f"rearrange got lengths for {unused}, which are not in {pattern!r}")
     for group, length in zip(sides[0], x.shape, strict=True):
         unknown = [name for name in group if name not in lengths]
         lengths.update(dict.fromkeys(unknown, length // max(math.prod(lengths.get(name, 1) for name in group), 1)))

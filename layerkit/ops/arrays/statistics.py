@@ -12,13 +12,15 @@ from layerkit.ops.arrays.elementary import isfinite, isnan
 from layerkit.ops.arrays.splitting import along, ravel
 from layerkit.ops.basic.core import as_tensor, floating, ones, promote_floating, stop_gradient
 from layerkit.ops.basic.elementwise import clip, exp, log, sqrt, square, where
+from layerkit.ops.basic.integers import check_total
 from layerkit.ops.basic.products import matmul
-from layerkit.ops.basic.reductions import all, max, mean, min, var
-from layerkit.ops.basic.shapes import concatenate, flip, kept_shape, moveaxis, reshape, sum
+from layerkit.ops.basic.reductions import all, argmax, max, mean, min, var
+from layerkit.ops.basic.shapes import LONG_SUM, broadcast_to, concatenate, flip, kept_shape, moveaxis, reshape, sum
 
 __all__ = [
     "amax", "amin", "ptp", "prod", "std", "average", "logsumexp", "count_nonzero", "cov", "corrcoef", "cumsum",
-    "cumprod", "diff", "nansum", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin",
+    "cumprod", "diff", "nansum", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin", "nanprod", "nancumsum",
+    "nancumprod", "nanargmax", "nanargmin", "trapezoid", "vander",
 ]  # fmt: skip
 
 
@@ -54,6 +56,7 @@ def ptp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
     """The product along the given axes, or of everything."""
     lines, shape = as_lines(_accumulator(x, dtype), axis, keepdims)
+    check_total("prod", lambda wide: wide.prod(-1), lines)
     # Multiplying by halves needs no division in the gradient, which is therefore right where there are zeros.
     while (count := lines.shape[-1]) > 1:
         half = count // 2
@@ -118,19 +121,28 @@ def corrcoef(x: Any) -> Tensor:
     return clip(cov(x / std(x, -1, keepdims=True)) * ((x.shape[-1] - 1) / x.shape[-1]), -1, 1)
 
 
+def _running(x: Any, axis: Any, dtype: Any) -> tuple[Tensor, int]:
+    x = _accumulator(ravel(x) if axis is None else x, dtype)
+    if len(axes := checks.axis_indices(axis, x.ndim)) != 1:
+        raise ValueError(f"A running total expects one axis, got axis={axis!r}")
+    return x, axes[0]
+
+
 @operation
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The running sum along an axis, or of the flattened tensor."""
-    x, axis = _accumulator(ravel(x) if axis is None else x, dtype), axis or 0
-    totals = x.data.cumsum(checks.axis_index(axis, x.ndim), x.data.dtype)
+    x, axis = _running(x, axis, dtype)
+    check_total("cumsum", lambda wide: wide.cumsum(axis), x)
+    is_long = x.dtype == "float32" and x.shape[axis] > LONG_SUM
+    totals = x.data.cumsum(axis, "float64" if is_long else x.data.dtype).astype(x.data.dtype, copy=False)
     return record(totals, (x, lambda g: flip(cumsum(flip(g, axis), axis), axis)))
 
 
 @operation
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The running product along an axis, or of the flattened tensor."""
-    x, reach = _accumulator(ravel(x) if axis is None else x, dtype), 1
-    axis = checks.axis_index(axis or 0, x.ndim)
+    (x, axis), reach = _running(x, axis, dtype), 1
+    check_total("cumprod", lambda wide: wide.cumprod(axis), x)
     while reach < x.shape[axis]:  # each round doubles the terms that an entry covers; as in `prod`, nothing divides
         extended = x[along(axis, slice(reach, None))] * x[along(axis, slice(-reach))]
         x, reach = concatenate([x[along(axis, slice(reach))], extended], axis), 2 * reach
@@ -149,15 +161,62 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
 
 
 @operation
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """As NumPy's `trapezoid`."""
+    y, widths = promote_floating(y, dx if x is None else x)
+    if x is not None:
+        widths = diff(widths) if widths.ndim == 1 else diff(moveaxis(widths, axis, -1))
+    elif widths.ndim:
+        widths = moveaxis(widths[(None,) * (y.ndim - widths.ndim)], axis, -1)
+    y = moveaxis(y, axis, -1)
+    return sum((y[..., 1:] + y[..., :-1]) * widths, -1) / 2
+
+
+@operation
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    """As NumPy's `vander`."""
+    x = as_tensor(x)
+    if x.ndim != 1:
+        raise ValueError(f"vander expects a vector, got shape {x.shape}")
+    count = len(x) if N is None else checks.integer("N", N, 0)
+    factors = concatenate([ones((len(x), 1), x.dtype), broadcast_to(x[:, None], (len(x), count))], 1)
+    powers = cumprod(factors[:, :count], 1, x.dtype)
+    return powers if increasing else flip(powers, 1)
+
+
+def _nan_as(value: float, x: Any) -> Tensor:
+    x = as_tensor(x)
+    return where(isnan(x), value, x) if x.data.dtype.kind == "f" else x
+
+
+@operation
+def nanprod(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanprod`."""
+    return prod(_nan_as(1, x), axis, keepdims)
+
+
+@operation
+def nancumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """As NumPy's `nancumsum`."""
+    return cumsum(_nan_as(0, x), axis, dtype)
+
+
+@operation
+def nancumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """As NumPy's `nancumprod`."""
+    return cumprod(_nan_as(1, x), axis, dtype)
+
+
+@operation
 def nansum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The sum of the values that are not NaN."""
-    return sum(where(isnan(x), 0, x), axis, keepdims)
+    return sum(_nan_as(0, x), axis, keepdims)
 
 
 @operation
 def nanmean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean of the values that are not NaN."""
-    return nansum(x, axis, keepdims) / sum(~isnan(x), axis, keepdims)
+    return nansum(floating(x), axis, keepdims) / sum(~isnan(x), axis, keepdims)
 
 
 @operation
@@ -177,7 +236,7 @@ def nanstd(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def _nan_extreme(extreme: Any, worst: float, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     if x.data.dtype.kind != "f":
         return extreme(x, axis, keepdims)
-    return where(all(isnan(x), axis, keepdims), math.nan, extreme(where(isnan(x), worst, x), axis, keepdims))
+    return where(all(isnan(x), axis, keepdims), math.nan, extreme(_nan_as(worst, x), axis, keepdims))
 
 
 @operation
@@ -190,6 +249,22 @@ def nanmax(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def nanmin(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The smallest value that is not NaN."""
     return _nan_extreme(min, math.inf, as_tensor(x), axis, keepdims)
+
+
+def _index_of(extreme: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    return where(all(isnan(x), axis, keepdims), -1, argmax(x == extreme(x, axis, keepdims=True), axis, keepdims))
+
+
+@operation
+def nanargmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanargmax`, but -1 where every value is NaN."""
+    return _index_of(nanmax, as_tensor(x), axis, keepdims)
+
+
+@operation
+def nanargmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """As NumPy's `nanargmin`, but -1 where every value is NaN."""
+    return _index_of(nanmin, as_tensor(x), axis, keepdims)
 
 
 amax = max

@@ -8,6 +8,8 @@ from typing import cast as typed
 
 import numpy as np
 
+from layerkit.autodiff.complex import ComplexTensor
+from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import Function, operation
 from layerkit.autodiff.tape import Rule, is_recording, record
 from layerkit.autodiff.tensor import Tensor
@@ -15,6 +17,7 @@ from layerkit.backend import devices
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
 from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
+from layerkit.ops.basic.integers import promote_to_compare
 from layerkit.ops.basic.shapes import unbroadcast
 from layerkit.ops.basic.window_masks import keep_window_mask
 
@@ -145,6 +148,8 @@ def negative(x: Any) -> Tensor:
 @elementwise
 def absolute(x: Any) -> Tensor:
     """The absolute value."""
+    if isinstance(x, ComplexTensor):
+        return OPS["hypot"](x.real, x.imag)
     x = as_tensor(x)
     return record(namespace(x.data).abs(x.data), (x, lambda g: g * sign(x)))
 
@@ -160,6 +165,7 @@ def sign(x: Any) -> Tensor:
 def square(x: Any) -> Tensor:
     """`x * x`."""
     x = as_tensor(x)
+    x = as_tensor(x, "int32") if x.data.dtype.kind == "b" else x
     return record(x.data * x.data, (x, lambda g: g * 2 * x))
 
 
@@ -279,7 +285,7 @@ def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
 def _comparison(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
     def compare(x1: Any, x2: Any) -> Tensor:
         # Python's integers compare exactly, even where the tensor's type could not hold them.
-        a, b = (as_tensor(x1).data, x2) if type(x2) is int else (each.data for each in promote(x1, x2))
+        a, b = (as_tensor(x1).data, x2) if type(x2) is int else (each.data for each in promote_to_compare(x1, x2))
         return Tensor(getattr(namespace(a), name)(a, b))
 
     compare.__name__ = compare.__qualname__ = name

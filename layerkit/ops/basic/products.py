@@ -1,6 +1,7 @@
 """Convolution over a spec, and the matrix product, which is a convolution with no window."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import geometry
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import ConvSpec
-from layerkit.ops.basic.core import promote
 from layerkit.ops.basic.elementwise import where
+from layerkit.ops.basic.integers import check_total, promote_factors
 from layerkit.ops.basic.shapes import reshape, squeeze, swapaxes, unbroadcast
 
 __all__ = ["matmul"]
@@ -74,7 +75,7 @@ def dense(x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = Fa
 @operation
 def matmul(x1: Any, x2: Any) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and stacks of matrices."""
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise ValueError(f"matmul expects shapes (..., n, k) and (..., k, m), got {a.shape} and {b.shape}")
     if b.ndim == 1:
@@ -83,6 +84,7 @@ def matmul(x1: Any, x2: Any) -> Tensor:
         return dense(a, b)
     if a.ndim == 1:
         return squeeze(matmul(a[None], b), -2)
+    check_total("matmul", operator.matmul, a, b)
     a_shape, b_shape = a.shape, b.shape
     return record(
         a.data @ b.data,

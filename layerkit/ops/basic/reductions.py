@@ -9,7 +9,7 @@ from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import as_tensor, floating
-from layerkit.ops.basic.elementwise import square, where
+from layerkit.ops.basic.elementwise import maximum, minimum, square, where
 from layerkit.ops.basic.shapes import kept_shape, reshape, sum
 
 __all__ = ["mean", "var", "max", "min", "argmax", "argmin", "any", "all"]
@@ -44,24 +44,25 @@ def _extreme(name: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     return record(getattr(x.data, name)(tuple(axes), keepdims=keepdims), (x, to_earliest))
 
 
+def _bounded_extreme(name: str, x: Tensor, axis: Any, keepdims: bool, initial: float | None) -> Tensor:
+    if initial is None:
+        return _extreme(name, x, axis, keepdims)
+    initial = bool(initial) if x.dtype == "bool" and initial in (0, 1) else initial
+    if not x.size:
+        return sum(x, axis, keepdims).astype(x.dtype) + initial
+    return (maximum if name == "max" else minimum)(_extreme(name, x, axis, keepdims), initial)
+
+
 @operation
 def max(x: Any, axis: Any = None, keepdims: bool = False, initial: float | None = None) -> Tensor:
     """The largest value. At a tie the gradient goes to the earliest."""
-    x = as_tensor(x)
-    if initial is None:
-        return _extreme("max", x, axis, keepdims)
-    largest = _extreme("max", x, axis, keepdims) if x.size else sum(x, axis, keepdims) + initial
-    return where(largest < initial, initial, largest)
+    return _bounded_extreme("max", as_tensor(x), axis, keepdims, initial)
 
 
 @operation
 def min(x: Any, axis: Any = None, keepdims: bool = False, initial: float | None = None) -> Tensor:
     """The smallest value. At a tie the gradient goes to the earliest."""
-    x = as_tensor(x)
-    if initial is None:
-        return _extreme("min", x, axis, keepdims)
-    smallest = _extreme("min", x, axis, keepdims) if x.size else sum(x, axis, keepdims) + initial
-    return where(smallest > initial, initial, smallest)
+    return _bounded_extreme("min", as_tensor(x), axis, keepdims, initial)
 
 
 @operation

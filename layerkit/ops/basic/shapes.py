@@ -16,6 +16,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import as_tensor, promote, sizes
+from layerkit.ops.basic.integers import check_total, exactly_as, whole_numbers
 from layerkit.ops.basic.window_masks import keep_window_mask
 
 __all__ = [
@@ -37,15 +38,17 @@ __all__ = [
     "pad",
 ]
 
-_LONG_SUM = 4096  # beyond this many terms float32 loses digits that matter
+LONG_SUM = 4096  # beyond this many terms float32 loses digits that matter
 
 
 @operation
 def reshape(x: Any, newshape: Any) -> Tensor:
     """The same elements in another shape. One size may be -1."""
     x = as_tensor(x)
-    shape = x.shape
-    result = record(x.data.reshape(sizes(newshape)), (x, lambda g: reshape(g, shape)))
+    shape, newshape = x.shape, sizes(newshape)
+    if newshape and min(newshape) < -1:
+        raise ValueError(f"Each size must be a non-negative integer or -1, got newshape={newshape}")
+    result = record(x.data.reshape(newshape), (x, lambda g: reshape(g, shape)))
     if x.host is not None:
         result.host = x.host.reshape(result.shape)
     return result
@@ -116,8 +119,11 @@ def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(x)
     shape, axes, dtype = x.shape, checks.axis_indices(axis, x.ndim), x.data.dtype
     if dtype.kind != "f":
-        return Tensor(x.data.sum(axes, dtype if dtype.itemsize >= 4 else "int32", keepdims=keepdims))
-    if x.size > _LONG_SUM and math.prod(shape[axis] for axis in axes) > _LONG_SUM:
+        terms = x if dtype.itemsize >= 4 else as_tensor(x, "int32")
+        if dtype.kind != "b":
+            check_total("sum", lambda wide: wide.sum(axes), terms)
+        return Tensor(terms.data.sum(axes, terms.data.dtype, keepdims=keepdims))
+    if x.size > LONG_SUM and math.prod(shape[axis] for axis in axes) > LONG_SUM:
         total = x.data.sum(axes, "float64", keepdims=keepdims).astype(dtype)
     else:
         total = x.data.sum(axes, keepdims=keepdims)
@@ -135,9 +141,11 @@ def flip(x: Any, axis: Any = None) -> Tensor:
 @operation
 def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
     """Joins tensors along an axis that they have."""
-    parts = promote(*xs)
+    if not (parts := promote(*xs)):
+        raise ValueError("concatenate expects at least one tensor, got none")
+    axis = checks.axis_index(axis, parts[0].ndim)
     joined = namespace(parts[0].data).concatenate([part.data for part in parts], axis)
-    front = (slice(None),) * (axis % joined.ndim)
+    front = (slice(None),) * axis
 
     def cut(start: int, stop: int) -> Rule:
         return lambda g: get_item(g, (*front, slice(start, stop)))
@@ -204,7 +212,8 @@ def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Ten
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     """As NumPy's `take`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
-    shape, front, indices = x.shape, (slice(None),) * checks.axis_index(axis, x.ndim), _integers(indices)
+    shape, front = x.shape, (slice(None),) * checks.axis_index(axis, x.ndim)
+    indices = whole_numbers("indices", indices)
     if type(x.data) is not np.ndarray or not (x.data.flags.c_contiguous and indices.ndim):
         return get_item(x, (*front, indices))
     index = indices.data  # NumPy's `take` is several times as fast as its indexing
@@ -215,18 +224,14 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     """For each line along an axis, the entries at that line's own `indices`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
-    indices, axis, xp = _integers(indices), checks.axis_index(axis, x.ndim), namespace(x.data)
-    if indices.ndim != x.ndim:
+    indices, axis, xp = whole_numbers("indices", indices), checks.axis_index(axis, x.ndim), namespace(x.data)
+    pairs = [pair for each, pair in enumerate(zip(x.shape, indices.shape, strict=False)) if each != axis]
+    if indices.ndim != x.ndim or any(a != b and 1 not in (a, b) for a, b in pairs):
         raise ValueError(
-            f"take_along_axis expects indices with {x.ndim} axes like its input, got shape {indices.shape}"
+            f"take_along_axis expects indices of shape {x.shape}, but for axis {axis}, got shape {indices.shape}"
         )
     lines = [Tensor(xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - each))) for each, size in enumerate(x.shape)]
     return get_item(x, (*lines[:axis], indices, *lines[axis + 1 :]))
-
-
-def _integers(indices: Any) -> Tensor:
-    tensor = as_tensor(indices)
-    return tensor if tensor.data.dtype.kind in "iu" else as_tensor(tensor, "int32")
 
 
 @operation
@@ -260,10 +265,9 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
         return x
     inside = tuple(slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True))
     shape = [size + builtins.sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
-    fill = as_tensor(constant_values, x.dtype) if isinstance(constant_values, Tensor) else None
     if np.ndim(constant_values):
         raise ValueError(f"constant_values must be a single value, got {constant_values!r}")
-    value = constant_values if fill is None else fill.item()
-    padded = namespace(x.data).full(shape, 0 if value is None else value, x.data.dtype)
+    fill = None if constant_values is None else exactly_as("constant_values", constant_values, x.dtype)
+    padded = namespace(x.data).full(shape, 0 if fill is None else fill.item(), x.data.dtype)
     padded[inside] = x.data
     return record(padded, (x, lambda g: get_item(g, inside)), (fill, lambda g: sum(g) - sum(get_item(g, inside))))

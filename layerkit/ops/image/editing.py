@@ -11,7 +11,7 @@ from layerkit.ops.arrays.splitting import unstack
 from layerkit.ops.basic.core import floating, sizes
 from layerkit.ops.basic.elementwise import absolute, clip, divide_no_nan, maximum, minimum, where
 from layerkit.ops.basic.shapes import pad, stack
-from layerkit.ops.image.resampling import IMAGE_ARGUMENTS, on_images
+from layerkit.ops.image.resampling import IMAGE_ARGUMENTS, on_images, restore_dtype
 
 __all__ = ["pad_images", "crop_images", "rgb_to_grayscale", "rgb_to_hsv", "hsv_to_rgb"]
 
@@ -112,14 +112,14 @@ def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
 
     Examples:
         >>> ops.image.rgb_to_grayscale([[[100, 0, 0], [0, 100, 0]]]).tolist()
-        [[[29], [58]]]
+        [[[30], [59]]]
     """
 
     def convert(x: Tensor) -> Tensor:
         if x.shape[-1] == 1:
             return x
         red, green, blue = _colors("rgb_to_grayscale", floating(x))
-        return (0.2989 * red + 0.587 * green + 0.114 * blue)[..., None].astype(x.dtype)
+        return restore_dtype((0.2989 * red + 0.587 * green + 0.114 * blue)[..., None], x.dtype)
 
     return on_images("rgb_to_grayscale", images, data_format, convert)
 

@@ -52,6 +52,11 @@ def restore_dtype(y: Tensor, dtype: str) -> Tensor:
     return as_tensor(y, dtype) if "float" in dtype else saturate_cast(round(y), dtype)
 
 
+def as_pixel(value: Any, dtype: str) -> Tensor:
+    """The nearest value that an image of this type can hold."""
+    return restore_dtype(as_tensor(value, "float64"), dtype)
+
+
 def multiply_along(x: Tensor, axis: int, matrix: Any) -> Tensor:
     """Takes an axis through a matrix `(old size, new size)`."""
     return swapaxes(matmul(swapaxes(x, axis, -1), matrix), axis, -1)
@@ -122,7 +127,8 @@ def resize(
             rows, columns = (max(each, 0) for each in spare)
             x = x[:, rows // 2 : x.shape[1] - (rows + 1) // 2, columns // 2 : x.shape[2] - (columns + 1) // 2]
         elif pad_to_aspect_ratio:
-            x = pad(x, [(0, 0), *((max(-each, 0) // 2,) * 2 for each in spare), (0, 0)], constant_values=fill_value)
+            margins = [(max(-each, 0) // 2,) * 2 for each in spare]
+            x = pad(x, [(0, 0), *margins, (0, 0)], constant_values=as_pixel(fill_value, x.dtype))
         y = _resize_axis(_resize_axis(x, 1, height, interpolation, antialias), 2, width, interpolation, antialias)
         return y if y.dtype == x.dtype else restore_dtype(y, x.dtype)
 

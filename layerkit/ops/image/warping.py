@@ -19,7 +19,14 @@ from layerkit.ops.arrays.splitting import unstack
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.shapes import broadcast_to, concatenate, moveaxis, pad, reshape, stack, take
 from layerkit.ops.image.filters import gaussian_window
-from layerkit.ops.image.resampling import FILL_MODES, IMAGE_ARGUMENTS, multiply_along, on_images, restore_dtype
+from layerkit.ops.image.resampling import (
+    FILL_MODES,
+    IMAGE_ARGUMENTS,
+    as_pixel,
+    multiply_along,
+    on_images,
+    restore_dtype,
+)
 from layerkit.ops.linalg.solving import solve
 
 __all__ = ["map_coordinates", "affine_transform", "perspective_transform", "elastic_transform"]
@@ -53,7 +60,7 @@ def _sample_at_once(x: Tensor, coordinates: Sequence[Tensor], order: int, fill_m
     batch, *size, channels = x.shape
     # With the channels first, NumPy's inner loops run along the points.
     spare = [(0, 0), (0, 0), *[(0, 1)] * len(size)]
-    padded = pad(moveaxis(x, -1, 0), spare, constant_values=fill_value if fill_mode == "constant" else 0)
+    padded = pad(moveaxis(x, -1, 0), spare, constant_values=as_pixel(fill_value, x.dtype))
     planes, xp = reshape(padded, (channels, math.prod(padded.shape[1:]))), namespace(x.data)
     axes = []
     for axis, (coordinate, length) in enumerate(zip(coordinates, size, strict=True)):
@@ -82,10 +89,10 @@ def sample(x: Tensor, coordinates: Sequence[Tensor], interpolation: str, fill_mo
     flat = [reshape(each, (len(each), math.prod(points))) for each in coordinates]
     whole_batch = namespace(x.data) is not np or is_followed(x, *flat)
     step = max(len(x) if whole_batch else _POINTS_AT_ONCE // max(math.prod(points), 1), 1)
-    parts = []
+    parts, fill = [], fill_value if fill_mode == "constant" else 0
     for start in range(0, max(len(x), 1), step):
         images, *where = (each if len(each) == 1 else each[start : start + step] for each in (x, *flat))
-        part = _sample_at_once(floating(images) if order else images, where, order, fill_mode, fill_value)
+        part = _sample_at_once(floating(images) if order else images, where, order, fill_mode, fill)
         part = restore_dtype(part, x.dtype) if order else part
         parts.append(stack(unstack(part, axis=-1), -1) if x.shape[-1] <= 4 else part)  # the faster way to interleave
     return reshape(concatenate(parts), (len(x), *points, x.shape[-1]))

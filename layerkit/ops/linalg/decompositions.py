@@ -8,20 +8,21 @@ import numpy as np
 
 from layerkit._common import checks
 from layerkit._common.names import check_choice
+from layerkit.autodiff.complex import ComplexTensor
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import record_joint
+from layerkit.autodiff.tape import record, record_joint
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend.devices import Array, namespace
-from layerkit.ops.arrays.creation import eye
+from layerkit.backend.devices import Array, namespace, to_device
+from layerkit.ops.arrays.creation import arange, eye
 from layerkit.ops.arrays.splitting import tril
 from layerkit.ops.arrays.statistics import safe_sqrt
-from layerkit.ops.basic.core import floating, promote_floating, stop_gradient, zeros_like
+from layerkit.ops.basic.core import floating, promote_floating, stop_gradient, zeros, zeros_like
 from layerkit.ops.basic.elementwise import absolute, divide_no_nan, record_unary, square, where
-from layerkit.ops.basic.reductions import max, min
-from layerkit.ops.basic.shapes import concatenate, kept_shape, moveaxis, pad, reshape, sum
+from layerkit.ops.basic.reductions import argmax, max, min
+from layerkit.ops.basic.shapes import concatenate, kept_shape, moveaxis, pad, reshape, sum, take_along_axis
 from layerkit.ops.linalg.solving import factor, matrices, right_sides, solve_triangular, transposed
 
-__all__ = ["cholesky", "qr", "eigh", "svd", "pinv", "lstsq", "matrix_rank", "norm", "cdist"]
+__all__ = ["cholesky", "qr", "eig", "eigh", "lu_factor", "svd", "pinv", "lstsq", "matrix_rank", "norm", "cdist"]
 
 
 def _symmetric(x: Tensor) -> Tensor:
@@ -40,19 +41,23 @@ def _record_factors(x: Tensor, values: Sequence[Array], rule: Callable[..., Tens
     return factors
 
 
+def _without_derivative(x: Tensor, values: Array, refusal: str) -> Tensor:
+    """Values that depend on `x` and have no derivative. A gradient that reaches them raises, and `jvp` gives NaN."""
+
+    def rule(g: Tensor) -> Tensor:
+        if g.data.any():
+            raise ValueError(refusal)
+        return record(zeros_like(x).data, (g, lambda _: zeros_like(g) + math.nan))
+
+    return record(values, (x, rule))
+
+
 def _completed(x: Tensor, columns: Tensor, basis: Array) -> Tensor:
-    """Appends the rest of an orthonormal basis, which is arbitrary and so has no derivative."""
-
-    def refuse(upstream: list[Tensor], _: list[bool]) -> list[None]:
-        if upstream[0].data.any():
-            raise ValueError(
-                "The vectors that complete a basis have no gradient. Use full_matrices=False or mode='reduced'"
-            )
-        return [None]
-
+    """Appends the rest of an orthonormal basis, which is arbitrary."""
     if columns.shape == basis.shape:
         return columns
-    return concatenate([columns, *record_joint([basis[..., columns.shape[-1] :]], [x], refuse)], -1)
+    refusal = "The vectors that complete a basis have no gradient. Use full_matrices=False or mode='reduced'"
+    return concatenate([columns, _without_derivative(x, basis[..., columns.shape[-1] :], refusal)], -1)
 
 
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
@@ -103,6 +108,54 @@ def eigh(x: Any) -> tuple[Tensor, Tensor]:
     x = _symmetric(matrices("eigh", x))
     values, vectors = _record_factors(x, tuple(namespace(x.data).linalg.eigh(x.data)), _eigh_rule)
     return values, vectors
+
+
+@operation
+def eig(x: Any) -> tuple[ComplexTensor, ComplexTensor]:
+    """As NumPy's `linalg.eig`, always complex. Only the eigenvalues have a gradient, and only a first."""
+    x = matrices("eig", x)
+    values, vectors = np.linalg.eig(x.on_host())
+
+    def parts(z: np.ndarray) -> list[Array]:
+        return [to_device(np.array(part, x.dtype)) for part in (z.real, z.imag)]
+
+    def fixed(z: np.ndarray) -> ComplexTensor:
+        refusal = "eig has only the first derivative of its eigenvalues. For a symmetric matrix use eigh"
+        return ComplexTensor(*(_without_derivative(x, part, refusal) for part in parts(z)))
+
+    def rule(upstream: list[Any], _: list[bool]) -> list[Tensor]:
+        a, b = (0 if g is None else g[..., None] for g in upstream)
+        left, right = fixed(factor("inv", "diagonalisable", vectors)), fixed(vectors)
+        return [transposed(right.real @ (left.real * a + left.imag * b) - right.imag @ (left.imag * a - left.real * b))]
+
+    return ComplexTensor(*record_joint(parts(values), [x], rule)), fixed(vectors)
+
+
+@operation
+def lu_factor(x: Any) -> tuple[Tensor, Tensor]:
+    """Gaussian elimination with row exchanges, as `(lu, pivots)`.
+
+    `lu` holds U on and above its diagonal, and below it L, whose own diagonal is 1. Step `i` exchanged the rows `i`
+    and `pivots[i]`.
+
+    Args:
+        x: A matrix, or a batch of them.
+
+    Examples:
+        >>> lu, pivots = ops.lu_factor([[1, 2], [2, 2]])
+        >>> lu.tolist(), pivots.tolist()
+        ([[2.0, 2.0], [0.5, 1.0]], [1, 1])
+    """
+    x = matrices("lu_factor", x, square=False)
+    rows, columns, pivots = arange(x.shape[-2])[:, None], arange(x.shape[-1]), [zeros((*x.shape[:-2], 0), "int32")]
+    for step in range(sorted(x.shape[-2:])[0]):
+        pivot = step + argmax(absolute(x[..., step:, step, None]), -2, keepdims=True)
+        x = take_along_axis(x, where(rows == step, pivot, where(rows == pivot, step, rows)), -2)
+        ratios = where(rows > step, divide_no_nan(x[..., step, None], x[..., step, step, None, None]), 0)
+        remainder = where(columns == step, ratios, x - ratios * x[..., step, None, :])
+        x = where((rows > step) & (columns >= step), remainder, x)
+        pivots.append(pivot[..., 0])
+    return x, concatenate(pivots, -1)
 
 
 def _through_vectors(u: Tensor, s: Tensor, v: Tensor, du: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Linear systems, inverses and determinants. Axes in front of the last two are batch axes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from layerkit.backend.devices import Array, namespace
 from layerkit.ops.arrays.creation import eye
 from layerkit.ops.arrays.splitting import triu
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
-from layerkit.ops.basic.elementwise import record_unary
+from layerkit.ops.basic.elementwise import record_unary, where
 from layerkit.ops.basic.shapes import broadcast_to, flip, swapaxes
 
 __all__ = ["solve", "solve_triangular", "inv", "cholesky_inverse", "det", "slogdet", "logdet", "matrix_power"]
@@ -124,15 +125,18 @@ def slogdet(x: Any) -> tuple[Tensor, Tensor]:
 @operation
 def logdet(x: Any) -> Tensor:
     """The logarithm of the determinant of a positive definite matrix."""
-    return slogdet(x)[1]
+    sign, logarithm = slogdet(x)
+    return where(sign < 0, math.nan, logarithm)
 
 
 @operation
 def matrix_power(x: Any, n: int) -> Tensor:
     """The product of `n` copies of a matrix, or of its inverse if `n` is negative."""
     x = as_tensor(x)
-    if not checks.is_integer(n) or x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValueError(f"matrix_power expects square matrices and an integer, got shape {x.shape} and n={n!r}")
+    if not checks.is_integer(n):
+        raise TypeError(f"n must be an integer, got {n!r}")
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"matrix_power expects square matrices, got shape {x.shape}")
     if n < 0:
         return matrix_power(inv(x), -n)
     if n < 2:

@@ -1,5 +1,6 @@
 """The ops of neural networks. Each is also directly in `ops`."""
 
+from layerkit.ops.arrays.complex_numbers import polar
 from layerkit.ops.nn import activation, attention, convolution, crossentropy, ctc, normalization, pixels, pooling
 from layerkit.ops.nn.activation import *
 from layerkit.ops.nn.attention import *
@@ -10,7 +11,7 @@ from layerkit.ops.nn.normalization import *
 from layerkit.ops.nn.pixels import *
 from layerkit.ops.nn.pooling import *
 
-__all__: list[str] = []
+__all__: list[str] = ["polar"]
 __all__ += activation.__all__
 __all__ += attention.__all__
 __all__ += convolution.__all__

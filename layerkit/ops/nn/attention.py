@@ -46,7 +46,11 @@ def dot_product_attention(
         logits = tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
     if bias is not None:
         logits = logits + as_tensor(bias, logits.dtype)
-    for allowed in (mask, tri(query.shape[1], key.shape[1], dtype="bool") if is_causal else None):
-        if allowed is not None:  # a finite penalty, so that a row with nothing allowed is not NaN
-            logits = where(allowed, logits, float(np.finfo(logits.dtype).min) / 2)
-    return einsum("bhts,bshd->bthd", softmax(logits), value)
+    allowed = tri(query.shape[1], key.shape[1], dtype="bool") if is_causal else None
+    if mask is not None:
+        allowed = as_tensor(mask, "bool") if allowed is None else allowed & mask
+    if allowed is None:
+        return einsum("bhts,bshd->bthd", softmax(logits), value)
+    # The penalty is finite so that a row with nothing allowed is not NaN. Such a row then gets no weights at all.
+    weights = softmax(where(allowed, logits, float(np.finfo(logits.dtype).min) / 2))
+    return einsum("bhts,bshd->bthd", weights if mask is None else weights * allowed, value)

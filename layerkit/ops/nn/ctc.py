@@ -18,9 +18,6 @@ from layerkit.ops.nn.activation import log_softmax
 
 __all__ = ["ctc_loss", "ctc_decode"]
 
-# The log-probability of what cannot happen. As in Keras it is finite, so a target that does not fit has a finite loss.
-_IMPOSSIBLE = -1e5
-
 
 def _scores(op: str, scores: Any, mask_index: int | None) -> tuple[Tensor, int]:
     scores = floating(scores)
@@ -59,12 +56,12 @@ def ctc_loss(target: Any, output: Any, target_length: Any, output_length: Any, m
     states = np.full((batch, 2 * labels.shape[1] + 1), blank)
     states[:, 1::2] = labels
     skips = np.full(states.shape, -math.inf)
-    skips[:, 3::2] = np.where(labels[:, 1:] == labels[:, :-1], _IMPOSSIBLE, 0)
+    skips[:, 3::2] = np.where(labels[:, 1:] == labels[:, :-1], -math.inf, 0)
     skip_costs = as_tensor(skips, logits.dtype)
     is_running = as_tensor(np.arange(steps) < step_counts[:, None])
     emissions = take_along_axis(log_softmax(where(is_running[..., None], logits, 0)), states[:, None, :], 2)
 
-    reached = as_tensor(np.where(np.indices(states.shape)[1] == 0, 0, _IMPOSSIBLE), logits.dtype)
+    reached = as_tensor(np.where(np.indices(states.shape)[1] == 0, 0, -math.inf), logits.dtype)
     for step, emission in enumerate(unstack(emissions, axis=1)):
         earlier = pad(reached, [(0, 0), (2, 0)], constant_values=-math.inf)
         arriving = logsumexp(stack([reached, earlier[:, 1:-1], earlier[:, :-2] + skip_costs]), 0)
@@ -123,6 +120,8 @@ def ctc_decode(
     scored by their log-probabilities, and always merges repeats.
     """
     is_greedy = check_choice("strategy", strategy, ("greedy", "beam_search")) == "greedy"
+    if not (is_greedy or merge_repeated):
+        raise ValueError('merge_repeated=False goes only with strategy="greedy": a beam search sums over the repeats')
     logits, blank = _scores("ctc_decode", stop_gradient(inputs), mask_index)
     batch, steps, _ = logits.shape
     count = 1 if is_greedy else checks.integer("top_paths", top_paths)

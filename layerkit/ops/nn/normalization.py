@@ -1,5 +1,6 @@
 """Normalisation by the batch and by the sample."""
 
+import math
 from typing import Any
 
 from layerkit._common import checks, settings
@@ -9,6 +10,7 @@ from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
+from layerkit.ops.basic.collectives import total
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.elementwise import absolute, elementwise, maximum, rsqrt, square, where
 from layerkit.ops.basic.reductions import mean, var
@@ -23,7 +25,13 @@ __all__ = ["normalize", "layer_normalization", "rms_normalization", "moments", "
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance along some axes."""
     x = floating(x)
-    return mean(x, axes, keepdims), var(x, axes, keepdims)
+    share, axes = context.share if synchronized else None, checks.axis_indices(axes, x.ndim)
+    if share is None or 0 not in axes:
+        return mean(x, axes, keepdims), var(x, axes, keepdims)
+    count = share.total * math.prod(x.shape[axis] for axis in axes if axis)
+    center = total(sum(x, axes, keepdims=True), share.world) / count
+    variance = total(sum(square(x - center), axes, keepdims), share.world) / count
+    return reshape(center, variance.shape), variance
 
 
 @operation
@@ -68,6 +76,16 @@ def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> t
     return result, Tensor(center), Tensor(variance)
 
 
+def _lined_up(argument: str, weight: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """A weight with a value for each place along `axes`, laid along them. Any other must broadcast to `x`."""
+    weight, shape = as_tensor(weight, x.dtype), [size if each in axes else 1 for each, size in enumerate(x.shape)]
+    if weight.ndim < x.ndim and weight.size == math.prod(shape):
+        return reshape(weight, shape)
+    if weight.ndim > x.ndim or any(a not in (1, b) for a, b in zip(weight.shape[::-1], x.shape[::-1], strict=False)):
+        raise ValueError(f"{argument} must lie along the axes {axes} of shape {x.shape}, got shape {weight.shape}")
+    return weight
+
+
 def _epsilon(given: float | None) -> float:
     return settings.epsilon() if given is None else given
 
@@ -97,15 +115,11 @@ def layer_normalization(
     """Gives the axes a mean of 0 and a variance of 1, then scales and shifts. `rms_scaling` only divides and scales."""
     x = floating(x)
     axes = checks.axis_indices(axis, x.ndim)
-
-    def lined_up(weight: Any) -> Tensor:
-        weight = as_tensor(weight, x.dtype)
-        shape = [size if each in axes else 1 for each, size in enumerate(x.shape)]
-        return weight if weight.ndim in (0, x.ndim) else reshape(weight, shape)
-
+    if rms_scaling and beta is not None:
+        raise ValueError("With rms_scaling=True nothing is added: expected beta=None")
     y = (x if rms_scaling else x - mean(x, axes, keepdims=True)) * rsqrt(var(x, axes, True) + _epsilon(epsilon))
-    y = y if gamma is None else y * lined_up(gamma)
-    return y if beta is None or rms_scaling else y + lined_up(beta)
+    y = y if gamma is None else y * _lined_up("gamma", gamma, x, axes)
+    return y if beta is None else y + _lined_up("beta", beta, x, axes)
 
 
 @elementwise
@@ -113,4 +127,4 @@ def rms_normalization(x: Any, scale: Any = None, axis: Any = -1, epsilon: float 
     """Divides by the root mean square along some axes, then scales."""
     x = floating(x)
     y = x * rsqrt(mean(square(x), axis, keepdims=True) + _epsilon(epsilon))
-    return y if scale is None else y * as_tensor(scale, x.dtype)
+    return y if scale is None else y * _lined_up("scale", scale, x, checks.axis_indices(axis, x.ndim))
