@@ -53,14 +53,34 @@ def pick_branch(index: Any, results: Sequence[Any]) -> Any:
 
 
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
-    """`true_fn()` if `pred` holds, and otherwise `false_fn()`."""
+    """`true_fn()` if `pred` holds, and otherwise `false_fn()`.
+
+    Args:
+        pred: A single value. If it is symbolic, both functions run and the model keeps one result.
+        true_fn: A function of no arguments.
+        false_fn: Another.
+
+    Examples:
+        >>> ops.cond(ops.sum([1, 2]) > 2, lambda: "many", lambda: "few")
+        'many'
+    """
     if isinstance(pred, KerasTensor):
         return pick_branch(pred.astype("bool"), [false_fn(), true_fn()])
     return true_fn() if _scalar("pred", pred) else false_fn()
 
 
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    """`branches[index](*operands)`. An index out of range takes the nearest branch."""
+    """`branches[index](*operands)`.
+
+    Args:
+        index: A single integer. One out of range takes the nearest branch.
+        branches: The functions to choose from.
+        *operands: Their arguments.
+
+    Examples:
+        >>> ops.switch(1, [ops.negative, ops.square], 3).item()
+        9
+    """
     if isinstance(index, KerasTensor):
         return pick_branch(index, [branch(*operands) for branch in branches])
     return branches[_chosen(index, len(branches))](*operands)
@@ -70,7 +90,18 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
 def while_loop(
     cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, maximum_iterations: int | None = None
 ) -> Any:
-    """Replaces the loop's variables with `body(*variables)` for as long as `cond(*variables)` holds."""
+    """Replaces the loop's variables with `body(*variables)` for as long as `cond(*variables)` holds.
+
+    Args:
+        cond: A function of the variables that gives a single truth value.
+        body: A function of the variables that gives their next values.
+        loop_vars: Their first values: a tensor, or a list or tuple.
+        maximum_iterations: The most rounds to run. None means no limit.
+
+    Examples:
+        >>> ops.while_loop(lambda x: x < 100, lambda x: 2 * x, 1).item()
+        128
+    """
     is_sequence = isinstance(loop_vars, (list, tuple))
     state = tuple(_tensors(loop_vars if is_sequence else [loop_vars]))
     limit = _REHEARSED_ITERATIONS if maximum_iterations is None and is_rehearsal() else maximum_iterations
@@ -87,7 +118,18 @@ def while_loop(
 
 @operation
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    """Replaces the value with `body_fun(i, value)` for each `i` from `lower` up to but not including `upper`."""
+    """Replaces a value with `body_fun(i, value)` for each `i` in a range.
+
+    Args:
+        lower: The first `i`.
+        upper: One more than the last.
+        body_fun: A function of `i` and the value that gives the next value.
+        init_val: The first value.
+
+    Examples:
+        >>> ops.fori_loop(1, 5, lambda i, product: product * i, 1).item()
+        24
+    """
     value = _tensors(init_val)
     for index in range(lower, upper):
         value = body_fun(as_tensor(index), value)
@@ -116,7 +158,21 @@ def scan(
     reverse: bool = False,
     unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
-    """Runs `carry, y = f(carry, x)` for each `x` along the first axis. Returns the last carry and the stacked `y`."""
+    """Runs `carry, y = f(carry, x)` for each `x` along the first axis. Returns the last carry and the stacked `y`.
+
+    Args:
+        f: A function of the carry and a slice, that gives the next carry and an output.
+        init: The first carry.
+        xs: A tensor or a nest of them, or None.
+        length: The number of steps, if there is no `xs`.
+        reverse: Whether to start at the end. The outputs keep the order of `xs`.
+        unroll: A hint for compilers, which changes nothing.
+
+    Examples:
+        >>> total, before = ops.scan(lambda total, x: (total + x, total), 0, np.array([1, 2, 3]))
+        >>> total.item(), before.tolist()
+        (6, [0, 1, 3])
+    """
     carry, xs = _tensors(init), _tensors(xs)
     count = _length([leaf for leaf in nest.flatten(xs) if leaf is not None], given=length)
     if count == 0:  # one step on zeros shows what the results would look like
@@ -131,19 +187,48 @@ def scan(
 
 @operation
 def map(f: Callable[[Any], Any], xs: Any) -> Any:
-    """The stacked results of `f` on each slice along the first axis."""
+    """The stacked results of `f` on each slice along the first axis.
+
+    Args:
+        f: A function of one slice.
+        xs: A tensor, or a nest of them.
+
+    Examples:
+        >>> ops.map(ops.sum, np.array([[1, 2], [3, 4]])).tolist()
+        [3, 7]
+    """
     return scan(lambda _, x: (None, f(x)), None, xs)[1]
 
 
 @operation
 def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
-    """The same as `map`: it is a loop, so ops on the whole batch are faster."""
+    """The same as `map`: it is a loop, so ops on the whole batch are faster.
+
+    Args:
+        function: A function of one slice.
+        elements: A tensor, or a nest of them.
+
+    Examples:
+        >>> ops.vectorized_map(lambda pair: pair[0] * pair[1], [np.array([1, 2]), np.array([3, 4])]).tolist()
+        [3, 8]
+    """
     return map(function, elements)
 
 
 @operation
 def associative_scan(f: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
-    """The running results of an associative `f` along an axis, in a logarithmic number of calls."""
+    """The running results of an associative `f` along an axis, in a logarithmic number of calls.
+
+    Args:
+        f: A function that combines earlier slices with later ones, many at once.
+        elems: A tensor, or a nest of them.
+        reverse: Whether to start at the end.
+        axis: The axis to run along.
+
+    Examples:
+        >>> ops.associative_scan(ops.maximum, np.array([1, 3, 2, 5])).tolist()
+        [1, 3, 3, 5]
+    """
     elems, reach = _tensors(elems), 1
     if reverse:
         turn = functools.partial(flip, axis=axis)
@@ -192,6 +277,14 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 
     That one takes the gradient of each result, and returns one for each positional argument. If `f` reads trainable
     variables, it also takes their list as `variables`, and returns `(for the arguments, for the variables)`.
+
+    Args:
+        f: The function to decorate.
+
+    Examples:
+        >>> straight_through = ops.custom_gradient(lambda x: (ops.round(x), lambda upstream: upstream))
+        >>> straight_through(0.3).item(), ops.grad(straight_through)(0.3).item()
+        (0.0, 1.0)
     """
 
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
@@ -243,7 +336,16 @@ def _fitted(gradient: Any, source: Tensor) -> Tensor | None:
 
 
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
-    """The function that gives the gradient of the sum of `f`, for the positional argument or arguments `argnums`."""
+    """The function that gives the gradient of the sum of `f`.
+
+    Args:
+        f: A function of float tensors.
+        argnums: The position of the argument to differentiate by. Several give a tuple of gradients.
+
+    Examples:
+        >>> ops.grad(lambda x: x * x)(np.array([1.0, 3.0])).tolist()
+        [2.0, 6.0]
+    """
 
     def fresh(leaf: Any) -> Tensor:
         x = convert_to_tensor(leaf)  # a key of its own, in case it is also another argument
@@ -265,7 +367,18 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..
 
 @operation
 def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`layerkit.jvp`. With `has_aux`, `fun` returns a second result, which is passed on as the third."""
+    """A function's result, and its derivative in one direction.
+
+    Args:
+        fun: A function of float tensors.
+        primals: Its arguments.
+        tangents: The direction: a change for each argument.
+        has_aux: Whether `fun` returns a second result, which is passed on as the third.
+
+    Examples:
+        >>> [each.item() for each in ops.jvp(ops.square, [3.0], [0.5])]
+        [9.0, 3.0]
+    """
     if not has_aux:
         return tape.jvp(fun, primals, tangents)
     extras = []

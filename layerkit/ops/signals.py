@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record_joint
@@ -59,19 +60,42 @@ def _resized(x: Tensor, length: int) -> Tensor:
 
 @operation
 def fft(x: Any) -> Complex:
-    """The discrete Fourier transform along the last axis."""
+    """The discrete Fourier transform along the last axis.
+
+    Args:
+        x: `(real, imaginary)`: two tensors of one shape. The result is such a pair too.
+
+    Examples:
+        >>> real, imaginary = ops.fft((np.ones(4), np.zeros(4)))
+        >>> real.tolist()
+        [4.0, 0.0, 0.0, 0.0]
+    """
     return _transform(x, 1)
 
 
 @operation
+@shares_arguments(fft)
 def fft2(x: Any) -> Complex:
-    """The discrete Fourier transform over the last two axes."""
+    """The discrete Fourier transform over the last two axes.
+
+    Examples:
+        >>> real, imaginary = ops.fft2((np.ones((2, 2)), np.zeros((2, 2))))
+        >>> real.tolist()
+        [[4.0, 0.0], [0.0, 0.0]]
+    """
     return _transform(x, 2)
 
 
 @operation
+@shares_arguments(fft)
 def ifft2(x: Any) -> Complex:
-    """The inverse of `fft2`."""
+    """The inverse of `fft2`.
+
+    Examples:
+        >>> real, imaginary = ops.ifft2((np.array([[4, 0], [0, 0]]), np.zeros((2, 2))))
+        >>> real.tolist()
+        [[1.0, 1.0], [1.0, 1.0]]
+    """
     real, imaginary = _reversed(x, 2)
     count = real.shape[-2] * real.shape[-1]
     return real / count, imaginary / count
@@ -79,7 +103,17 @@ def ifft2(x: Any) -> Complex:
 
 @operation
 def rfft(x: Any, fft_length: int | None = None) -> Complex:
-    """The non-negative frequencies of a real signal, which is first cut or padded to `fft_length`."""
+    """The non-negative frequencies of a real signal, as `(real, imaginary)`.
+
+    Args:
+        x: Signals along the last axis.
+        fft_length: The length to which they are first cut or padded. None leaves them as they are.
+
+    Examples:
+        >>> real, imaginary = ops.rfft([1, -1, 1, -1])
+        >>> real.tolist()
+        [0.0, 0.0, 4.0]
+    """
     x = floating(x)
     x = x if fft_length is None else _resized(x, checks.integer("fft_length", fft_length))
     real, imaginary = fft((x, zeros_like(x)))
@@ -88,7 +122,16 @@ def rfft(x: Any, fft_length: int | None = None) -> Complex:
 
 @operation
 def irfft(x: Any, fft_length: int | None = None) -> Tensor:
-    """The inverse of `rfft`. The length is even unless it is given."""
+    """The inverse of `rfft`.
+
+    Args:
+        x: `(real, imaginary)`: two tensors of one shape.
+        fft_length: The length of the signals. None means the even one that fits.
+
+    Examples:
+        >>> ops.irfft(([0, 0, 4], [0, 0, 0])).tolist()
+        [1.0, -1.0, 1.0, -1.0]
+    """
     parts = _pair(x, 1)
     length = checks.integer("fft_length", 2 * (parts[0].shape[-1] - 1) if fft_length is None else fft_length)
     halves = [_resized(part, length // 2 + 1) for part in parts]
@@ -101,7 +144,17 @@ def irfft(x: Any, fft_length: int | None = None) -> Tensor:
 
 @operation
 def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Tensor:
-    """The windows along the last axis, as `(..., windows, sequence_length)`."""
+    """The windows along the last axis, as `(..., windows, sequence_length)`.
+
+    Args:
+        x: Signals along the last axis.
+        sequence_length: The length of a window.
+        sequence_stride: The step from a window to the next.
+
+    Examples:
+        >>> ops.extract_sequences([1, 2, 3, 4, 5], 3, 2).tolist()
+        [[1, 2, 3], [3, 4, 5]]
+    """
     x, length = as_tensor(x), checks.integer("sequence_length", sequence_length)
     if not x.ndim:
         raise ValueError("extract_sequences expects a signal with at least one axis, got a single value")
@@ -124,10 +177,22 @@ def _window(window: Any, sequence_length: int, fft_length: int, dtype: str) -> T
 
 
 @operation
+@shares_arguments(extract_sequences)
 def stft(
     x: Any, sequence_length: int, sequence_stride: int, fft_length: int, window: Any = "hann", center: bool = True
 ) -> Complex:
-    """The `rfft` of each window. `window` is "hann", "hamming", a vector or None; `center` pads by reflection."""
+    """The `rfft` of each window, as `(real, imaginary)`, each of shape `(..., windows, fft_length // 2 + 1)`.
+
+    Args:
+        fft_length: The length to which a window is padded, at least `sequence_length`.
+        window: Its weights: "hann", "hamming", a vector, or None for ones over all of `fft_length`.
+        center: Whether the signal is padded by reflection, so that the first window is centred on its start.
+
+    Examples:
+        >>> real, imaginary = ops.stft(np.ones(16000), 400, 160, 512)
+        >>> real.shape
+        (101, 257)
+    """
     x = floating(x)
     weights = _window(window, sequence_length, fft_length, x.dtype)
     padded = _pad_last(x, fft_length // 2, fft_length // 2, "reflect") if center else x
@@ -135,6 +200,7 @@ def stft(
 
 
 @operation
+@shares_arguments(stft)
 def istft(
     x: Any,
     sequence_length: int,
@@ -144,7 +210,17 @@ def istft(
     window: Any = "hann",
     center: bool = True,
 ) -> Tensor:
-    """The inverse of `stft`."""
+    """The inverse of `stft`, given the same arguments. A sample that every window gives a weight of 0 comes back as 0.
+
+    Args:
+        x: `(real, imaginary)`, as `stft` gives them.
+        length: The length of the signals. None means what the windows cover.
+
+    Examples:
+        >>> spectrum = ops.stft([1, 2, 3, 4, 5], 4, 1, 4)
+        >>> ops.round(ops.istft(spectrum, 4, 1, 4)).tolist()
+        [1.0, 2.0, 3.0, 4.0, 5.0]
+    """
     frames = irfft(_pair(x, 2), fft_length)
     weights, count = _window(window, sequence_length, fft_length, frames.dtype), frames.shape[-2]
     starts = np.arange(count) * checks.integer("sequence_stride", sequence_stride)
@@ -157,7 +233,7 @@ def istft(
 
 @operation
 def correlate(x1: Any, x2: Any, mode: str = "valid") -> Tensor:
-    """The cross-correlation of two vectors, with NumPy's modes "valid", "same" and "full"."""
+    """The cross-correlation of two vectors, as NumPy's `correlate`, in floats."""
     a, b = promote_floating(x1, x2)
     if (a.ndim, b.ndim) != (1, 1):
         raise ValueError(f"correlate expects two vectors, got shapes {a.shape} and {b.shape}")

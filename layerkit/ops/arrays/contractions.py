@@ -75,7 +75,7 @@ def _contract(left: Labelled, right: Labelled, needed: set[str], sizes: dict[str
 
 @operation
 def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
-    """Einstein summation as in NumPy, such as `"bij,bjk->bik"`. Operands are multiplied from left to right."""
+    """As NumPy's `einsum`. The operands are multiplied from left to right."""
     checks.refuse_arguments(einsum, {name: value for name, value in kwargs.items() if name != "optimize"})
     tensors = promote_factors(*operands)
     inputs, output = _parse(subscripts, [x.ndim for x in tensors])
@@ -102,7 +102,7 @@ def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
 
 @operation
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
-    """Sums products over the last `axes` axes of `x1` and the first of `x2`, or over a pair of lists of axes."""
+    """As NumPy's `tensordot`."""
     a, b = promote_factors(x1, x2)
     first, second = (range(-axes, 0), range(axes)) if checks.is_integer(axes) else axes
     a_axes, b_axes = checks.axis_indices(first, a.ndim), checks.axis_indices(second, b.ndim)
@@ -117,34 +117,34 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 
 @operation
 def dot(x1: Any, x2: Any) -> Tensor:
-    """Sums products over the last axis of `x1` and the last but one of `x2`, or its only one."""
+    """Sums products over the last axis of `x1` and the last but one of `x2`, or its only one. As NumPy's `dot`."""
     a, b = promote_factors(x1, x2)
     return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 
 
 @operation
 def vdot(x1: Any, x2: Any) -> Tensor:
-    """The dot product of the flattened tensors."""
+    """The dot product of the flattened tensors. As NumPy's `vdot`."""
     return dot(*map(ravel, promote_factors(x1, x2)))
 
 
 @operation
 def inner(x1: Any, x2: Any) -> Tensor:
-    """Sums products over the last axis of each."""
+    """Sums products over the last axis of each. As NumPy's `inner`."""
     a, b = promote_factors(x1, x2)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @operation
 def outer(x1: Any, x2: Any) -> Tensor:
-    """The matrix of every product of an element of `x1` and one of `x2`."""
+    """The matrix of every product of an element of `x1` and one of `x2`. As NumPy's `outer`."""
     a, b = promote_factors(x1, x2)
     return ravel(a)[:, None] * ravel(b)
 
 
 @operation
 def kron(x1: Any, x2: Any) -> Tensor:
-    """The Kronecker product: a block `x2` for each element of `x1`, scaled by it."""
+    """The Kronecker product: a block `x2` for each element of `x1`, scaled by it. As NumPy's `kron`."""
     a, b = promote_factors(x1, x2)
     pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True))
     a = reshape(a, [each for size, _ in pairs for each in (size, 1)])
@@ -154,7 +154,7 @@ def kron(x1: Any, x2: Any) -> Tensor:
 
 @operation
 def cross(x1: Any, x2: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Tensor:
-    """The cross product of vectors of size 3 or 2. Two of size 2 give the third component alone."""
+    """The cross product of vectors of size 3 or 2. Two of size 2 give the third component alone. As NumPy's `cross`."""
     if axis is not None:
         axisa = axisb = axisc = axis
     first, second = promote_factors(x1, x2)
@@ -171,11 +171,19 @@ def cross(x1: Any, x2: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, a
 
 @operation
 def block_sparse_dot(weights: Any, x: Any, input_blocks: Any, bias: Any, output_blocks: Any) -> Tensor:
-    """For each sample, multiplies by only the chosen blocks of a block matrix.
+    """For each sample, multiplies by only the chosen blocks of a block matrix, giving `(batch, chosen_out, out_size)`.
 
-    `weights` is `(in_blocks, out_blocks, in_size, out_size)` and `bias` is `(out_blocks, out_size)` or None. `x` is
-    `(batch, chosen_in, in_size)`: the values of the blocks that `input_blocks`, `(batch, chosen_in)`, names. The result
-    is `(batch, chosen_out, out_size)`, for the blocks that `output_blocks`, `(batch, chosen_out)`, names.
+    Args:
+        weights: `(in_blocks, out_blocks, in_size, out_size)`.
+        x: `(batch, chosen_in, in_size)`: the values of the blocks that `input_blocks` names.
+        input_blocks: `(batch, chosen_in)` integers.
+        bias: `(out_blocks, out_size)`, or None.
+        output_blocks: `(batch, chosen_out)` integers: the blocks to work out.
+
+    Examples:
+        >>> weights = np.array([10, 20, 30]).reshape(1, 3, 1, 1)
+        >>> ops.block_sparse_dot(weights, [[[2]]], [[0]], None, [[2, 0]]).tolist()
+        [[[60.0], [20.0]]]
     """
     weights, x = promote_floating(weights, x)
     sources, targets = as_tensor(input_blocks), as_tensor(output_blocks)

@@ -24,32 +24,32 @@ __all__ = [
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:
-    """A tensor with these values, as `convert_to_tensor` makes it."""
+    """As NumPy's `array`, but Python's numbers become float32 or int32."""
     return convert_to_tensor(x, dtype)
 
 
 @operation
 def copy(x: Any) -> Tensor:
-    """The same values in memory of their own."""
+    """The same values in memory of their own. As NumPy's `copy`."""
     x = as_tensor(x)
     return record(x.data.copy(), (x, lambda g: g))
 
 
 @operation
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """A tensor filled with one value, or with a tensor that broadcasts to the shape."""
+    """As NumPy's `full`, but float32 unless `dtype` is given."""
     return copy(broadcast_to(as_tensor(fill_value, standardize_dtype(dtype)), shape))
 
 
 @operation
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """`full`, with the shape and by default the type of `x`."""
+    """`full`, with the shape and by default the type of `x`. As NumPy's `full_like`."""
     x = as_tensor(x)
     return full(x.shape, fill_value if dtype else exactly_as("fill_value", fill_value, x.dtype), dtype or x.dtype)
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    """Values from `start` up to but not including `stop`, `step` apart. One argument alone is `stop`."""
+    """Values from `start` up to but not including `stop`, `step` apart. As NumPy's `arange`."""
     bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
     numbers = [bound.item() if hasattr(bound, "item") else bound for bound in bounds]
     if None in numbers or numbers[2] == 0:
@@ -63,7 +63,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
 def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
 ) -> Any:
-    """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing too."""
+    """As NumPy's `linspace`."""
     count = checks.integer("num", sizes(num)[0], 0)
     dtype = standardize_dtype(dtype or promote_floating(start, stop)[0].dtype)
     first, last = as_tensor(start, "float64"), as_tensor(stop, "float64")
@@ -80,7 +80,7 @@ def linspace(
 def logspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10, dtype: Any = None, axis: int = 0
 ) -> Tensor:
-    """`base ** linspace(...)`."""
+    """`base ** linspace(...)`. As NumPy's `logspace`."""
     dtype = standardize_dtype(dtype or promote_floating(start, stop)[0].dtype)
     return as_tensor(base ** linspace(start, stop, num, endpoint, dtype="float64", axis=axis), dtype)
 
@@ -100,7 +100,7 @@ def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype
 
 @operation
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
-    """For each vector, its values repeated over the grid of them all. "xy" exchanges the first two axes."""
+    """For each vector, its values repeated over the grid of them all. As NumPy's `meshgrid`."""
     axes, vectors = list(range(len(x))), [reshape(vector, -1) for vector in x]
     if check_choice("indexing", indexing, ("xy", "ij")) == "xy":
         axes[:2] = axes[1::-1]
@@ -112,17 +112,17 @@ def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
-    """A matrix with ones on its `k`-th diagonal."""
+    """A matrix with ones on its `k`-th diagonal. As NumPy's `eye`."""
     return Tensor(namespace().eye(*sizes((N, N if M is None else M, k)), dtype=standardize_dtype(dtype)))
 
 
 def identity(n: int, dtype: Any = None) -> Tensor:
-    """The identity matrix."""
+    """The identity matrix. As NumPy's `identity`."""
     return eye(n, dtype=dtype)
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
-    """A matrix with ones on and below its `k`-th diagonal."""
+    """A matrix with ones on and below its `k`-th diagonal. As NumPy's `tri`."""
     return Tensor(namespace().tri(*sizes((N, N if M is None else M, k)), dtype=standardize_dtype(dtype)))
 
 

@@ -39,7 +39,7 @@ __all__ = [
 
 def _named(function: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary
+    function.__doc__ = f"{summary} As NumPy's `{name}`."
     return elementwise(function)
 
 
@@ -85,14 +85,14 @@ signbit = _unary("signbit", "Whether each value is negative, counting -0.0.")
 
 @elementwise
 def trunc(x: Any) -> Tensor:
-    """Rounds towards zero."""
+    """Rounds towards zero. As NumPy's `trunc`."""
     x = as_tensor(x)
     return Tensor(namespace(x.data).trunc(x.data)) if x.data.dtype.kind == "f" else x
 
 
 @elementwise
 def round(x: Any, decimals: int = 0) -> Tensor:
-    """Rounds to a number of decimals. A half goes to the even neighbour."""
+    """Rounds to a number of decimals. A half goes to the even neighbour. As NumPy's `round`."""
     x = as_tensor(x)
     return x if x.dtype == "bool" else Tensor(namespace(x.data).around(x.data, decimals))
 
@@ -108,7 +108,7 @@ def sinc(x: Any) -> Tensor:
 
 @elementwise
 def arctan2(x1: Any, x2: Any) -> Tensor:
-    """The angle of the point `(x2, x1)`."""
+    """The angle of the point `(x2, x1)`. As NumPy's `arctan2`."""
     a, b = promote_floating(x1, x2)
     angle = namespace(a.data).arctan2(a.data, b.data)
     return record_broadcast(angle, (a, lambda g: g * b / (a * a + b * b)), (b, lambda g: -g * a / (a * a + b * b)))
@@ -116,7 +116,7 @@ def arctan2(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def hypot(x1: Any, x2: Any) -> Tensor:
-    """`sqrt(x1 * x1 + x2 * x2)`, without overflow."""
+    """`sqrt(x1 * x1 + x2 * x2)`, without overflow. As NumPy's `hypot`."""
     a, b = promote_floating(x1, x2)
 
     def share(side: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ def hypot(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def logaddexp(x1: Any, x2: Any) -> Tensor:
-    """`log(exp(x1) + exp(x2))`, without overflow."""
+    """`log(exp(x1) + exp(x2))`, without overflow. As NumPy's `logaddexp`."""
     a, b = promote_floating(x1, x2)
 
     def share(one: Tensor, other: Tensor) -> Tensor:
@@ -142,49 +142,49 @@ def logaddexp(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def logaddexp2(x1: Any, x2: Any) -> Tensor:
-    """`log2(2 ** x1 + 2 ** x2)`, without overflow."""
+    """`log2(2 ** x1 + 2 ** x2)`, without overflow. As NumPy's `logaddexp2`."""
     a, b = promote_floating(x1, x2)
     return logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)
 
 
 @elementwise
 def fmod(x1: Any, x2: Any) -> Tensor:
-    """The remainder of a division, with the sign of `x1`."""
+    """The remainder of a division, with the sign of `x1`. As NumPy's `fmod`."""
     a, b = promote(x1, x2)
     return record_broadcast(namespace(a.data).fmod(a.data, b.data), (a, lambda g: g), (b, lambda g: -g * trunc(a / b)))
 
 
 @elementwise
 def fmax(x1: Any, x2: Any) -> Tensor:
-    """The larger of the two, passing over a NaN."""
+    """The larger of the two, passing over a NaN. As NumPy's `fmax`."""
     a, b = promote(x1, x2)
     return where(isnan(a) | (a < b), b, a)
 
 
 @elementwise
 def fmin(x1: Any, x2: Any) -> Tensor:
-    """The smaller of the two, passing over a NaN."""
+    """The smaller of the two, passing over a NaN. As NumPy's `fmin`."""
     a, b = promote(x1, x2)
     return where(isnan(a) | (a > b), b, a)
 
 
 @elementwise
 def copysign(x1: Any, x2: Any) -> Tensor:
-    """The size of `x1` with the sign of `x2`."""
+    """The size of `x1` with the sign of `x2`. As NumPy's `copysign`."""
     a, b = promote_floating(x1, x2)
     return where(signbit(b), -absolute(a), absolute(a))
 
 
 @elementwise
 def heaviside(x1: Any, x2: Any) -> Tensor:
-    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0."""
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0. As NumPy's `heaviside`."""
     a, b = promote_floating(x1, x2)
     return where(a == 0, b, maximum(sign(a), 0))
 
 
 @elementwise
 def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
-    """Replaces NaN and the infinities, the latter by default with the largest finite numbers."""
+    """As NumPy's `nan_to_num`."""
     x = as_tensor(x)
     if x.data.dtype.kind != "f":
         return x
@@ -195,7 +195,7 @@ def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: fl
 
 @operation
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
-    """For each element, the choice that goes with the first condition that holds."""
+    """For each element, the choice that goes with the first condition that holds. As NumPy's `select`."""
     if not 0 < len(condlist) == len(choicelist):
         raise ValueError(f"select expects one choice for each condition, got {len(choicelist)} for {len(condlist)}")
     *choices, result = promote(*choicelist, default)
@@ -206,20 +206,29 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 @elementwise
 def isclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether `|x1 - x2| <= atol + rtol * |x2|`."""
+    """Whether `|x1 - x2| <= atol + rtol * |x2|`. As NumPy's `isclose`."""
     a, b = promote_floating(x1, x2)
     return Tensor(namespace(a.data).isclose(a.data, b.data, rtol, atol, equal_nan))
 
 
 @operation
 def allclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether `isclose` holds everywhere."""
+    """Whether `isclose` holds everywhere. As NumPy's `allclose`."""
     return all(isclose(x1, x2, rtol, atol, equal_nan))
 
 
 @elementwise
 def saturate_cast(x: Any, dtype: Any) -> Tensor:
-    """Like `cast`, but a value that the type cannot hold becomes the nearest that it can."""
+    """Like `cast`, but a value that the type cannot hold becomes the nearest that it can.
+
+    Args:
+        x: A tensor.
+        dtype: The type of the result.
+
+    Examples:
+        >>> ops.saturate_cast([-5, 100, 300], "uint8").tolist()
+        [0, 100, 255]
+    """
     x, target = as_tensor(x), np.dtype(standardize_dtype(dtype))
     if "b" in (x.data.dtype.kind, target.kind):
         return as_tensor(x, target)
@@ -260,7 +269,7 @@ right_shift = bitwise_right_shift = _bitwise("right_shift", ">>")
 
 @elementwise
 def bitwise_not(x: Any) -> Tensor:
-    """`~x`, bit by bit."""
+    """`~x`, as NumPy's `invert`."""
     return _on_integers("invert", x)
 
 

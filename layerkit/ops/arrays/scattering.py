@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation, sized_by_values
 from layerkit.autodiff.tape import record
@@ -73,14 +74,35 @@ def _combine_rows(x: Tensor, rows: np.ndarray, values: Tensor, combine: Any) -> 
 
 @operation
 def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
-    """Zeros of this shape, with each value added at its index. The last axis of `indices` runs over the axes."""
+    """Zeros of this shape, with each value added at its index.
+
+    Args:
+        indices: `(..., n)` integers. Each row is a place along the first `n` axes.
+        values: For each row of `indices`, what goes there.
+        shape: The shape of the result.
+
+    Examples:
+        >>> ops.scatter([[0], [2], [2]], [5, 1, 1], (4,)).tolist()
+        [5, 0, 2, 0]
+    """
     rows, values, flat = _as_rows(indices, as_tensor(values), sizes(shape))
     return reshape(_add_rows("scatter", rows, values, flat), shape)
 
 
 @operation
+@shares_arguments(scatter)
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
-    """A copy with the updates put in, where the last for an index wins, or combined by "add", "mul", "max" or "min"."""
+    """A copy with other values at some indices.
+
+    Args:
+        inputs: The tensor to copy. The result has its type.
+        updates: For each row of `indices`, what goes there.
+        reduction: "add", "mul", "max" or "min" combines them with what is there. With None the last for an index wins.
+
+    Examples:
+        >>> ops.scatter_update([[1, 2], [3, 4]], [[0, 1]], [9]).tolist()
+        [[1, 9], [3, 4]]
+    """
     x = as_tensor(inputs)
     updates = exactly_as("updates", updates, x.dtype)
     if reduction == "add":
@@ -104,14 +126,33 @@ def _box(x: Tensor, start_indices: Any, shape: Any) -> tuple[Any, ...]:
 
 @operation
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
-    """The block of this shape that starts at `start_indices`. A size of -1 goes to the end."""
+    """The block of this shape that starts at `start_indices`.
+
+    Args:
+        inputs: A tensor.
+        start_indices: Where the block starts along each axis.
+        shape: Its size along each axis. -1 goes to the end.
+
+    Examples:
+        >>> ops.slice([[1, 2, 3], [4, 5, 6]], (1, 1), (1, -1)).tolist()
+        [[5, 6]]
+    """
     x = as_tensor(inputs)
     return x[_box(x, start_indices, shape)]
 
 
 @operation
+@shares_arguments(slice)
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
-    """A copy with `updates` in place of the block that starts at `start_indices`."""
+    """A copy with `updates` in place of the block that starts at `start_indices`.
+
+    Args:
+        updates: The new block. It takes the type of `inputs`.
+
+    Examples:
+        >>> ops.slice_update([0, 0, 0, 0], [1], [7, 8]).tolist()
+        [0, 7, 8, 0]
+    """
     x = as_tensor(inputs)
     updates = exactly_as("updates", updates, x.dtype)
     return _replace(x, _box(x, start_indices, updates.shape), updates)
@@ -133,36 +174,76 @@ def _extremes(dtype: np.dtype) -> tuple[Any, Any]:
 
 @sized_by_values(unless="num_segments")
 def segment_sum(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
-    """The sum of the rows that have each id. A row whose id is negative, or not below `num_segments`, is left out."""
+    """The sum of the rows that have each id.
+
+    Args:
+        data: `(rows, ...)`.
+        segment_ids: An integer for each row. A row whose id is negative, or not below `num_segments`, is left out.
+        num_segments: The rows of the result. None means one more than the largest id.
+        sorted: A hint that the ids ascend, which changes nothing.
+
+    Examples:
+        >>> ops.segment_sum([1, 2, 4], [0, 2, 0]).tolist()
+        [5, 0, 2]
+    """
     ids, values, shape = _segments(data, segment_ids, num_segments)
     return _add_rows("segment_sum", ids, promote(values, 0)[0], shape)
 
 
 @sized_by_values(unless="num_segments")
+@shares_arguments(segment_sum)
 def segment_prod(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
-    """Like `segment_sum`, with the product."""
+    """The product of the rows that have each id.
+
+    Examples:
+        >>> ops.segment_prod([3, 2, 4], [0, 2, 0]).tolist()
+        [12, 1, 2]
+    """
     ids, values, shape = _segments(data, segment_ids, num_segments)
     check_total("segment_prod", lambda wide: segment_prod(Tensor(wide), ids, shape[0]).data, values)
     return _combine_rows(ones(shape, values.dtype), ids, values, multiply)
 
 
 @sized_by_values(unless="num_segments")
+@shares_arguments(segment_sum)
 def segment_max(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
-    """Like `segment_sum`, with the maximum. An empty segment gives the lowest value of the type."""
+    """The maximum of the rows that have each id. An empty segment gives the lowest value of the type.
+
+    Examples:
+        >>> ops.segment_max([3.0, 2.0, 4.0], [0, 2, 0]).tolist()
+        [4.0, -inf, 2.0]
+    """
     ids, values, shape = _segments(data, segment_ids, num_segments)
     return _combine_rows(full(shape, _extremes(values.data.dtype)[0], values.dtype), ids, values, maximum)
 
 
 @sized_by_values(unless="num_segments")
+@shares_arguments(segment_sum)
 def segment_min(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Tensor:
-    """Like `segment_sum`, with the minimum. An empty segment gives the highest value of the type."""
+    """The minimum of the rows that have each id. An empty segment gives the highest value of the type.
+
+    Examples:
+        >>> ops.segment_min([3.0, 2.0, 4.0], [0, 2, 0]).tolist()
+        [3.0, inf, 2.0]
+    """
     ids, values, shape = _segments(data, segment_ids, num_segments)
     return _combine_rows(full(shape, _extremes(values.data.dtype)[1], values.dtype), ids, values, minimum)
 
 
 @sized_by_values(axis=-1)
 def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
-    """How often each integer from 0 up occurs in a vector or in each row of a matrix, or the sum of its weights."""
+    """How often each integer from 0 up occurs, in a vector or in each row of a matrix.
+
+    Args:
+        x: Integers that are not negative.
+        weights: What each occurrence counts for, in the shape of `x`. None means 1.
+        minlength: The fewest bins to give.
+        sparse: Only False.
+
+    Examples:
+        >>> ops.bincount([[0, 2, 2], [1, 1, 1]]).tolist()
+        [[1, 0, 2], [0, 3, 0]]
+    """
     if sparse:
         raise ValueError("Sparse tensors are not supported")
     ids = _host_indices("x", x)
@@ -178,13 +259,13 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
 
 @sized_by_values()
 def nonzero(x: Any) -> tuple[Tensor, ...]:
-    """For each axis, the indices of the elements that are not zero."""
+    """For each axis, the indices of the elements that are not zero. As NumPy's `nonzero`."""
     return where(x)
 
 
 @operation
 def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
-    """For each axis of a shape, the index that goes with each index into the flattened tensor."""
+    """As NumPy's `unravel_index`."""
     flat = whole_numbers("indices", indices)
     return tuple(
         Tensor(each.astype(flat.dtype)) for each in namespace(flat.data).unravel_index(flat.data, sizes(shape))

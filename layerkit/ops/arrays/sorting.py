@@ -32,7 +32,7 @@ class TopK(NamedTuple):
 
 @operation
 def argsort(x: Any, axis: int | None = -1) -> Tensor:
-    """The indices that put each line along an axis, or the flattened tensor, in ascending order."""
+    """As NumPy's `argsort`."""
     x = as_tensor(x)
     x, axis = (ravel(x), 0) if axis is None or not x.ndim else (x, checks.axis_index(axis, x.ndim))
     return Tensor(namespace(x.data).argsort(x.data, axis, kind="stable").astype("int32"))
@@ -40,13 +40,13 @@ def argsort(x: Any, axis: int | None = -1) -> Tensor:
 
 @operation
 def sort(x: Any, axis: int | None = -1) -> Tensor:
-    """Each line along an axis, or the flattened tensor, in ascending order."""
+    """Each line along an axis, or the flattened tensor, in ascending order. As NumPy's `sort`."""
     return take_along_axis(x, argsort(x, axis), axis)
 
 
 @operation
 def argpartition(x: Any, kth: int, axis: int | None = -1) -> Tensor:
-    """Indices that put the `kth` value in its sorted place, with none larger before it and none smaller after."""
+    """As NumPy's `argpartition`."""
     order = argsort(x, axis)
     if not checks.is_integer(kth) or not -order.shape[axis or 0] <= kth < order.shape[axis or 0]:
         raise ValueError(f"kth must be an index into {order.shape[axis or 0]} values, got {kth}")
@@ -55,7 +55,19 @@ def argpartition(x: Any, kth: int, axis: int | None = -1) -> Tensor:
 
 @operation
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> TopK:
-    """The `k` largest values along the last axis, largest first, and their indices."""
+    """The `k` largest values along the last axis, largest first, as `(values, indices)`.
+
+    Args:
+        x: A tensor with at least `k` values along its last axis.
+        k: How many to keep.
+        sorted: Changes nothing: the result is always sorted.
+        is_stable: Changes nothing: of equal values the earliest always comes first.
+
+    Examples:
+        >>> values, indices = ops.top_k([3, 9, 5], 2)
+        >>> values.tolist(), indices.tolist()
+        ([9, 5], [1, 2])
+    """
     x, count = as_tensor(x), checks.integer("k", sizes(k)[0], 0)
     if not x.ndim or count > x.shape[-1]:
         raise ValueError(f"top_k expects at least k={count} values along the last axis, got shape {x.shape}")
@@ -66,7 +78,17 @@ def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> TopK:
 
 @operation
 def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
-    """Whether fewer than `k` classes score higher than the target. A target whose score is NaN is never among them."""
+    """Whether fewer than `k` classes score higher than the target. A target whose score is NaN is never among them.
+
+    Args:
+        targets: The class of each sample.
+        predictions: `(..., classes)`: the scores.
+        k: How many of the best classes count.
+
+    Examples:
+        >>> ops.in_top_k([0, 2], [[1, 5, 3], [1, 5, 3]], 2).tolist()
+        [False, True]
+    """
     targets, scores = as_tensor(targets), stop_gradient(predictions)
     if not scores.ndim or targets.shape != scores.shape[:-1]:
         raise ValueError(f"in_top_k expects one target for each row of shape {scores.shape}, got {targets.shape}")
@@ -77,7 +99,7 @@ def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
 
 @operation
 def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tensor:
-    """Where each value would go in an ascending vector: before its equals, or with "right" after them."""
+    """As NumPy's `searchsorted`."""
     check_choice("side", side, ("left", "right"))
     sequence, values = promote_to_compare(sorted_sequence, values)
     if sequence.ndim != 1:
@@ -87,14 +109,14 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tenso
 
 @operation
 def digitize(x: Any, bins: Any) -> Tensor:
-    """The bin that each value is in, given edges that rise or fall. A bin includes its lower edge."""
+    """The bin that each value is in, given edges that rise or fall. As NumPy's `digitize`."""
     x, bins = promote_to_compare(x, bins)
     return Tensor(namespace(x.data).digitize(x.data, bins.data).astype("int32"))
 
 
 @operation
 def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    """Whether each element of `x1` is somewhere in `x2`."""
+    """Whether each element of `x1` is somewhere in `x2`. As NumPy's `isin`."""
     a, b = promote_to_compare(x1, x2)
     return Tensor(namespace(a.data).isin(a.data, b.data, invert=invert))
 
@@ -157,7 +179,7 @@ def nanmedian(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def histogram(x: Any, bins: Any = 10, range: tuple[float, float] | None = None) -> tuple[Tensor, Tensor]:
-    """The counts in a number of equal bins, or between the edges given, and the edges. Neither has a gradient."""
+    """The counts in a number of equal bins, or between the edges given, and the edges. As NumPy's `histogram`."""
     x = as_tensor(x)
     counts, edges = np.histogram(x.on_host() + 0, np.asarray(bins), range)  # adding 0 makes booleans numbers
     return as_tensor(counts, "int32"), as_tensor(edges, floating(x).dtype)
@@ -174,12 +196,24 @@ def unique(
     size: int | None = None,
     fill_value: Any = None,
 ) -> Any:
-    """The distinct values, or slices along an axis, in ascending order, with the extras that NumPy's `unique` gives.
+    """The distinct values in ascending order, followed by any extras that are asked for. Each NaN is distinct.
 
-    With `size` they are cut to that many, or filled up with `fill_value` or 0.
+    Args:
+        x: A tensor.
+        sorted: Changes nothing: the result is always sorted.
+        return_index: Whether to give where each first occurs.
+        return_inverse: Whether to give, for each element of `x`, its index among them.
+        return_counts: Whether to give how often each occurs.
+        axis: Compare whole slices along this axis. None compares elements.
+        size: Cut the result to this many, or fill it up to that.
+        fill_value: What fills it up. None means 0.
+
+    Examples:
+        >>> [each.tolist() for each in ops.unique([7, 3, 7], return_counts=True)]
+        [[3, 7], [1, 2]]
     """
     x = as_tensor(x)
-    _, first, inverse, counts = np.unique(x.on_host(), True, True, True, axis)
+    _, first, inverse, counts = np.unique(x.on_host(), True, True, True, axis, equal_nan=False)
     inverse = inverse.reshape(x.shape if axis is None else -1)
     x, axis = (ravel(x), 0) if axis is None else (x, checks.axis_index(axis, x.ndim))
     values = take(x, first[:size], axis)

@@ -22,7 +22,15 @@ _LARGEST_SHAPE = 1e6  # of `gammainc`, whose series grow with its square root
 
 @elementwise
 def erfc(x: Any) -> Tensor:
-    """`1 - erf(x)`, accurate for large `x`."""
+    """`1 - erf(x)`, accurate for large `x`.
+
+    Args:
+        x: Any numbers.
+
+    Examples:
+        >>> float(1 - ops.erf(6.0)), f"{ops.erfc(6.0):.1e}"
+        (0.0, '2.2e-17')
+    """
     x = floating(x)
     xp, wide = namespace(x.data), x.data.astype("float64")
     far = denominator = xp.clip(wide, _TAIL, 30)
@@ -47,7 +55,15 @@ def inverse_erf(y: Array) -> Array:
 
 @elementwise
 def erfinv(x: Any) -> Tensor:
-    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond."""
+    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond.
+
+    Args:
+        x: Numbers from -1 to 1.
+
+    Examples:
+        >>> round(2**0.5 * float(ops.erfinv(0.95)), 2)  # the deviations that hold 95% of a normal distribution
+        1.96
+    """
     x = floating(x)
     xp, wide = namespace(x.data), x.data.astype("float64")
     inside = xp.abs(wide) < 1

@@ -48,13 +48,13 @@ def _accumulator(x: Any, dtype: Any) -> Tensor:
 
 @operation
 def ptp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The largest value less the smallest."""
+    """The largest value less the smallest. As NumPy's `ptp`."""
     return max(x, axis, keepdims) - min(x, axis, keepdims)
 
 
 @operation
 def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    """The product along the given axes, or of everything."""
+    """The product along the given axes, or of everything. As NumPy's `prod`."""
     lines, shape = as_lines(_accumulator(x, dtype), axis, keepdims)
     check_total("prod", lambda wide: wide.prod(-1), lines)
     # Multiplying by halves needs no division in the gradient, which is therefore right where there are zeros.
@@ -66,13 +66,13 @@ def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) ->
 
 @operation
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The square root of `var`. Its gradient is 0 where the values are all equal."""
+    """The square root of `var`. Its gradient is 0 where the values are all equal. As NumPy's `std`."""
     return safe_sqrt(var(x, axis, keepdims))
 
 
 @operation
 def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
-    """The mean, with weights of the shape of `x` or one for each entry along `axis`."""
+    """The mean, with weights of the shape of `x` or one for each entry along `axis`. As NumPy's `average`."""
     if weights is None:
         return mean(x, axis)
     x, weights = promote_floating(x, weights)
@@ -88,7 +88,17 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
 
 @operation
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """`log(sum(exp(x)))`, without overflow."""
+    """`log(sum(exp(x)))`, without overflow.
+
+    Args:
+        x: A tensor.
+        axis: The axis or axes to sum over. None means all.
+        keepdims: Whether they stay, with size 1.
+
+    Examples:
+        >>> ops.logsumexp([1000.0, 0.0]).item()
+        1000.0
+    """
     x = floating(x)
     peak = max(stop_gradient(x), axis, keepdims=True, initial=-math.inf)
     peak = where(isfinite(peak), peak, 0)
@@ -99,13 +109,13 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def count_nonzero(x: Any, axis: Any = None) -> Tensor:
-    """How many values are not zero."""
+    """How many values are not zero. As NumPy's `count_nonzero`."""
     return sum(as_tensor(x, "bool"), axis)
 
 
 @operation
 def cov(x: Any) -> Tensor:
-    """The unbiased covariances of the rows of a matrix, or the variance of a vector."""
+    """The unbiased covariances of the rows of a matrix, or the variance of a vector. As NumPy's `cov`."""
     x = floating(x)
     if x.ndim not in (1, 2):
         raise ValueError(f"cov expects a vector or a matrix with a variable in each row, got shape {x.shape}")
@@ -116,7 +126,7 @@ def cov(x: Any) -> Tensor:
 
 @operation
 def corrcoef(x: Any) -> Tensor:
-    """The correlations of the rows of a matrix."""
+    """The correlations of the rows of a matrix. As NumPy's `corrcoef`."""
     x = floating(x)
     return clip(cov(x / std(x, -1, keepdims=True)) * ((x.shape[-1] - 1) / x.shape[-1]), -1, 1)
 
@@ -130,7 +140,7 @@ def _running(x: Any, axis: Any, dtype: Any) -> tuple[Tensor, int]:
 
 @operation
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
-    """The running sum along an axis, or of the flattened tensor."""
+    """The running sum along an axis, or of the flattened tensor. As NumPy's `cumsum`."""
     x, axis = _running(x, axis, dtype)
     check_total("cumsum", lambda wide: wide.cumsum(axis), x)
     is_long = x.dtype == "float32" and x.shape[axis] > LONG_SUM
@@ -140,7 +150,7 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 @operation
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
-    """The running product along an axis, or of the flattened tensor."""
+    """The running product along an axis, or of the flattened tensor. As NumPy's `cumprod`."""
     (x, axis), reach = _running(x, axis, dtype), 1
     check_total("cumprod", lambda wide: wide.cumprod(axis), x)
     while reach < x.shape[axis]:  # each round doubles the terms that an entry covers; as in `prod`, nothing divides
@@ -151,7 +161,7 @@ def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 @operation
 def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
-    """The differences of neighbours along an axis, taken `n` times."""
+    """The differences of neighbours along an axis, taken `n` times. As NumPy's `diff`."""
     x = as_tensor(a)
     axis = checks.axis_index(axis, x.ndim)
     for _ in range(checks.integer("n", n, 0)):
@@ -209,19 +219,19 @@ def nancumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 @operation
 def nansum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The sum of the values that are not NaN."""
+    """The sum of the values that are not NaN. As NumPy's `nansum`."""
     return sum(_nan_as(0, x), axis, keepdims)
 
 
 @operation
 def nanmean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The mean of the values that are not NaN."""
+    """The mean of the values that are not NaN. As NumPy's `nanmean`."""
     return nansum(floating(x), axis, keepdims) / sum(~isnan(x), axis, keepdims)
 
 
 @operation
 def nanvar(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The biased variance of the values that are not NaN."""
+    """The biased variance of the values that are not NaN. As NumPy's `nanvar`."""
     x, missing = floating(x), isnan(x)
     deviations = where(missing, 0, x - nanmean(x, axis, keepdims=True))
     return sum(square(deviations), axis, keepdims) / sum(~missing, axis, keepdims)
@@ -229,7 +239,7 @@ def nanvar(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def nanstd(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The square root of `nanvar`."""
+    """The square root of `nanvar`. As NumPy's `nanstd`."""
     return safe_sqrt(nanvar(x, axis, keepdims))
 
 
@@ -241,13 +251,13 @@ def _nan_extreme(extreme: Any, worst: float, x: Tensor, axis: Any, keepdims: boo
 
 @operation
 def nanmax(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The largest value that is not NaN."""
+    """The largest value that is not NaN. As NumPy's `nanmax`."""
     return _nan_extreme(max, -math.inf, as_tensor(x), axis, keepdims)
 
 
 @operation
 def nanmin(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The smallest value that is not NaN."""
+    """The smallest value that is not NaN. As NumPy's `nanmin`."""
     return _nan_extreme(min, math.inf, as_tensor(x), axis, keepdims)
 
 

@@ -70,7 +70,7 @@ def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]
 
 @elementwise
 def add(x1: Any, x2: Any) -> Tensor:
-    """`x1 + x2`."""
+    """`x1 + x2`. As NumPy's `add`."""
     a, b = promote(x1, x2)
     has_kernel = a.shape == b.shape != () and a.data.dtype.kind == "f"
     total = run("add", None, a.data, b.data) if has_kernel else a.data + b.data
@@ -84,28 +84,37 @@ def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
 
 @elementwise
 def subtract(x1: Any, x2: Any) -> Tensor:
-    """`x1 - x2`."""
+    """`x1 - x2`. As NumPy's `subtract`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data - b.data, (a, lambda g: g), (b, negative))
 
 
 @elementwise
 def multiply(x1: Any, x2: Any) -> Tensor:
-    """`x1 * x2`."""
+    """`x1 * x2`. As NumPy's `multiply`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data * b.data, (a, lambda g: g * b), (b, lambda g: g * a))
 
 
 @elementwise
 def divide(x1: Any, x2: Any) -> Tensor:
-    """`x1 / x2`."""
+    """`x1 / x2`. As NumPy's `divide`."""
     a, b = promote_floating(x1, x2)
     return record_broadcast(a.data / b.data, (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b)))
 
 
 @elementwise
 def divide_no_nan(x1: Any, x2: Any) -> Tensor:
-    """`x1 / x2`, and 0 where `x2` is 0."""
+    """`x1 / x2`, and 0 where `x2` is 0.
+
+    Args:
+        x1: The dividends.
+        x2: The divisors. Where one is 0, so is the gradient.
+
+    Examples:
+        >>> ops.divide_no_nan([6, 6], [3, 0]).tolist()
+        [2.0, 0.0]
+    """
     a, b = promote_floating(x1, x2)
     is_zero = b == 0
     return where(is_zero, 0, a / where(is_zero, 1, b))
@@ -113,21 +122,21 @@ def divide_no_nan(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def floor_divide(x1: Any, x2: Any) -> Tensor:
-    """`x1 // x2`."""
+    """`x1 // x2`. As NumPy's `floor_divide`."""
     a, b = promote(x1, x2)
     return Tensor(a.data // b.data)
 
 
 @elementwise
 def mod(x1: Any, x2: Any) -> Tensor:
-    """`x1 % x2`."""
+    """`x1 % x2`. As NumPy's `mod`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data % b.data, (a, lambda g: g), (b, lambda g: -g * (a // b)))
 
 
 @elementwise
 def power(x1: Any, x2: Any) -> Tensor:
-    """`x1 ** x2`."""
+    """`x1 ** x2`. As NumPy's `power`."""
     a, b = promote(x1, x2)
     if type(x2) in (int, float):
         return record(a.data**x2, (a, lambda g: g * x2 * a ** (x2 - 1 if x2 else 1)))
@@ -140,14 +149,14 @@ def power(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def negative(x: Any) -> Tensor:
-    """`-x`."""
+    """`-x`. As NumPy's `negative`."""
     x = as_tensor(x)
     return record(-x.data, (x, negative))
 
 
 @elementwise
 def absolute(x: Any) -> Tensor:
-    """The absolute value."""
+    """The absolute value. As NumPy's `absolute`."""
     if isinstance(x, ComplexTensor):
         return OPS["hypot"](x.real, x.imag)
     x = as_tensor(x)
@@ -156,14 +165,14 @@ def absolute(x: Any) -> Tensor:
 
 @elementwise
 def sign(x: Any) -> Tensor:
-    """-1, 0 or 1."""
+    """-1, 0 or 1. As NumPy's `sign`."""
     x = as_tensor(x)
     return Tensor(namespace(x.data).sign(x.data))
 
 
 @elementwise
 def square(x: Any) -> Tensor:
-    """`x * x`."""
+    """`x * x`. As NumPy's `square`."""
     x = as_tensor(x)
     x = as_tensor(x, "int32") if x.data.dtype.kind == "b" else x
     return record(x.data * x.data, (x, lambda g: g * 2 * x))
@@ -171,49 +180,57 @@ def square(x: Any) -> Tensor:
 
 @elementwise
 def sqrt(x: Any) -> Tensor:
-    """The square root."""
+    """The square root. As NumPy's `sqrt`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).sqrt(x.data), lambda g, y: g * 0.5 / y)
 
 
 @elementwise
 def rsqrt(x: Any) -> Tensor:
-    """One over the square root."""
+    """One over the square root.
+
+    Args:
+        x: Numbers above 0.
+
+    Examples:
+        >>> ops.rsqrt([4, 16]).tolist()
+        [0.5, 0.25]
+    """
     x = floating(x)
     return record_unary(x, 1 / namespace(x.data).sqrt(x.data), lambda g, y: g * -0.5 * y * y * y)
 
 
 @elementwise
 def exp(x: Any) -> Tensor:
-    """The exponential."""
+    """The exponential. As NumPy's `exp`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).exp(x.data), lambda g, y: g * y)
 
 
 @elementwise
 def expm1(x: Any) -> Tensor:
-    """`exp(x) - 1`, accurate near 0."""
+    """`exp(x) - 1`, accurate near 0. As NumPy's `expm1`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).expm1(x.data), lambda g, y: g * (y + 1))
 
 
 @elementwise
 def log(x: Any) -> Tensor:
-    """The natural logarithm."""
+    """The natural logarithm. As NumPy's `log`."""
     x = floating(x)
     return record(namespace(x.data).log(x.data), (x, lambda g: g / x))
 
 
 @elementwise
 def log1p(x: Any) -> Tensor:
-    """`log(1 + x)`, accurate near 0."""
+    """`log(1 + x)`, accurate near 0. As NumPy's `log1p`."""
     x = floating(x)
     return record(namespace(x.data).log1p(x.data), (x, lambda g: g / (x + 1)))
 
 
 @elementwise
 def tanh(x: Any) -> Tensor:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent. As NumPy's `tanh`."""
     x = floating(x)
     return record_kernel("tanh", x, lambda g, y: g * (1 - square(y)))
 
@@ -234,7 +251,15 @@ def _erf_series(dtype: Any, device: str) -> Array:
 
 @elementwise
 def erf(x: Any) -> Tensor:
-    """The error function."""
+    """The error function.
+
+    Args:
+        x: Any numbers.
+
+    Examples:
+        >>> round(float(ops.erf(1 / 2**0.5)), 3)  # the share of a normal distribution within one deviation
+        0.683
+    """
     x = floating(x)
     xp, series = namespace(x.data), _erf_series(x.dtype, devices.device())
     size = xp.fmin(xp.abs(x.data), _ERF_LIMIT)
@@ -247,7 +272,7 @@ def erf(x: Any) -> Tensor:
 
 @elementwise
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
-    """`x1` where the condition holds and `x2` elsewhere. Given the condition alone, the indices where it holds."""
+    """`x1` where the condition holds and `x2` elsewhere, or without them its indices, as NumPy's `where`."""
     test = as_tensor(condition, "bool")
     xp = namespace(test.data)
     if x1 is None and x2 is None:
@@ -261,7 +286,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
 
 @elementwise
 def maximum(x1: Any, x2: Any) -> Tensor:
-    """The larger of the two. At a tie the gradient goes to `x1`."""
+    """The larger of the two. At a tie the gradient goes to `x1`. As NumPy's `maximum`."""
     a, b = promote(x1, x2)
     larger = namespace(a.data).maximum(a.data, b.data)
     return record_broadcast(larger, (a, lambda g: where(a < b, 0, g)), (b, lambda g: where(a < b, g, 0)))
@@ -269,7 +294,7 @@ def maximum(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def minimum(x1: Any, x2: Any) -> Tensor:
-    """The smaller of the two. At a tie the gradient goes to `x1`."""
+    """The smaller of the two. At a tie the gradient goes to `x1`. As NumPy's `minimum`."""
     a, b = promote(x1, x2)
     smaller = namespace(a.data).minimum(a.data, b.data)
     return record_broadcast(smaller, (a, lambda g: where(a > b, 0, g)), (b, lambda g: where(a > b, g, 0)))
@@ -277,7 +302,7 @@ def minimum(x1: Any, x2: Any) -> Tensor:
 
 @elementwise
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
-    """Limits values to a range. Either bound may be None."""
+    """Limits values to a range. Either bound may be None. As NumPy's `clip`."""
     x = as_tensor(x) if x_min is None else maximum(x, x_min)
     return x if x_max is None else minimum(x, x_max)
 
@@ -289,7 +314,7 @@ def _comparison(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
         return Tensor(getattr(namespace(a), name)(a, b))
 
     compare.__name__ = compare.__qualname__ = name
-    compare.__doc__ = f"`x1 {symbol} x2`, as booleans."
+    compare.__doc__ = f"`x1 {symbol} x2`, as booleans. As NumPy's `{name}`."
     return elementwise(compare)
 
 
@@ -306,7 +331,7 @@ logical_xor = _comparison("logical_xor", "^")
 
 @elementwise
 def logical_not(x: Any) -> Tensor:
-    """`~x`, as booleans."""
+    """As NumPy's `logical_not`."""
     return Tensor(~as_tensor(x, "bool").data)
 
 
@@ -316,7 +341,15 @@ true_divide = divide
 
 @elementwise
 def sigmoid(x: Any) -> Tensor:
-    """`1 / (1 + exp(-x))`. The result remembers its logits, which the cross-entropies then use."""
+    """`1 / (1 + exp(-x))`. The result remembers its logits, which the cross-entropies then use.
+
+    Args:
+        x: The logits.
+
+    Examples:
+        >>> ops.sigmoid([-np.inf, 0, np.inf]).tolist()
+        [0.0, 0.5, 1.0]
+    """
     x = floating(x)
     y = record_kernel("sigmoid", x, lambda g, y: g * y * (1 - y))
     y.logits = "sigmoid", x

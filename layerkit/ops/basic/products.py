@@ -74,7 +74,7 @@ def dense(x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = Fa
 
 @operation
 def matmul(x1: Any, x2: Any) -> Tensor:
-    """The matrix product, with NumPy's rules for vectors and stacks of matrices."""
+    """The matrix product, as NumPy's `matmul`."""
     a, b = promote_factors(x1, x2)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise ValueError(f"matmul expects shapes (..., n, k) and (..., k, m), got {a.shape} and {b.shape}")

@@ -17,14 +17,14 @@ __all__ = ["mean", "var", "max", "min", "argmax", "argmin", "any", "all"]
 
 @operation
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The mean along the given axes, or of everything."""
+    """The mean along the given axes, or of everything. As NumPy's `mean`."""
     x = floating(x)
     return sum(x, axis, keepdims) / math.prod(x.shape[each] for each in checks.axis_indices(axis, x.ndim))
 
 
 @operation
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The biased variance."""
+    """The biased variance. As NumPy's `var`."""
     x = floating(x)
     return mean(square(x - mean(x, axis, keepdims=True)), axis, keepdims)
 
@@ -55,37 +55,37 @@ def _bounded_extreme(name: str, x: Tensor, axis: Any, keepdims: bool, initial: f
 
 @operation
 def max(x: Any, axis: Any = None, keepdims: bool = False, initial: float | None = None) -> Tensor:
-    """The largest value. At a tie the gradient goes to the earliest."""
+    """The largest value. At a tie the gradient goes to the earliest. As NumPy's `max`."""
     return _bounded_extreme("max", as_tensor(x), axis, keepdims, initial)
 
 
 @operation
 def min(x: Any, axis: Any = None, keepdims: bool = False, initial: float | None = None) -> Tensor:
-    """The smallest value. At a tie the gradient goes to the earliest."""
+    """The smallest value. At a tie the gradient goes to the earliest. As NumPy's `min`."""
     return _bounded_extreme("min", as_tensor(x), axis, keepdims, initial)
 
 
 @operation
 def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The index of the earliest largest value."""
+    """The index of the earliest largest value. As NumPy's `argmax`."""
     return Tensor(as_tensor(x).data.argmax(axis, keepdims=keepdims).astype("int32"))
 
 
 @operation
 def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The index of the earliest smallest value."""
+    """The index of the earliest smallest value. As NumPy's `argmin`."""
     return Tensor(as_tensor(x).data.argmin(axis, keepdims=keepdims).astype("int32"))
 
 
 @operation
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """Whether any value is true."""
+    """Whether any value is true. As NumPy's `any`."""
     x = as_tensor(x)
     return Tensor(x.data.any(checks.axis_indices(axis, x.ndim), keepdims=keepdims))
 
 
 @operation
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """Whether every value is true."""
+    """Whether every value is true. As NumPy's `all`."""
     x = as_tensor(x)
     return Tensor(x.data.all(checks.axis_indices(axis, x.ndim), keepdims=keepdims))

@@ -43,7 +43,7 @@ LONG_SUM = 4096  # beyond this many terms float32 loses digits that matter
 
 @operation
 def reshape(x: Any, newshape: Any) -> Tensor:
-    """The same elements in another shape. One size may be -1."""
+    """The same elements in another shape. One size may be -1. As NumPy's `reshape`."""
     x = as_tensor(x)
     shape, newshape = x.shape, sizes(newshape)
     if newshape and min(newshape) < -1:
@@ -56,7 +56,7 @@ def reshape(x: Any, newshape: Any) -> Tensor:
 
 @operation
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
-    """The axes in the order given, or reversed."""
+    """The axes in the order given, or reversed. As NumPy's `transpose`."""
     x = as_tensor(x)
     order = tuple(reversed(range(x.ndim))) if axes is None else checks.axis_indices(axes, x.ndim)
     return record(x.data.transpose(order), (x, lambda g: transpose(g, [order.index(i) for i in range(len(order))])))
@@ -64,7 +64,7 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
 
 @operation
 def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
-    """Moves axes to new positions. The others keep their order."""
+    """Moves axes to new positions. The others keep their order. As NumPy's `moveaxis`."""
     x = as_tensor(x)
     moved = namespace(x.data).moveaxis(x.data, source, destination)
     return record(moved, (x, lambda g: moveaxis(g, destination, source)))
@@ -72,28 +72,28 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 
 @operation
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
-    """Exchanges two axes."""
+    """Exchanges two axes. As NumPy's `swapaxes`."""
     x = as_tensor(x)
     return record(x.data.swapaxes(axis1, axis2), (x, lambda g: swapaxes(g, axis1, axis2)))
 
 
 @operation
 def expand_dims(x: Any, axis: Any) -> Tensor:
-    """Inserts axes of size 1."""
+    """Inserts axes of size 1. As NumPy's `expand_dims`."""
     x = as_tensor(x)
     return reshape(x, namespace(x.data).expand_dims(x.data, tuple(axis) if isinstance(axis, list) else axis).shape)
 
 
 @operation
 def squeeze(x: Any, axis: Any = None) -> Tensor:
-    """Removes the given axes of size 1, or all of them."""
+    """Removes the given axes of size 1, or all of them. As NumPy's `squeeze`."""
     x = as_tensor(x)
     return reshape(x, x.data.squeeze(tuple(axis) if isinstance(axis, list) else axis).shape)
 
 
 @operation
 def broadcast_to(x: Any, shape: Any) -> Tensor:
-    """Repeats the tensor to fill a shape, by NumPy's rules."""
+    """Repeats the tensor to fill a shape, as NumPy's `broadcast_to`."""
     x = as_tensor(x)
     source = x.shape
     return record(namespace(x.data).broadcast_to(x.data, sizes(shape)), (x, lambda g: unbroadcast(g, source)))
@@ -115,7 +115,7 @@ def kept_shape(shape: tuple[int, ...], axes: Sequence[int]) -> tuple[int, ...]:
 
 @operation
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The sum along the given axes, or of everything."""
+    """The sum along the given axes, or of everything. As NumPy's `sum`."""
     x = as_tensor(x)
     shape, axes, dtype = x.shape, checks.axis_indices(axis, x.ndim), x.data.dtype
     if dtype.kind != "f":
@@ -132,7 +132,7 @@ def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def flip(x: Any, axis: Any = None) -> Tensor:
-    """Reverses the order along the given axes, or all."""
+    """Reverses the order along the given axes, or all. As NumPy's `flip`."""
     x = as_tensor(x)
     axes = checks.axis_indices(axis, x.ndim)
     return get_item(x, tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)))
@@ -140,7 +140,7 @@ def flip(x: Any, axis: Any = None) -> Tensor:
 
 @operation
 def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
-    """Joins tensors along an axis that they have."""
+    """Joins tensors along an axis that they have. As NumPy's `concatenate`."""
     if not (parts := promote(*xs)):
         raise ValueError("concatenate expects at least one tensor, got none")
     axis = checks.axis_index(axis, parts[0].ndim)
@@ -157,7 +157,7 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
 
 @operation
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """Joins tensors of one shape along a new axis. As NumPy's `stack`."""
     parts = promote(*x)
     result = concatenate([expand_dims(part, axis) for part in parts], axis)
     return keep_window_mask(result, parts) if axis % result.ndim > 1 else result
@@ -187,7 +187,16 @@ def _check_range(shape: tuple[int, ...], parts: Sequence[Any]) -> None:
 
 @operation
 def get_item(x: Any, key: Any) -> Tensor:
-    """`x[key]`, with NumPy's basic and advanced indexing."""
+    """`x[key]`, with NumPy's basic and advanced indexing.
+
+    Args:
+        x: A tensor.
+        key: What would stand between the brackets: integers, slices, None, `...`, and tensors of integers or booleans.
+
+    Examples:
+        >>> ops.get_item([[1, 2], [3, 4]], (slice(None), -1)).tolist()
+        [2, 4]
+    """
     x = as_tensor(x)
     shape, parts = x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
     if type(x.data) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
@@ -222,7 +231,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 
 @operation
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    """For each line along an axis, the entries at that line's own `indices`."""
+    """For each line along an axis, the entries at that line's own `indices`. As NumPy's `take_along_axis`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
     indices, axis, xp = whole_numbers("indices", indices), checks.axis_index(axis, x.ndim), namespace(x.data)
     pairs = [pair for each, pair in enumerate(zip(x.shape, indices.shape, strict=False)) if each != axis]
@@ -236,7 +245,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 
 @operation
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
-    """Repeats each entry along an axis, all equally often or each by its own count."""
+    """Repeats each entry along an axis, all equally often or each by its own count. As NumPy's `repeat`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (as_tensor(x), axis)
     shape, axis = x.shape, checks.axis_index(axis, x.ndim)
     if not checks.is_integer(repeats):
@@ -247,7 +256,7 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
 
 @operation
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
-    """Adds `(before, after)` entries along each axis: a constant, or the tensor's own as NumPy's `pad` picks them."""
+    """As NumPy's `pad`, in the mode "constant", "edge", "reflect", "symmetric" or "wrap"."""
     x = as_tensor(x)
     check_choice("mode", mode, ("constant", "edge", "reflect", "symmetric", "wrap"))
     widths = np.asarray(pad_width)

@@ -68,7 +68,7 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
 
 @operation
 def cholesky(x: Any, upper: bool = False) -> Tensor:
-    """The lower triangular `l` with `l @ l.T == x`, or with `upper` its transpose. It reads `(x + x.T) / 2`."""
+    """As NumPy's `linalg.cholesky`, but of `(x + x.T) / 2`."""
     x = _symmetric(matrices("cholesky", x))
 
     def rule(g: Tensor, root: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ def _qr_rule(q: Tensor, r: Tensor, dq: Tensor | None, dr: Tensor | None) -> Tens
 
 @operation
 def qr(x: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """An orthonormal `q` and an upper triangular `r` with `q @ r == x`. With "complete", `q` is square."""
+    """As NumPy's `linalg.qr`, in the mode "reduced" or "complete"."""
     x, mode = matrices("qr", x, square=False), check_choice("mode", mode, ("reduced", "complete"))
     rows, columns = x.shape[-2:]
     if rows < columns:
@@ -104,7 +104,7 @@ def _eigh_rule(w: Tensor, v: Tensor, dw: Tensor | None, dv: Tensor | None) -> Te
 
 @operation
 def eigh(x: Any) -> tuple[Tensor, Tensor]:
-    """The eigenvalues of `(x + x.T) / 2` in ascending order, and its eigenvectors as columns."""
+    """As NumPy's `linalg.eigh`, but of `(x + x.T) / 2`."""
     x = _symmetric(matrices("eigh", x))
     values, vectors = _record_factors(x, tuple(namespace(x.data).linalg.eigh(x.data)), _eigh_rule)
     return values, vectors
@@ -174,7 +174,7 @@ def _svd_rule(u: Tensor, s: Tensor, v: Tensor, du: Tensor | None, ds: Tensor | N
 
 @operation
 def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    """`(u, s, vh)` with `u @ diag(s) @ vh == x` and `s` in descending order, or without `compute_uv` only `s`."""
+    """As NumPy's `linalg.svd`."""
     x = matrices("svd", x, square=False)
     left, values, right = namespace(x.data).linalg.svd(x.data, full_matrices and compute_uv)
     right, count = right.swapaxes(-1, -2), values.shape[-1]
@@ -189,7 +189,7 @@ def _rounding(x: Tensor) -> float:
 
 @operation
 def pinv(x: Any, rcond: float | None = None) -> Tensor:
-    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero."""
+    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero. As NumPy's `linalg.pinv`."""
     x = matrices("pinv", x, square=False)
     u, s, vh = svd(stop_gradient(x), full_matrices=False)
     kept = where(s > s[..., :1] * (10 * _rounding(x) if rcond is None else rcond), s, 0)
@@ -203,7 +203,17 @@ def pinv(x: Any, rcond: float | None = None) -> Tensor:
 
 @operation
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> Tensor:
-    """The shortest `x` that brings `a @ x` nearest to `b`."""
+    """The shortest `x` that brings `a @ x` nearest to `b`.
+
+    Args:
+        a: Matrices `(..., m, n)`.
+        b: The right sides: vectors `(..., m)` or matrices `(..., m, k)`.
+        rcond: Singular values up to this share of the largest count as zero. None means rounding error.
+
+    Examples:
+        >>> round(ops.lstsq([[1], [1]], [2, 4]).item(), 4)
+        3.0
+    """
     a, b = promote_floating(a, b)
     columns, index = right_sides("lstsq", a := matrices("lstsq", a, square=False), b)
     return (pinv(a, _rounding(a) if rcond is None else rcond) @ columns)[index]
@@ -211,7 +221,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> Tensor:
 
 @operation
 def matrix_rank(x: Any, tol: float | None = None) -> Tensor:
-    """The number of singular values above `tol`, or above rounding error."""
+    """The number of singular values above `tol`, or above rounding error. As NumPy's `linalg.matrix_rank`."""
     x = stop_gradient(matrices("matrix_rank", x, square=False))
     s = svd(x, compute_uv=False)
     return sum(s > (s[..., :1] * _rounding(x) if tol is None else tol), -1)
@@ -243,7 +253,7 @@ def _matrix_norm(x: Tensor, order: Any) -> Tensor:
 
 @operation
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """NumPy's vector norm along one axis, or matrix norm over two. The gradient at a norm of 0 is 0."""
+    """A vector or matrix norm, as NumPy's `linalg.norm`. The gradient at a norm of 0 is 0."""
     x = floating(x)
     axes = checks.axis_indices(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
@@ -257,7 +267,16 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
 
 @operation
 def cdist(x: Any, y: Any) -> Tensor:
-    """The Euclidean distance from each row of `x` to each row of `y`."""
+    """The Euclidean distance from each row of `x` to each row of `y`.
+
+    Args:
+        x: `(..., m, d)`.
+        y: `(..., n, d)`.
+
+    Examples:
+        >>> ops.cdist([[0, 0]], [[3, 4], [0, 1]]).tolist()
+        [[5.0, 1.0]]
+    """
     x, y = promote_floating(x, y)
     if x.ndim < 2 or y.ndim < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(f"cdist expects shapes (..., m, d) and (..., n, d), got {x.shape} and {y.shape}")

@@ -67,7 +67,7 @@ def right_sides(op: str, a: Tensor, b: Tensor) -> tuple[Tensor, Sequence[Any]]:
 
 @operation
 def solve(a: Any, b: Any) -> Tensor:
-    """The `x` with `a @ x == b`. `b` holds vectors if it has one axis, or one fewer than `a`."""
+    """As NumPy's `linalg.solve`. `b` holds vectors if it has one axis, or one fewer than `a`."""
     a, b = promote_floating(a, b)
     columns, index = right_sides("solve", a := matrices("solve", a), b)
     return _solve(a, columns)[index]
@@ -75,7 +75,17 @@ def solve(a: Any, b: Any) -> Tensor:
 
 @operation
 def solve_triangular(a: Any, b: Any, lower: bool = False) -> Tensor:
-    """`solve`, reading only the upper triangle of `a`, or the lower."""
+    """`solve`, reading only one triangle of `a`.
+
+    Args:
+        a: Square matrices.
+        b: The right sides: matrices, or vectors if it has one axis, or one fewer than `a`.
+        lower: Whether to read the lower triangle, and not the upper.
+
+    Examples:
+        >>> ops.solve_triangular([[2, 0], [1, 1]], [4, 5], lower=True).tolist()
+        [2.0, 3.0]
+    """
     a, b = promote_floating(a, b)
     columns, index = right_sides("solve_triangular", a := matrices("solve_triangular", a), b)
     if lower:  # on an upper triangle elimination exchanges no rows, so it is plain substitution
@@ -85,14 +95,23 @@ def solve_triangular(a: Any, b: Any, lower: bool = False) -> Tensor:
 
 @operation
 def inv(x: Any) -> Tensor:
-    """The inverse."""
+    """The inverse. As NumPy's `linalg.inv`."""
     x = matrices("inv", x)
     return record_unary(x, factor("inv", "invertible", x.data), lambda g, y: -transposed(y) @ g @ transposed(y))
 
 
 @operation
 def cholesky_inverse(x: Any, upper: bool = False) -> Tensor:
-    """The inverse of the matrix whose Cholesky factor is `x`."""
+    """The inverse of the matrix whose Cholesky factor is `x`.
+
+    Args:
+        x: What `cholesky` gave.
+        upper: What it was given as `upper`.
+
+    Examples:
+        >>> ops.cholesky_inverse(ops.cholesky([[4, 0], [0, 16]])).tolist()
+        [[0.25, 0.0], [0.0, 0.0625]]
+    """
     x = matrices("cholesky_inverse", x)
     root = solve_triangular(transposed(x) if upper else x, broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape), True)
     return transposed(root) @ root
@@ -109,14 +128,14 @@ def _cofactors(x: Tensor, determinant: Tensor) -> Tensor:
 
 @operation
 def det(x: Any) -> Tensor:
-    """The determinant."""
+    """The determinant. As NumPy's `linalg.det`."""
     x = matrices("det", x)
     return record_unary(x, namespace(x.data).linalg.det(x.data), lambda g, y: g[..., None, None] * _cofactors(x, y))
 
 
 @operation
 def slogdet(x: Any) -> tuple[Tensor, Tensor]:
-    """The sign of the determinant, and the logarithm of its size."""
+    """The sign of the determinant, and the logarithm of its size. As NumPy's `linalg.slogdet`."""
     x = matrices("slogdet", x)
     sign, logarithm = namespace(x.data).linalg.slogdet(x.data)
     return Tensor(sign), record(logarithm, (x, lambda g: g[..., None, None] * transposed(inv(x))))
@@ -124,14 +143,22 @@ def slogdet(x: Any) -> tuple[Tensor, Tensor]:
 
 @operation
 def logdet(x: Any) -> Tensor:
-    """The logarithm of the determinant of a positive definite matrix."""
+    """The logarithm of the determinant, which may itself be too large or small to hold. It is NaN for a negative one.
+
+    Args:
+        x: Square matrices.
+
+    Examples:
+        >>> round(float(ops.logdet(np.e * np.eye(1000))))
+        1000
+    """
     sign, logarithm = slogdet(x)
     return where(sign < 0, math.nan, logarithm)
 
 
 @operation
 def matrix_power(x: Any, n: int) -> Tensor:
-    """The product of `n` copies of a matrix, or of its inverse if `n` is negative."""
+    """The product of `n` copies of a matrix, or of its inverse if `n` is negative. As NumPy's `linalg.matrix_power`."""
     x = as_tensor(x)
     if not checks.is_integer(n):
         raise TypeError(f"n must be an integer, got {n!r}")

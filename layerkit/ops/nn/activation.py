@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
@@ -43,45 +44,105 @@ def _clamp(x: Tensor, low: float, high: float) -> Tensor:
 
 @elementwise
 def relu(x: Any) -> Tensor:
-    """`max(x, 0)`."""
+    """`max(x, 0)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.relu([-2, 3]).tolist()
+        [0.0, 3.0]
+    """
     return bias_activation(floating(x), None, relu=True)
 
 
 @elementwise
 def relu6(x: Any) -> Tensor:
-    """`min(max(x, 0), 6)`."""
+    """`min(max(x, 0), 6)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.relu6([-2, 3, 9]).tolist()
+        [0.0, 3.0, 6.0]
+    """
     return _clamp(floating(x), 0, 6)
 
 
 @elementwise
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
-    """`x`, scaled by `negative_slope` where it is negative."""
+    """`x`, scaled by `negative_slope` where it is negative.
+
+    Args:
+        x: A tensor.
+        negative_slope: The slope below 0.
+
+    Examples:
+        >>> ops.leaky_relu([-2, 3], 0.25).tolist()
+        [-0.5, 3.0]
+    """
     x = floating(x)
     return where(x >= 0, x, x * negative_slope)
 
 
 @elementwise
 def elu(x: Any, alpha: float = 1.0) -> Tensor:
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
+
+    Args:
+        x: A tensor.
+        alpha: How far below 0 the result can go.
+
+    Examples:
+        >>> ops.elu([-100, 3], alpha=2).tolist()
+        [-2.0, 3.0]
+    """
     x = floating(x)
     return where(x > 0, x, alpha * expm1(minimum(x, 0)))
 
 
 @elementwise
 def selu(x: Any) -> Tensor:
-    """The ELU scaled so that it keeps a mean of 0 and a variance of 1."""
+    """The ELU scaled so that it keeps a mean of 0 and a variance of 1.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> [round(y, 2) for y in ops.selu([-100, 1]).tolist()]
+        [-1.76, 1.05]
+    """
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
 @elementwise
 def celu(x: Any, alpha: float = 1.0) -> Tensor:
-    """`alpha * elu(x / alpha)`."""
+    """`alpha * elu(x / alpha)`.
+
+    Args:
+        x: A tensor.
+        alpha: How far below 0 the result can go. The slope at 0 stays 1.
+
+    Examples:
+        >>> ops.celu([-100, 3], alpha=2).tolist()
+        [-2.0, 3.0]
+    """
     return alpha * elu(floating(x) / alpha)
 
 
 @elementwise
 def gelu(x: Any, approximate: bool = True) -> Tensor:
-    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    """`x` times the normal distribution function of `x`.
+
+    Args:
+        x: A tensor.
+        approximate: Whether to use the usual approximation by tanh. `activations.gelu` does not by default.
+
+    Examples:
+        >>> [round(y, 2) for y in ops.gelu([-1, 1]).tolist()]
+        [-0.16, 0.84]
+    """
     x = floating(x)
     if approximate:
         return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * square(x))))
@@ -90,7 +151,15 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
 
 @elementwise
 def softplus(x: Any) -> Tensor:
-    """`log(1 + exp(x))`."""
+    """`log(1 + exp(x))`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> [round(y, 2) for y in ops.softplus([-1000, 0, 1000]).tolist()]
+        [0.0, 0.69, 1000.0]
+    """
     x = floating(x)
     xp = namespace(x.data)
     return record(xp.maximum(x.data, 0) + xp.log1p(xp.exp(-xp.abs(x.data))), (x, lambda g: g * sigmoid(x)))
@@ -98,95 +167,213 @@ def softplus(x: Any) -> Tensor:
 
 @elementwise
 def log_sigmoid(x: Any) -> Tensor:
-    """`log(sigmoid(x))`."""
+    """`log(sigmoid(x))`.
+
+    Args:
+        x: The logits.
+
+    Examples:
+        >>> ops.log_sigmoid(-1000).item()  # the sigmoid itself would round to 0
+        -1000.0
+    """
     return -softplus(-floating(x))
 
 
 @elementwise
 def silu(x: Any) -> Tensor:
-    """`x * sigmoid(x)`."""
+    """`x * sigmoid(x)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> [round(y, 2) for y in ops.silu([-1, 1]).tolist()]
+        [-0.27, 0.73]
+    """
     x = floating(x)
     return x * sigmoid(x)
 
 
 @elementwise
 def hard_sigmoid(x: Any) -> Tensor:
-    """`x / 6 + 0.5`, limited to the range from 0 to 1."""
+    """`x / 6 + 0.5`, limited to the range from 0 to 1.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.hard_sigmoid([-3, 1.5, 3]).tolist()
+        [0.0, 0.75, 1.0]
+    """
     return _clamp(floating(x) + 3, 0, 6) / 6
 
 
 @elementwise
 def sparse_sigmoid(x: Any) -> Tensor:
-    """`(x + 1) / 2`, limited to the range from 0 to 1."""
+    """`(x + 1) / 2`, limited to the range from 0 to 1.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.sparse_sigmoid([-1, 0.5, 1]).tolist()
+        [0.0, 0.75, 1.0]
+    """
     return _clamp(floating(x) + 1, 0, 2) / 2
 
 
 @elementwise
 def hard_silu(x: Any) -> Tensor:
-    """`x * hard_sigmoid(x)`."""
+    """`x * hard_sigmoid(x)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.hard_silu([-1.5, 4]).tolist()
+        [-0.375, 4.0]
+    """
     x = floating(x)
     return x * hard_sigmoid(x)
 
 
 @elementwise
 def hard_tanh(x: Any) -> Tensor:
-    """`x`, limited to the range from -1 to 1."""
+    """`x`, limited to the range from -1 to 1.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.hard_tanh([-4, 0.5, 4]).tolist()
+        [-1.0, 0.5, 1.0]
+    """
     x = floating(x)
     return where(absolute(x) > 1, sign(x), x)
 
 
 @elementwise
 def softsign(x: Any) -> Tensor:
-    """`x / (1 + |x|)`."""
+    """`x / (1 + |x|)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.softsign([-1, 3]).tolist()
+        [-0.5, 0.75]
+    """
     x = floating(x)
     return x / (1 + absolute(x))
 
 
 @elementwise
 def sparse_plus(x: Any) -> Tensor:
-    """ReLU, with a parabola in place of the corner between -1 and 1."""
+    """ReLU, with a parabola in place of the corner between -1 and 1.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> ops.sparse_plus([-1, 0, 2]).tolist()
+        [0.0, 0.25, 2.0]
+    """
     x = floating(x)
     return where(absolute(x) < 1, square(x + 1) / 4, relu(x))
 
 
 @elementwise
 def squareplus(x: Any, b: float = 4) -> Tensor:
-    """`(x + sqrt(x * x + b)) / 2`."""
+    """`(x + sqrt(x * x + b)) / 2`.
+
+    Args:
+        x: A tensor.
+        b: How round the corner at 0 is. 0 gives ReLU.
+
+    Examples:
+        >>> ops.squareplus([-3, 3], b=16).tolist()
+        [1.0, 4.0]
+    """
     x = floating(x)
     return (x + sqrt(square(x) + b)) / 2
 
 
 @elementwise
 def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
-    """`x`, and 0 where it is within `threshold` of 0."""
+    """`x`, and 0 where it is within `threshold` of 0.
+
+    Args:
+        x: A tensor.
+        threshold: The largest size that becomes 0.
+
+    Examples:
+        >>> ops.hard_shrink([-2, 0.5, 2]).tolist()
+        [-2.0, 0.0, 2.0]
+    """
     x = floating(x)
     return where(absolute(x) <= threshold, 0, x)
 
 
 @elementwise
 def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
-    """`x` moved towards 0 by `threshold`, and no further than 0."""
+    """`x` moved towards 0 by `threshold`, and no further than 0.
+
+    Args:
+        x: A tensor.
+        threshold: How far to move.
+
+    Examples:
+        >>> ops.soft_shrink([-2, 0.5, 2]).tolist()
+        [-1.5, 0.0, 1.5]
+    """
     x = floating(x)
     return where(absolute(x) <= threshold, 0, x - sign(x) * threshold)
 
 
 @elementwise
 def tanh_shrink(x: Any) -> Tensor:
-    """`x - tanh(x)`."""
+    """`x - tanh(x)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> [round(y, 2) for y in ops.tanh_shrink([0.1, 20]).tolist()]
+        [0.0, 19.0]
+    """
     x = floating(x)
     return x - tanh(x)
 
 
 @elementwise
 def threshold(x: Any, threshold: float, default_value: float) -> Tensor:
-    """`x` where it is above `threshold`, and `default_value` elsewhere."""
+    """`x` where it is above `threshold`, and `default_value` elsewhere.
+
+    Args:
+        x: A tensor.
+        threshold: The largest value that is replaced.
+        default_value: What replaces it.
+
+    Examples:
+        >>> ops.threshold([1, 2, 3], 2, -1).tolist()
+        [-1.0, -1.0, 3.0]
+    """
     x = floating(x)
     return where(x <= threshold, default_value, x)
 
 
 @operation
 def glu(x: Any, axis: int = -1) -> Tensor:
-    """The first half along an axis, times the sigmoid of the second."""
+    """The first half along an axis, times the sigmoid of the second.
+
+    Args:
+        x: A tensor.
+        axis: The axis to halve, whose size must be even.
+
+    Examples:
+        >>> ops.glu([4, 6, 0, np.inf]).tolist()
+        [2.0, 6.0]
+    """
     x = moveaxis(floating(x), axis, -1)
     half, odd = divmod(x.shape[-1], 2)
     if odd:
@@ -196,7 +383,16 @@ def glu(x: Any, axis: int = -1) -> Tensor:
 
 @elementwise
 def softmax(x: Any, axis: Any = -1) -> Tensor:
-    """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use."""
+    """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use.
+
+    Args:
+        x: The logits.
+        axis: The axis or axes of the classes. None means all.
+
+    Examples:
+        >>> ops.softmax([5, 5, -np.inf]).tolist()
+        [0.5, 0.5, 0.0]
+    """
     x = floating(x)
     if checks.axis_indices(axis, x.ndim) != (x.ndim - 1,):
         return exp(log_softmax(x, axis))
@@ -206,8 +402,14 @@ def softmax(x: Any, axis: Any = -1) -> Tensor:
 
 
 @elementwise
+@shares_arguments(softmax)
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
-    """The logarithm of `softmax`."""
+    """The logarithm of `softmax`.
+
+    Examples:
+        >>> ops.log_softmax([0, 1000]).tolist()  # the softmax itself would round to 0
+        [-1000.0, 0.0]
+    """
     x = floating(x)
     shifted = x - max(stop_gradient(x), axis, keepdims=True)
     return shifted - log(sum(exp(shifted), axis, keepdims=True))
@@ -215,7 +417,16 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
 
 @elementwise
 def sparsemax(x: Any, axis: int = -1) -> Tensor:
-    """The nearest point whose values along an axis are non-negative and sum to 1."""
+    """The nearest point whose values along an axis are non-negative and sum to 1.
+
+    Args:
+        x: The logits.
+        axis: The axis of the classes.
+
+    Examples:
+        >>> ops.sparsemax([1.5, 1, -1]).tolist()
+        [0.75, 0.25, 0.0]
+    """
     x = floating(x)
     xp = namespace(x.data)
     descending = xp.sort(xp.moveaxis(x.data, axis, -1))[..., ::-1]

@@ -29,9 +29,23 @@ def dot_product_attention(
     flash_attention: bool | None = None,
     attn_logits_soft_cap: float | None = None,
 ) -> Tensor:
-    """`softmax(query . key * scale + bias) . value` on `(batch, steps, heads, dim)`, where `mask` is true.
+    """`softmax(query . key * scale + bias) . value`. A query that may attend to nothing gives zeros.
 
-    `bias` and `mask` broadcast to `(batch, heads, query_steps, key_steps)`. Groups of query heads may share a key head.
+    Args:
+        query: `(batch, query_steps, heads, dim)`.
+        key: `(batch, key_steps, key_heads, dim)`. With fewer heads than the query, each serves a group of those.
+        value: `(batch, key_steps, key_heads, value_dim)`.
+        bias: Added to the logits. It broadcasts to `(batch, heads, query_steps, key_steps)`.
+        mask: True where a query may attend to a key. It broadcasts likewise.
+        scale: The factor of the logits. None means `1 / sqrt(dim)`.
+        is_causal: Whether step `i` attends only to the steps up to `i`.
+        flash_attention: A hint for other frameworks' kernels, which changes nothing.
+        attn_logits_soft_cap: A bound that the logits are squeezed into by tanh, or None.
+
+    Examples:
+        >>> same, value = np.ones((1, 2, 1, 1)), np.array([2, 4]).reshape(1, 2, 1, 1)
+        >>> ops.dot_product_attention(same, same, value, is_causal=True)[0, :, 0, 0].tolist()
+        [2.0, 3.0]
     """
     query, key, value = promote_floating(query, key, value)
     if (query.ndim, key.ndim, value.ndim) != (4, 4, 4) or query.shape[2] % key.shape[2]:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record
@@ -114,10 +115,21 @@ def conv(
     dilation_rate: Any = 1,
     flip_kernel: bool = False,
 ) -> Tensor:
-    """Cross-correlation with a kernel `(*window, in / groups, out)`, or with `flip_kernel` true convolution.
+    """Slides a kernel over any number of axes. It is a cross-correlation, as in Keras.
 
-    `padding` is "valid", "same", "causal", "full", "half", an integer, or for each axis an integer or a
-    `(before, after)` pair. The number of groups follows from the kernel's shape.
+    Args:
+        inputs: `(batch, *size, channels)`.
+        kernel: `(*window, channels / groups, filters)`. The number of groups follows from this.
+        strides: The step from a window to the next: an integer, or one for each axis.
+        padding: "valid", "same", "causal", "full", "half", an integer, or for each axis one or a `(before, after)`.
+        data_format: "channels_last" or "channels_first". None means `config.image_data_format()`.
+        dilation_rate: The step between the taps of the kernel: an integer, or one for each axis.
+        flip_kernel: Whether to reverse the window, which gives a true convolution.
+
+    Examples:
+        >>> x, kernel = np.array([1, 2, 4]).reshape(1, 3, 1), np.array([-1, 1]).reshape(2, 1, 1)
+        >>> ops.conv(x, kernel)[0, :, 0].tolist()
+        [1.0, 2.0]
     """
     x, kernel, window = _operands(inputs, kernel, data_format, flip_kernel)
     return restore_format(
@@ -126,6 +138,7 @@ def conv(
 
 
 @operation
+@shares_arguments(conv)
 def conv_transpose(
     inputs: Any,
     kernel: Any,
@@ -136,13 +149,26 @@ def conv_transpose(
     dilation_rate: Any = 1,
     flip_kernel: bool = False,
 ) -> Tensor:
-    """The transpose of `conv`, with a kernel `(*window, out, in)`. `padding` is what that convolution would add."""
+    """The transpose of `conv`: each input adds a copy of the kernel to the result.
+
+    Args:
+        kernel: `(*window, filters, channels)`.
+        strides: The step from a copy to the next: an integer, or one for each axis.
+        padding: What the `conv` that this transposes would add.
+        output_padding: Extra steps at the end of each axis, fewer than the stride. None picks them as Keras does.
+
+    Examples:
+        >>> x = np.array([1, 2]).reshape(1, 2, 1)
+        >>> ops.conv_transpose(x, np.ones((2, 1, 1)), strides=2)[0, :, 0].tolist()
+        [1.0, 1.0, 2.0, 2.0]
+    """
     x, kernel, window = _operands(inputs, kernel, data_format, flip_kernel)
     slide = geometry.transposed_sliding(window, strides, dilation_rate, padding, output_padding)
     return restore_format(slide_transposed(slide, x, kernel), data_format)
 
 
 @operation
+@shares_arguments(conv)
 def depthwise_conv(
     inputs: Any,
     kernel: Any,
@@ -152,13 +178,23 @@ def depthwise_conv(
     dilation_rate: Any = 1,
     flip_kernel: bool = False,
 ) -> Tensor:
-    """Convolves each channel on its own, with a kernel `(*window, in, depth_multiplier)`."""
+    """Convolves each channel on its own.
+
+    Args:
+        kernel: `(*window, channels, depth_multiplier)`.
+
+    Examples:
+        >>> x = np.array([[[1, 10], [2, 20]]])
+        >>> ops.depthwise_conv(x, np.ones((2, 2, 1))).tolist()
+        [[[3.0, 30.0]]]
+    """
     x, kernel, window = _operands(inputs, kernel, data_format, flip_kernel)
     y = slide_depthwise(geometry.sliding(window, strides, dilation_rate, padding), x, kernel)
     return restore_format(y, data_format)
 
 
 @operation
+@shares_arguments(conv)
 def separable_conv(
     inputs: Any,
     depthwise_kernel: Any,
@@ -169,12 +205,23 @@ def separable_conv(
     dilation_rate: Any = 1,
     flip_kernel: bool = False,
 ) -> Tensor:
-    """A depthwise convolution, and then one with a window of size 1 that mixes the channels."""
+    """A depthwise convolution, and then one with a window of size 1 that mixes the channels.
+
+    Args:
+        depthwise_kernel: `(*window, channels, depth_multiplier)`.
+        pointwise_kernel: `(1, ..., 1, channels * depth_multiplier, filters)`.
+
+    Examples:
+        >>> x = np.array([[[1, 10], [2, 20]]])
+        >>> ops.separable_conv(x, np.ones((2, 2, 1)), np.ones((1, 2, 1))).tolist()
+        [[[33.0]]]
+    """
     y = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate, flip_kernel)
     return conv(y, pointwise_kernel, data_format=data_format)
 
 
 @operation
+@shares_arguments(conv)
 def local_conv(
     inputs: Any,
     kernel: Any,
@@ -184,17 +231,34 @@ def local_conv(
     dilation_rate: Any = 1,
     flip_kernel: bool = False,
 ) -> Tensor:
-    """Like `conv` with weights of its own at each position: the kernel is `(*output_size, *window, in, out)`."""
+    """Like `conv`, with weights of its own at each position.
+
+    Args:
+        kernel: `(*output_size, *window, channels, filters)`.
+
+    Examples:
+        >>> kernel = np.array([[1, 1], [10, 10]]).reshape(2, 2, 1, 1)
+        >>> ops.local_conv(np.ones((1, 3, 1)), kernel)[0, :, 0].tolist()
+        [2.0, 20.0]
+    """
     x, kernel, window = _operands(inputs, kernel, data_format, flip_kernel, unshared=True)
     y = slide_unshared(geometry.sliding(window, strides, dilation_rate, padding), x, kernel)
     return restore_format(y, data_format)
 
 
 @operation
+@shares_arguments(conv)
 def rowwise_conv(x: Any, kernel: Any, padding: Any = "full", flip_kernel: bool = False) -> Tensor:
     """One 1-D convolution for each embedding row, summed over the input maps.
 
-    `x` is `(batch, steps, maps_in, dim)` and the kernel `(width, maps_in, maps_out, dim)`.
+    Args:
+        x: `(batch, steps, maps_in, dim)`.
+        kernel: `(width, maps_in, maps_out, dim)`.
+
+    Examples:
+        >>> x = np.array([[1, 10], [2, 20]]).reshape(1, 2, 1, 2)
+        >>> ops.rowwise_conv(x, np.ones((2, 1, 1, 2)))[0, :, 0].tolist()
+        [[1.0, 10.0], [3.0, 30.0], [2.0, 20.0]]
     """
     x, kernel = promote_floating(x, kernel)
     slide = geometry.sliding(kernel.shape[:1], 1, 1, padding)

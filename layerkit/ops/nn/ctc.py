@@ -41,7 +41,19 @@ def _lengths(argument: str, lengths: Any, batch: int, longest: int) -> np.ndarra
 def ctc_loss(target: Any, output: Any, target_length: Any, output_length: Any, mask_index: int = 0) -> Tensor:
     """For each sample, minus the log-probability of its labels over all alignments with the steps.
 
-    `target` is `(batch, labels)`, `output` is logits `(batch, steps, classes)`, and `mask_index` is the blank's class.
+    Labels that cannot fit in their steps have no alignment: their loss is infinite, and its gradient 0.
+
+    Args:
+        target: `(batch, labels)` integers.
+        output: The logits, `(batch, steps, classes)`.
+        target_length: How many labels of each sample count.
+        output_length: How many steps of each sample count.
+        mask_index: The class of the blank.
+
+    Examples:
+        >>> loss = ops.ctc_loss([[1]], np.zeros((1, 2, 2)), [1], [2])
+        >>> round(ops.exp(-loss).item(), 2)  # three of the four paths spell the label
+        0.75
     """
     (logits, blank), labels = _scores("ctc_loss", output, mask_index), as_tensor(target).on_host()
     batch, steps, classes = logits.shape
@@ -114,10 +126,21 @@ def ctc_decode(
     merge_repeated: bool = True,
     mask_index: int | None = 0,
 ) -> tuple[Tensor, Tensor]:
-    """Labels `(paths, batch, steps)`, filled up with -1, and their scores `(batch, paths)`, from logits.
+    """Labels `(paths, batch, steps)`, filled up with -1, and their scores `(batch, paths)`.
 
-    "greedy" gives one path, scored by minus the sum of the best logits. "beam_search" gives the `top_paths` likeliest,
-    scored by their log-probabilities, and always merges repeats.
+    Args:
+        inputs: The logits, `(batch, steps, classes)`.
+        sequence_lengths: How many steps of each sample count.
+        strategy: "greedy" scores its one path by minus the sum of the best logits, "beam_search" by log-probability.
+        beam_width: How many paths the search keeps.
+        top_paths: How many of them it gives, likeliest first.
+        merge_repeated: Whether a class that wins several steps in a row counts once. Only "greedy" takes False.
+        mask_index: The class of the blank. None means the last.
+
+    Examples:
+        >>> labels, scores = ops.ctc_decode(np.eye(3)[None, [1, 1, 0, 2]], [4])
+        >>> labels[0].tolist()
+        [[1, 2, -1, -1]]
     """
     is_greedy = check_choice("strategy", strategy, ("greedy", "beam_search")) == "greedy"
     if not (is_greedy or merge_repeated):

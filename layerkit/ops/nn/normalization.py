@@ -5,6 +5,7 @@ from typing import Any
 
 from layerkit._common import checks, settings
 from layerkit._common.context import context
+from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
@@ -23,7 +24,18 @@ __all__ = ["normalize", "layer_normalization", "rms_normalization", "moments", "
 
 @operation
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> tuple[Tensor, Tensor]:
-    """The mean and the biased variance along some axes."""
+    """The mean and the biased variance along some axes.
+
+    Args:
+        x: A tensor.
+        axes: The axes to reduce.
+        keepdims: Whether they stay, with size 1.
+        synchronized: Whether axis 0 covers the samples of every rank, while a batch is shared among processes.
+
+    Examples:
+        >>> [each.item() for each in ops.moments([1, 5], [0])]
+        [3.0, 4.0]
+    """
     x = floating(x)
     share, axes = context.share if synchronized else None, checks.axis_indices(axes, x.ndim)
     if share is None or 0 not in axes:
@@ -38,7 +50,21 @@ def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = Fals
 def batch_normalization(
     x: Any, mean: Any, variance: Any, axis: int, offset: Any = None, scale: Any = None, epsilon: float = 1e-3
 ) -> Tensor:
-    """`(x - mean) / sqrt(variance + epsilon) * scale + offset`, with those four lying along `axis`."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + offset`.
+
+    Args:
+        x: A tensor.
+        mean: A value for each place along `axis`.
+        variance: Likewise.
+        axis: The axis of the channels.
+        offset: A value for each place along `axis`. None means 0.
+        scale: Likewise. None means 1.
+        epsilon: Keeps the divisor above 0.
+
+    Examples:
+        >>> ops.batch_normalization([[3, 30]], [1, 10], [4, 16], -1, epsilon=0).tolist()
+        [[1.0, 5.0]]
+    """
     x, *vectors = promote_floating(
         x, mean, variance, 1.0 if scale is None else scale, 0.0 if offset is None else offset
     )
@@ -92,7 +118,18 @@ def _epsilon(given: float | None) -> float:
 
 @elementwise
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
-    """Divides by the norm along an axis, or by `epsilon` where the norm is smaller."""
+    """Divides by the norm along an axis.
+
+    Args:
+        x: A tensor.
+        axis: The axis or axes of a vector.
+        order: Which norm: 1 sums the sizes, and 2 is the Euclidean length.
+        epsilon: The least divisor. None means `config.epsilon()`.
+
+    Examples:
+        >>> ops.normalize([[1, 3], [0, 0]], order=1).tolist()
+        [[0.25, 0.75], [0.0, 0.0]]
+    """
     x, order, epsilon = floating(x), checks.integer("order", order), _epsilon(epsilon)
     x = x if x.ndim else x[None]
     if order == 2:
@@ -112,7 +149,20 @@ def layer_normalization(
     *,
     rms_scaling: bool = False,
 ) -> Tensor:
-    """Gives the axes a mean of 0 and a variance of 1, then scales and shifts. `rms_scaling` only divides and scales."""
+    """Gives some axes a mean of 0 and a variance of 1, then scales and shifts.
+
+    Args:
+        x: A tensor.
+        gamma: A factor for each place along `axis`. None means 1.
+        beta: A shift for each. None means 0.
+        axis: The axis or axes to normalise over.
+        epsilon: Is added to the variance. None means `config.epsilon()`.
+        rms_scaling: Whether to leave the mean in and take no `beta`. Despite its name it is not `rms_normalization`.
+
+    Examples:
+        >>> ops.layer_normalization([[1, 5], [0, 32]], epsilon=0).tolist()
+        [[-1.0, 1.0], [-1.0, 1.0]]
+    """
     x = floating(x)
     axes = checks.axis_indices(axis, x.ndim)
     if rms_scaling and beta is not None:
@@ -123,8 +173,18 @@ def layer_normalization(
 
 
 @elementwise
+@shares_arguments(layer_normalization)
 def rms_normalization(x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None) -> Tensor:
-    """Divides by the root mean square along some axes, then scales."""
+    """Divides by the root mean square along some axes, then scales.
+
+    Args:
+        scale: A factor for each place along `axis`. None means 1.
+        epsilon: Is added to the mean square. None means `config.epsilon()`.
+
+    Examples:
+        >>> ops.rms_normalization([4, 0, 0, 0], epsilon=0).tolist()
+        [2.0, 0.0, 0.0, 0.0]
+    """
     x = floating(x)
     y = x * rsqrt(mean(square(x), axis, keepdims=True) + _epsilon(epsilon))
     return y if scale is None else y * _lined_up("scale", scale, x, checks.axis_indices(axis, x.ndim))

@@ -23,7 +23,17 @@ __all__ = ["psnr", "depth_to_space", "space_to_depth", "unfold", "fold"]
 
 @operation
 def psnr(x1: Any, x2: Any, max_val: Any) -> Tensor:
-    """The peak signal-to-noise ratio in decibels, over all elements."""
+    """The peak signal-to-noise ratio in decibels, over all elements.
+
+    Args:
+        x1: A signal, such as a batch of images.
+        x2: Another of the same shape.
+        max_val: The largest possible value, such as 1 or 255.
+
+    Examples:
+        >>> round(ops.psnr([0, 50], [1, 51], 100).item())
+        40
+    """
     a, b = promote_floating(x1, x2)
     if a.shape != b.shape:
         raise ValueError(f"psnr expects two tensors of one shape, got {a.shape} and {b.shape}")
@@ -42,7 +52,17 @@ def _blocks(op: str, x: Any, block_size: int, data_format: str, divisors: tuple[
 
 @operation
 def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    """Spreads each pixel's channels over a square block of pixels."""
+    """Spreads each pixel's channels over a square block of pixels.
+
+    Args:
+        x: A batch of images, whose channels are a multiple of `block_size ** 2`.
+        block_size: The side of a block.
+        data_format: "channels_last" orders the channels as TensorFlow does, and "channels_first" as PyTorch does.
+
+    Examples:
+        >>> ops.depth_to_space([[[[1, 2, 3, 4]]]], 2)[0, ..., 0].tolist()
+        [[1, 2], [3, 4]]
+    """
     side = checks.integer("block_size", block_size)
     x = _blocks("depth_to_space", x, side, data_format, (1, 1, side * side))
     (*pixels, _), depth = x.shape, x.shape[3] // side**2
@@ -54,8 +74,17 @@ def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") 
 
 
 @operation
+@shares_arguments(depth_to_space)
 def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") -> Tensor:
-    """The inverse of `depth_to_space`."""
+    """The inverse of `depth_to_space`.
+
+    Args:
+        x: A batch of images, whose height and width are multiples of `block_size`.
+
+    Examples:
+        >>> ops.space_to_depth([[[[1], [2]], [[3], [4]]]], 2).tolist()
+        [[[[1, 2, 3, 4]]]]
+    """
     side = checks.integer("block_size", block_size)
     x = _blocks("space_to_depth", x, side, data_format, (side, side, 1))
     batch, height, width, depth = len(x), x.shape[1] // side, x.shape[2] // side, x.shape[3]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_recording, record, record_joint
@@ -76,12 +77,24 @@ def max_pool(
 ) -> Tensor:
     """The maximum of each window. Padding never wins, NaN does, and at a tie the earliest gets the gradient.
 
-    Axes in front of those that `pool_size` covers are batch axes. `ignore_border=False` keeps partial windows.
+    Args:
+        inputs: `(batch, *size, channels)`. Axes in front of those that `pool_size` covers are batch axes.
+        pool_size: The window: an integer, or one for each axis.
+        strides: The step from a window to the next, given likewise. None means `pool_size`.
+        padding: "valid", "same", or any other padding of `conv` that is smaller than the window.
+        data_format: "channels_last" or "channels_first". None means `config.image_data_format()`.
+        ignore_border: Whether to drop a last window that is not full. False goes only with no padding.
+
+    Examples:
+        >>> x = np.array([1, 3, 2, 0, 5]).reshape(1, 5, 1)
+        >>> ops.max_pool(x, 2, ignore_border=False)[0, :, 0].tolist()
+        [3.0, 2.0, 5.0]
     """
     return _pool_op(None, inputs, pool_size, strides, padding, data_format, ignore_border)
 
 
 @operation
+@shares_arguments(max_pool)
 def average_pool(
     inputs: Any,
     pool_size: Any,
@@ -91,12 +104,22 @@ def average_pool(
     ignore_border: bool = True,
     count_include_pad: bool = False,
 ) -> Tensor:
-    """The mean of each window, which leaves padding out unless `count_include_pad`. Otherwise like `max_pool`."""
+    """The mean of each window.
+
+    Args:
+        count_include_pad: Whether padding counts as zeros. Otherwise it is left out.
+
+    Examples:
+        >>> x = np.array([1, 3, 8]).reshape(1, 3, 1)
+        >>> ops.average_pool(x, 2, padding="same")[0, :, 0].tolist()
+        [2.0, 8.0]
+    """
     divisor = "window" if count_include_pad else "inside"
     return _pool_op(divisor, inputs, pool_size, strides, padding, data_format, ignore_border)
 
 
 @operation
+@shares_arguments(max_pool)
 def sum_pool(
     inputs: Any,
     pool_size: Any,
@@ -105,7 +128,13 @@ def sum_pool(
     data_format: str | None = None,
     ignore_border: bool = True,
 ) -> Tensor:
-    """The sum of each window. Otherwise like `max_pool`."""
+    """The sum of each window.
+
+    Examples:
+        >>> x = np.array([1, 3, 8]).reshape(1, 3, 1)
+        >>> ops.sum_pool(x, 2, strides=1)[0, :, 0].tolist()
+        [4.0, 11.0]
+    """
     return _pool_op("one", inputs, pool_size, strides, padding, data_format, ignore_border)
 
 
@@ -146,7 +175,15 @@ def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
 def k_max_pool(x: Any, k: Any, axis: int = 1, mask: Any = None) -> Tensor:
     """The `k` largest values along an axis, in their original order. A short result is followed by zeros.
 
-    `k` is an integer, or one for each sample. `mask` is `(batch, steps)` and true at the steps that may be chosen.
+    Args:
+        x: A tensor with the samples along its first axis.
+        k: An integer, or one for each sample.
+        axis: The axis of the steps.
+        mask: `(batch, steps)`, true at the steps that may be chosen.
+
+    Examples:
+        >>> ops.k_max_pool([[7, 1, 9, 3, 8]], 3).tolist()
+        [[7.0, 9.0, 8.0]]
     """
     x = floating(x)
     axis = checks.axis_index(axis, x.ndim)
@@ -193,12 +230,30 @@ def _adaptive_pool(inputs: Any, output_size: Any, data_format: str | None, is_av
 
 
 @operation
+@shares_arguments(max_pool)
 def adaptive_average_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
-    """The mean of each of `output_size` windows that cover the input evenly, overlapping where they must."""
+    """The mean of each of `output_size` windows that cover the input evenly, overlapping where they must.
+
+    Args:
+        inputs: `(batch, *size, channels)`.
+        output_size: The size of the result: an integer, or one for each axis.
+
+    Examples:
+        >>> x = np.array([1, 3, 7]).reshape(1, 3, 1)
+        >>> ops.adaptive_average_pool(x, 2)[0, :, 0].tolist()
+        [2.0, 5.0]
+    """
     return _adaptive_pool(inputs, output_size, data_format, is_average=True)
 
 
 @operation
+@shares_arguments(adaptive_average_pool)
 def adaptive_max_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
-    """Like `adaptive_average_pool`, with the maximum."""
+    """Like `adaptive_average_pool`, with the maximum.
+
+    Examples:
+        >>> x = np.array([1, 3, 7]).reshape(1, 3, 1)
+        >>> ops.adaptive_max_pool(x, 2)[0, :, 0].tolist()
+        [3.0, 7.0]
+    """
     return _adaptive_pool(inputs, output_size, data_format, is_average=False)
