@@ -12,6 +12,7 @@ from layerkit.saving.objects import (
     get_registered_object,
     serialize_keras_object,
 )
+from layerkit.utils import bounding_boxes
 from layerkit.utils.arrays import normalize, pad_sequences, to_categorical
 from layerkit.utils.diagram import plot_model
 from layerkit.utils.images import array_to_img, img_to_array, load_img, save_img
@@ -27,6 +28,7 @@ custom_object_scope = CustomObjectScope
 Sequence = PyDataset
 
 __all__ = [
+    "bounding_boxes",
     "set_random_seed", "to_categorical", "pad_sequences", "get_file", "pack_x_y_sample_weight",
     "unpack_x_y_sample_weight", "CustomObjectScope", "custom_object_scope", "get_custom_objects",
     "register_keras_serializable",

@@ -50,7 +50,7 @@ CASES = [
     ("Resizing", {"height": 0, "width": 2}, None, "height must be"),
     ("CenterCrop", {"height": 2, "width": 2}, given(ONES[0]), "3 axes or a batch with 4, got shape (5, 3)"),
     ("RandomFlip", {"mode": "horizontl"}, None, "Did you mean 'horizontal'"),
-    ("RandomFlip", {}, given({"images": ONES, "bounding_boxes": ONES}), "without 'bounding_boxes'"),
+    ("RandomFlip", {}, given({"images": ONES, "bounding_boxes": ONES}), "need the layer's bounding_box_format"),
     ("RandomRotation", {"factor": 20}, None, "from -1 to 1, got 20"),
     ("RandomZoom", {"height_factor": (0.1, 0.2, 0.3)}, None, "a pair"),
     ("LSTM", {"units": 0}, None, "units must be"),

@@ -1,21 +1,21 @@
 """From text, numbers and images to what a network takes."""
 
-from layerkit.layers.preprocessing import augmentation, discretization, encoding, hashing, images, lookup, scaling, text
-from layerkit.layers.preprocessing.augmentation import *
+from layerkit.layers.preprocessing import discretization, encoding, hashing, images, lookup, pipeline, scaling, text
 from layerkit.layers.preprocessing.discretization import *
 from layerkit.layers.preprocessing.encoding import *
 from layerkit.layers.preprocessing.hashing import *
 from layerkit.layers.preprocessing.images import *
 from layerkit.layers.preprocessing.lookup import *
+from layerkit.layers.preprocessing.pipeline import *
 from layerkit.layers.preprocessing.scaling import *
 from layerkit.layers.preprocessing.text import *
 
 __all__: list[str] = []
-__all__ += augmentation.__all__
 __all__ += discretization.__all__
 __all__ += encoding.__all__
 __all__ += hashing.__all__
 __all__ += images.__all__
 __all__ += lookup.__all__
+__all__ += pipeline.__all__
 __all__ += scaling.__all__
 __all__ += text.__all__

@@ -112,6 +112,9 @@ class Discretization(Binning):
             np.searchsorted(edges.astype(values.dtype) if values.dtype.kind == "f" else edges, values, "right")
         )
 
+    def get_config(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_config().items() if name != "trainable"}  # Keras has none
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         if config.get("num_bins") is None:

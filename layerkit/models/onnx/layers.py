@@ -12,7 +12,7 @@ from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.layers.borders import Respacing
 from layerkit.layers.merge import Merge, MergeOfReal
 from layerkit.layers.pooling import GlobalPooling
-from layerkit.layers.preprocessing.images import ImageLayer
+from layerkit.layers.preprocessing.images.base import ImageLayer
 from layerkit.models.onnx import recurrent, windows
 from layerkit.models.onnx.builder import Unsupported, Value, ints
 from layerkit.ops.nn.convolution import channels_last, restore_format

@@ -1,9 +1,13 @@
 """The rows of the layer table for preprocessing."""
 
-from tests.layers.cases import drawn, row
+from tests.layers.cases import Inner, drawn, row
 
 FIRST = "channels_first"
 WARP = {"fill_mode": "constant", "fill_value": 0.5, "interpolation": "nearest", "data_format": FIRST, "seed": 8}
+RANGE = {"value_range": (-2, 3), "seed": 1, "random": True}
+ON_FIRST = {"data_format": FIRST, "seed": 2, "random": True}
+POLICY = {"value_range": (-2, 3), "factor": (0.2, 0.6), "interpolation": "bilinear", **ON_FIRST}
+JITTER = {"brightness_factor": 0.1, "contrast_factor": 0.2, "saturation_factor": (0.3, 0.6), "hue_factor": 0.3}
 IMAGE = [
     row("Rescaling", (4, 5, 3), scale=1 / 127.5, offset=-1),
     row("Rescaling", (4, 5, 3), scale=[0.5, 2, 3], offset=[1, 0, -1]),
@@ -29,6 +33,44 @@ IMAGE = [
     row("RandomZoom", (2, 5, 7), height_factor=(-0.4, 0.1), width_factor=0.5, random=True, **WARP),
     row("RandomContrast", (5, 7, 3), factor=(0.2, 0.5), value_range=(-1, 2), seed=1, random=True),
     row("RandomBrightness", (5, 7, 3), factor=0.2, value_range=(-1, 2), seed=1, random=True),
+    row("RandomShear", (2, 5, 7), x_factor=0.3, y_factor=(0.1, 0.2), random=True, **WARP),
+    row("RandomPerspective", (2, 5, 7), factor=(0.5, 1), scale=0.8, interpolation="bilinear", fill_value=1, **ON_FIRST),
+    row(
+        "RandomElasticTransform",
+        (2, 9, 7),
+        factor=(1, 1),
+        scale=(0.9, 1),
+        **RANGE | WARP | {"interpolation": "bilinear"},
+    ),
+    row("RandomSaturation", (3, 4, 5), factor=(0.2, 0.8), **RANGE | ON_FIRST),
+    row("RandomHue", (4, 5, 3), factor=0.9, **RANGE),
+    row("RandomColorDegeneration", (4, 5, 3), factor=0.9, **RANGE),
+    row("RandomSharpness", (4, 5, 2), factor=1, **RANGE),
+    row("RandomPosterization", (4, 5, 2), factor=(2, 6), **RANGE),
+    row("RandomInvert", (2, 4, 5), factor=1, **RANGE | ON_FIRST),
+    row("RandomGrayscale", (3, 4, 5), factor=0.5, **ON_FIRST),
+    row("Solarization", (4, 5, 2), addition_factor=0.1, threshold_factor=(0.4, 0.8), **RANGE),
+    row("RandomColorJitter", (3, 4, 5), **JITTER, **RANGE | ON_FIRST),
+    row("RandomGaussianBlur", (2, 4, 5), factor=(0.5, 1), kernel_size=(3, 5), sigma=(0.5, 1), **RANGE | ON_FIRST),
+    row("RandomErasing", (2, 6, 7), factor=(0.5, 1), scale=0.5, fill_value=None, **RANGE | ON_FIRST),
+    row("AutoContrast", (4, 5, 3), value_range=(-9, 9)),
+    row("Equalization", (2, 4, 5), value_range=(-2, 3), bins=16, data_format=FIRST, keras=False),
+    row(
+        "ContrastLimitedAdaptiveHistogramEqualization",
+        (2, 7, 5),
+        value_range=(-2, 3),
+        clip_limit=30,
+        tile_grid_size=(3, 2),
+        data_format=FIRST,
+        keras=False,
+    ),
+    row("MaxNumBoundingBoxes", (4, 5, 3), max_number=3, fill_value=-2),
+    row("MixUp", (2, 4, 5), alpha=2, **ON_FIRST),
+    row("CutMix", (2, 4, 5), factor=(0.5, 1), **ON_FIRST),
+    row("Mosaic", (2, 4, 5), offset=(0.2, 0.7), bounding_box_format="xywh", **ON_FIRST),
+    row("RandAugment", (3, 4, 5), num_ops=3, **POLICY),
+    row("AugMix", (3, 4, 5), num_chains=2, chain_depth=2, alpha=2, all_ops=False, **POLICY),
+    row("Pipeline", (4, 5, 3), layers=[Inner("CenterCrop", height=3, width=2), Inner("Normalization")], keras=False),
 ]
 
 WORDS = ["cat", "the", "sat", "the cat"]
