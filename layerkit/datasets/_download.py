@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from layerkit._common.atomic import replacing
+from layerkit._common.printing import printable
 from layerkit.datasets import _archives
 from layerkit.datasets._types import PathLike
 
@@ -49,6 +51,12 @@ def get_file(
     Raises:
         OSError: The server could not be reached, the transfer broke off, or the cache cannot be written.
         ValueError: A bad argument, a wrong checksum, or a damaged or unsafe archive.
+
+    Examples:
+        >>> import os, pathlib; from layerkit import utils
+        >>> _ = (source := pathlib.Path("a.txt").resolve()).write_text("words")
+        >>> os.path.relpath(utils.get_file("b.txt", source.as_uri(), cache_dir="cache"))
+        'cache/datasets/b.txt'
     """
     if not isinstance(origin, str) or "://" not in origin:
         raise ValueError(f"get_file: `origin` must be a URL, such as 'https://...' or 'file://...'; got {origin!r}.")
@@ -126,28 +134,26 @@ def _checked_hash(checksum: str | None, algorithm: str) -> str | None:
 
 
 def _download(origin: str, target: Path, checksum: str | None) -> None:
-    # A name of its own, so that several processes can fetch one file at once.
-    partial = target.with_name(f".{os.urandom(8).hex()}.partial")
+    import hashlib
+
+    hasher = hashlib.new(_ALGORITHM_BY_DIGITS[len(checksum)] if checksum else "md5", usedforsecurity=False)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        stream = partial.open("xb")
+        with replacing(target) as file:
+            for chunk in _chunks(origin, target):
+                hasher.update(chunk)
+                file.write(chunk)
+            if checksum not in (None, hasher.hexdigest()):
+                raise ValueError(
+                    f"The file from {origin} does not have the expected checksum, {checksum}, and was discarded. Try"
+                    " again; if it still differs, the file has changed, or a proxy or login page answers in its place."
+                )
     except OSError as error:
+        if error.errno is None:  # from the transfer
+            raise
         raise OSError(
             f"Cannot write to {target.parent} ({error}). Set KERAS_HOME, or `cache_dir`, to a folder that is writable."
         ) from error
-    try:
-        with stream:
-            stream.writelines(_chunks(origin, target))
-            stream.flush()
-            os.fsync(stream.fileno())
-        if checksum and not has_checksum(partial, checksum):
-            raise ValueError(
-                f"The file from {origin} does not have the expected checksum, {checksum}, and was discarded. "
-                "Try again; if it still differs, the file has changed, or a proxy or login page answers in its place."
-            )
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _chunks(origin: str, target: Path) -> Iterator[bytes]:
@@ -156,14 +162,16 @@ def _chunks(origin: str, target: Path) -> Iterator[bytes]:
 
     from tqdm.auto import tqdm
 
-    print(f"Downloading {origin}", file=sys.stderr)
+    print(f"Downloading {printable(origin)}", file=sys.stderr)
     try:
         with urlopen(origin, timeout=TIMEOUT_SECONDS) as response:
             length = response.headers.get("Content-Length", "")
             expected = int(length) if length.isdecimal() else None
             received = 0
             interval = 0.1 if sys.stderr.isatty() else 10.0  # A log file keeps every redraw.
-            with tqdm(total=expected, desc=target.name, unit="B", unit_scale=True, mininterval=interval) as bar:
+            with tqdm(
+                total=expected, desc=printable(target.name), unit="B", unit_scale=True, mininterval=interval
+            ) as bar:
                 while chunk := response.read(1 << 16):
                     received += len(chunk)
                     bar.update(len(chunk))

@@ -17,6 +17,11 @@ from layerkit.data.orders import LISTED, Orders
 from layerkit.distribution import ranks
 
 
+class Suffixes(NamedTuple):
+    read: tuple[str, ...]
+    unread: tuple[str, ...] = ()  # of files that are plainly samples too
+
+
 def _is_shown(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
@@ -25,35 +30,57 @@ def _raise(error: OSError) -> NoReturn:
     raise error
 
 
-def _files_below(folder: str, suffixes: tuple[str, ...], follow_links: bool) -> list[str]:
+def _files_below(folder: str, follow_links: bool) -> list[str]:
     """In Keras's order: by folder, and then by name."""
     found, lineages = [], dict[str, set[str]]()
     for root, folders, names in os.walk(folder, onerror=_raise, followlinks=follow_links):
         lineages[root] = lineage = lineages.get(os.path.dirname(root), set()) | {os.path.realpath(root)}
         # A link to a folder above would lead round in a circle.
         folders[:] = [n for n in folders if _is_shown(n) and os.path.realpath(os.path.join(root, n)) not in lineage]
-        found += [(root, name) for name in names if _is_shown(name) and name.lower().endswith(suffixes)]
+        found += [(root, name) for name in names if _is_shown(name)]
     return [os.path.join(root, name) for root, name in sorted(found)]
 
 
-def _class_folders(directory: str, class_names: Sequence[str] | None) -> dict[str, str]:
-    """Each class's name and folder."""
-    # macOS stores an accent apart from its letter, and keyboards type the two as one.
-    folders = {
-        unicodedata.normalize("NFC", entry.name): entry.path
-        for entry in os.scandir(directory)
-        if _is_shown(entry.name) and entry.is_dir()
-    }
+def _samples_below(folders: list[str], suffixes: Suffixes, follow_links: bool) -> list[str]:
+    """Refuses a sample in a format that is not read, unless a converted copy lies beside it."""
+    found = [path for folder in folders for path in _files_below(folder, follow_links)]
+    paths = [path for path in found if path.lower().endswith(suffixes.read)]
+    stems = {os.path.splitext(path)[0] for path in paths}
+    unread = (path for path in found if path.lower().endswith(suffixes.unread))
+    if lost := [path for path in unread if os.path.splitext(path)[0] not in stems]:
+        raise ValueError(
+            f"{len(lost)} files such as {lost[0]!r} would be left out, since their format is not read. Convert them to"
+            f" {suffixes.read[0]}, or move them away"
+        )
+    return paths
+
+
+def _class_folders(directory: str, class_names: Sequence[str] | None) -> dict[str, list[str]]:
+    """Each class's name and folders. macOS stores an accent apart from its letter, so a class may have two."""
+    folders: dict[str, list[str]] = {}
+    for name in sorted(os.listdir(directory)):
+        if _is_shown(name) and os.path.isdir(path := os.path.join(directory, name)):
+            folders.setdefault(unicodedata.normalize("NFC", name), []).append(path)
     if class_names is None:
         return dict(sorted(folders.items()))
-    chosen: dict[str, str] = {}
+    chosen: dict[str, list[str]] = {}
     for name in class_names:
-        if (path := folders.get(unicodedata.normalize("NFC", str(name)))) is None:
+        if (paths := folders.get(unicodedata.normalize("NFC", str(name)))) is None:
             raise ValueError(f"class_names has {name!r}, but {directory} has no such folder. {suggest(name, folders)}")
-        if path in chosen.values():
+        if paths in chosen.values():
             raise ValueError(f"class_names must name each folder once, got {name!r} twice")
-        chosen[name] = path
+        chosen[name] = paths
     return chosen
+
+
+def _check_empty_class(folders: list[str], suffixes: Suffixes) -> None:
+    """An empty folder keeps the numbers of the other classes. One that holds other things is a mistake."""
+    if others := [path for folder in folders for path in _files_below(folder, follow_links=True)]:
+        raise ValueError(
+            f"The folder {folders[0]!r} would be a class without samples: it holds {others[0]!r}, but no file that ends"
+            f" in {', '.join(suffixes.read)}, unless behind a link. Leave it out with class_names, or pass follow_links"
+        )
+    warnings.warn(f"The folder {folders[0]!r} counts as a class, but has no files", stacklevel=4)
 
 
 class Files(NamedTuple):
@@ -66,7 +93,7 @@ class Files(NamedTuple):
 
 
 def find_files(
-    directory: Any, suffixes: tuple[str, ...], labels: Any, label_mode: str | None, class_names: Any, follow_links: bool
+    directory: Any, suffixes: Suffixes, labels: Any, label_mode: str | None, class_names: Any, follow_links: bool
 ) -> Files:
     directory = os.path.normpath(os.fsdecode(directory))
     if label_mode is not None:
@@ -79,13 +106,14 @@ def find_files(
     names = values = None
     if is_inferred and label_mode:
         folders = _class_folders(directory, class_names)
-        groups = [_files_below(folder, suffixes, follow_links) for folder in folders.values()]
+        groups = [_samples_below(each, suffixes, follow_links) for each in folders.values()]
         paths, names = [path for group in groups for path in group], list(folders)
         values = np.repeat(np.arange(len(groups), dtype="int32"), [len(group) for group in groups])
-        if paths and (empty := [name for name, group in zip(names, groups, strict=True) if not group]):
-            warnings.warn(f"The folders {empty} in {directory} count as classes, but have no files", stacklevel=3)
+        for each, group in zip(folders.values(), groups, strict=True):
+            if paths and not group:
+                _check_empty_class(each, suffixes)
     else:
-        paths = _files_below(directory, suffixes, follow_links)
+        paths = _samples_below([directory], suffixes, follow_links)
         if labels is not None and label_mode:
             values = np.asarray(labels)
             if len(values) != len(paths):
@@ -95,7 +123,7 @@ def find_files(
             names = [str(label) for label in np.unique(values)]
     if not paths:
         advice = ". Each class needs a folder of its own, unless labels=None" if is_inferred and label_mode else ""
-        raise ValueError(f"Found no files ending in {', '.join(suffixes)} in {directory}{advice}")
+        raise ValueError(f"Found no files ending in {', '.join(suffixes.read)} in {directory}{advice}")
     return Files(paths, None if values is None else _targets(values, label_mode, len(names or ())), names, is_inferred)
 
 

@@ -1,4 +1,4 @@
-"""Datasets from folders of images or texts, and from time series."""
+"""Datasets from folders of images, texts or sounds, and from time series."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,18 +7,56 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx, standardize_data_format
-from layerkit.data import texts
+from layerkit.backend import native
+from layerkit.data import background, elements, texts
 from layerkit.data.arrays import to_arrays
 from layerkit.data.dataset import Dataset
 from layerkit.ops.image.resampling import INTERPOLATIONS
-from layerkit.utils import folders, images
+from layerkit.utils import folders, images, sounds
 
-_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_IMAGES = folders.Suffixes(
+    (
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+    ),
+    (".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng"),
+)
+_SOUNDS = folders.Suffixes((".wav",), (".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"))
+_TEXTS = folders.Suffixes((".txt",))
+
+_SHARED = {
+    "directory": "A folder that has a folder for each class.",
+    "labels": '"inferred" from the folders, None for none, or one for each file in the order of their paths.',
+    "label_mode": '"int", "categorical" for one-hot rows, "binary" for a column of 0 and 1, or None for no labels.',
+    "class_names": "The folders to read, in the order of their labels. By default all, in alphabetical order.",
+    "batch_size": "How many samples an element has. None gives them one by one.",
+    "shuffle": "Whether each pass has a new order.",
+    "seed": "Fixes the orders, and which files each subset has.",
+    "validation_split": "The share of the files to set aside.",
+    "subset": '"training", "validation", or "both" for a list of the two.',
+    "follow_links": "Whether to enter linked folders within a class's folder.",
+    "format": "Changes nothing: the result is a `layerkit.data.Dataset`.",
+    "verbose": "Whether to print how many files there are.",
+}
 
 
+@shares_arguments(_SHARED)
 def image_dataset_from_directory(
     directory: Any,
     labels: Any = "inferred",
@@ -39,14 +77,25 @@ def image_dataset_from_directory(
     format: str = "tf",
     verbose: bool = True,
 ) -> Any:
-    """Batches `(images, labels)` from a folder that has a folder for each class. Pixels are floats from 0 to 255.
+    """A dataset of batches `(images, labels)`, with `class_names` and `file_paths`. Pixels are floats from 0 to 255.
 
-    `label_mode` is "int", "categorical", "binary" or None. With `validation_split`, `subset` is "training",
-    "validation", or "both" for a list of the two. The result is the same whatever the `format`.
+    Args:
+        color_mode: "rgb", "rgba" or "grayscale".
+        image_size: `(height, width)` to resize to.
+        interpolation: A method of `ops.image.resize`.
+        crop_to_aspect_ratio: Whether to crop to the centre, instead of stretching.
+        pad_to_aspect_ratio: Whether to add black borders, instead of stretching.
+        data_format: "channels_last" or "channels_first". By default, `image_data_format()`.
+
+    Examples:
+        >>> import os; from layerkit import utils
+        >>> os.makedirs("pets/cat"); utils.save_img("pets/cat/1.png", np.zeros((9, 7, 3)))
+        >>> [(x.shape, y.tolist()) for x, y in utils.image_dataset_from_directory("pets", image_size=4, verbose=False)]
+        [((1, 4, 4, 3), [0])]
     """
     images.pillow()
     mode = images.COLOR_MODES[check_choice("color_mode", color_mode, images.COLOR_MODES)]
-    size, dtype = checks.integers("image_size", image_size, 2), floatx()
+    size, dtype, cores = checks.integers("image_size", image_size, 2), floatx(), native.available_cores()
     method = check_choice("interpolation", str(interpolation).lower(), INTERPOLATIONS)
     channel_axis = 1 if standardize_data_format(data_format) == "channels_first" else 3
     check_choice("format", format, ("tf", "grain"))
@@ -54,19 +103,22 @@ def image_dataset_from_directory(
         raise ValueError("Expected one of crop_to_aspect_ratio and pad_to_aspect_ratio, got both")
 
     def pixels(path: str) -> np.ndarray:
-        values = images.img_to_array(images.in_8_bits(images.decode(path), mode), "channels_last", dtype)
+        values = images.pixels(images.decode(path), mode, dtype)
         if values.shape[:2] == size:
             return values
         fitting = crop_to_aspect_ratio, pad_to_aspect_ratio
         return ops.image.resize(values, size, method, False, *fitting, data_format="channels_last").on_host()
 
     def load(paths: list[str]) -> np.ndarray:
-        return np.ascontiguousarray(np.moveaxis(np.stack([pixels(path) for path in paths]), 3, channel_axis))
+        workers = max(min(cores // 2, len(paths) // 4, 8), 1)  # the other cores are for training
+        batch = np.stack(list(background.pooled(pixels, paths, workers)))
+        return np.ascontiguousarray(np.moveaxis(batch, 3, channel_axis))
 
-    files = folders.find_files(directory, _IMAGE_SUFFIXES, labels, label_mode, class_names, follow_links)
+    files = folders.find_files(directory, _IMAGES, labels, label_mode, class_names, follow_links)
     return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
+@shares_arguments(_SHARED)
 def text_dataset_from_directory(
     directory: Any,
     labels: Any = "inferred",
@@ -83,9 +135,17 @@ def text_dataset_from_directory(
     verbose: bool = True,
     encoding: str | None = None,
 ) -> Any:
-    """Batches `(texts, labels)` of the `.txt` files in a folder, as `image_dataset_from_directory` gives images.
+    """A dataset of batches `(texts, labels)` from `.txt` files, with `class_names` and `file_paths`.
 
-    Texts are `str`, cut to `max_length` characters. `encoding` is for files that are neither UTF-8 nor marked.
+    Args:
+        max_length: How many characters of each text to keep.
+        encoding: That of the files, if it is not UTF-8.
+
+    Examples:
+        >>> import os, pathlib; from layerkit import utils
+        >>> os.makedirs("reviews/good"); _ = pathlib.Path("reviews/good/1.txt").write_text("A joy")
+        >>> [(x.tolist(), y.tolist()) for x, y in utils.text_dataset_from_directory("reviews", verbose=False)]
+        [(['A joy'], [0])]
     """
     encoding = texts.checked_encoding(encoding)
     check_choice("format", format, ("tf", "grain"))
@@ -98,10 +158,68 @@ def text_dataset_from_directory(
     def load(paths: list[str]) -> np.ndarray:
         return np.array([text(path) for path in paths], object)
 
-    files = folders.find_files(directory, (".txt",), labels, label_mode, class_names, follow_links)
+    files = folders.find_files(directory, _TEXTS, labels, label_mode, class_names, follow_links)
     return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
+@shares_arguments(_SHARED)
+def audio_dataset_from_directory(
+    directory: Any,
+    labels: Any = "inferred",
+    label_mode: str | None = "int",
+    class_names: Sequence[str] | None = None,
+    batch_size: int | None = 32,
+    sampling_rate: int | None = None,
+    output_sequence_length: int | None = None,
+    ragged: bool = False,
+    shuffle: bool = True,
+    seed: int | None = None,
+    validation_split: float | None = None,
+    subset: str | None = None,
+    follow_links: bool = False,
+    format: str = "tf",
+    verbose: bool = True,
+) -> Any:
+    """A dataset of batches `(sounds, labels)` from `.wav` files. A sound is `(steps, channels)`, from -1 to 1.
+
+    Args:
+        sampling_rate: The steps a second to resample to. Without it, all files must have one rate.
+        output_sequence_length: The steps to cut or pad each sound to. By default, those of the batch's longest.
+        ragged: Must be False.
+
+    Examples:
+        >>> import wave; from layerkit import utils
+        >>> with wave.open("a.wav", "w") as file: file.setparams((1, 1, 8000, 0, "NONE", "")); file.writeframes(b"@")
+        >>> [x.tolist() for x in utils.audio_dataset_from_directory(".", None, output_sequence_length=2, verbose=False)]
+        [[[[-0.5], [0.0]]]]
+    """
+    checks.unsupported(ragged=ragged)
+    check_choice("format", format, ("tf", "grain"))
+    length = (
+        None if output_sequence_length is None else checks.integer("output_sequence_length", output_sequence_length)
+    )
+    files, dtype = folders.find_files(directory, _SOUNDS, labels, label_mode, class_names, follow_links), floatx()
+    first, first_rate = sounds.decode(files.paths[0])
+    rate, channels = (
+        first_rate if sampling_rate is None else checks.integer("sampling_rate", sampling_rate),
+        first.shape[1],
+    )
+
+    def sound(path: str) -> np.ndarray:
+        values, own_rate = sounds.decode(path)
+        if values.shape[1] != channels:
+            raise ValueError(f"{path} has {values.shape[1]} channels, but {files.paths[0]} has {channels}")
+        if own_rate != rate and sampling_rate is None:
+            raise ValueError(f"{path} has {own_rate} Hz, but {files.paths[0]} has {rate}. Pass sampling_rate")
+        return sounds.resampled(values, own_rate, rate)[:length].astype(dtype)
+
+    def load(paths: list[str]) -> np.ndarray:
+        return elements.padded([sound(path) for path in paths], [length, None])
+
+    return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)
+
+
+@shares_arguments(_SHARED)
 def timeseries_dataset_from_array(
     data: Any,
     targets: Any,
@@ -115,9 +233,22 @@ def timeseries_dataset_from_array(
     end_index: int | None = None,
     format: str = "tf",
 ) -> Dataset:
-    """Batches of sliding windows over the rows of `data`. The window that starts at row i goes with `targets[i]`.
+    """A dataset of batches of sliding windows, which are cut as they are needed.
 
-    Windows start `sequence_stride` apart, and take every `sampling_rate`-th row from `start_index` to `end_index`.
+    Args:
+        data: An array with a row for each time step.
+        targets: None, or an array whose row i goes with the window that starts at row i.
+        sequence_length: How many rows a window has.
+        sequence_stride: How far apart windows start.
+        sampling_rate: How far apart the rows of a window are.
+        seed: Fixes the orders.
+        start_index: The first row to use.
+        end_index: The row before which to stop.
+
+    Examples:
+        >>> from layerkit import utils
+        >>> [(x.tolist(), y.tolist()) for x, y in utils.timeseries_dataset_from_array([1, 2, 3, 4], [3, 4], 2)]
+        [([[1, 2], [2, 3]], [3, 4])]
     """
     check_choice("format", format, ("tf", "grain"))
     series, answers = to_arrays(data, "data", 1), to_arrays(targets, "targets", 1)

@@ -9,9 +9,22 @@ from layerkit.callbacks.progress import Progress, checked_verbosity
 
 
 class Progbar:
-    """Counts to `target`, and shows the mean of each figure, or the latest value of those in `stateful_metrics`.
+    """The progress bar of `fit`, for a loop of your own. It shows the mean of each figure.
 
-    With `stateless_metrics`, only those are averaged. `width`, `interval` and `unit_name` change nothing.
+    Args:
+        target: The number of steps, or None if it is not known.
+        width: Changes nothing.
+        verbose: 0 is silent, 1 a bar, and 2 one line at the end.
+        interval: Changes nothing.
+        stateful_metrics: The names of the figures whose latest value is shown instead.
+        stateless_metrics: If given, only these figures are averaged.
+        unit_name: Changes nothing.
+
+    Examples:
+        >>> from layerkit import utils
+        >>> (bar := utils.Progbar(2)).add(1, [("loss", 3)])
+        >>> bar.add(1, [("loss", 1)])  # doctest: +ELLIPSIS
+        Progress 2/2 - ... - loss: 2.0000
     """
 
     def __init__(

@@ -126,21 +126,26 @@ def test_extracts_again_and_keeps_the_users_files(server, cache, mode):
     assert sorted(os.listdir(cache)) == ["set", "set_archive"]
 
 
-def test_links_to_members_become_copies(server):
+def test_links_to_members_work(server):
     server.publish("set", tar_bytes({"a": b"a", "d/soft": (tarfile.SYMTYPE, "../a"), "hard": (tarfile.LNKTYPE, "a")}))
-    folder = Path(get_file(origin=server.url + "set", untar=True))
-    assert contents(folder) == {"a": b"a", "d/soft": b"a", "hard": b"a"}
-    assert not (folder / "d/soft").is_symlink()
+    for _ in range(2):
+        assert contents(get_file(origin=server.url + "set", untar=True)) == {"a": b"a", "d/soft": b"a", "hard": b"a"}
+
+
+@pytest.mark.parametrize(
+    "body", [zip_bytes({"../../out": b"x"}), zip_bytes({"/out": b"x"}), tar_bytes({"/out": b"x"})], ids=range(3)
+)
+def test_names_that_lead_out_are_kept_inside(server, tmp_path, body):
+    server.publish("set", body)
+    get_file(origin=server.url + "set", extract=True)
+    assert sorted(contents(tmp_path)) == ["keras/datasets/set/out", "keras/datasets/set_archive"]
 
 
 BAD_ARCHIVES = {
     "tar with ..": (lambda _: tar_bytes({"a": b"a", "../../out": b"x"}), "outside"),
-    "zip with ..": (lambda _: zip_bytes({"a": b"a", "../../out": b"x"}), "outside"),
-    "absolute": (lambda out: tar_bytes({str(out): b"x"}), "outside"),
     "symlink": (lambda out: tar_bytes({"d": (tarfile.SYMTYPE, str(out.parent)), "d/out": b"x"}), "link"),
     "hard link": (lambda out: tar_bytes({"d": (tarfile.LNKTYPE, str(out))}), "link"),
-    "link loop": (lambda _: tar_bytes({"d": (tarfile.SYMTYPE, "d")}), "link"),
-    "pipe": (lambda _: tar_bytes({"p": (tarfile.FIFOTYPE, "")}), "not a file"),
+    "pipe": (lambda _: tar_bytes({"p": (tarfile.FIFOTYPE, "")}), "special file"),
     "short tar": (lambda _: tar_bytes(MEMBERS)[:-300], "truncated.*Delete it"),
     "short zip": (lambda _: zip_bytes(MEMBERS)[:-300], "truncated.*Delete it"),
     "wrong crc": (lambda _: tar_bytes(MEMBERS)[:-8] + bytes(8), "corrupt.*Delete it"),

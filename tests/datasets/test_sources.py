@@ -15,6 +15,12 @@ from tests.support import require
         ("cifar10", [datasets.cifar10._CHECKSUM]),
         ("cifar100", [datasets.cifar100._CHECKSUM]),
         ("imdb", [datasets.imdb._CHECKSUM, datasets.imdb._WORD_INDEX_CHECKSUM]),
+        (
+            "reuters",
+            [datasets.reuters._CHECKSUM, datasets.reuters._WORD_INDEX_CHECKSUM, *datasets.reuters.get_label_names()],
+        ),
+        ("boston_housing", [datasets.boston_housing._CHECKSUM]),
+        ("california_housing", [datasets.california_housing._CHECKSUM]),
     ],
 )
 def test_the_address_and_checksums_are_those_that_keras_uses(name, checksums):

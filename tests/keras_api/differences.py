@@ -36,6 +36,8 @@ DIFFERENCES = [
     ("models.Model.export", "format=", "ONNX is the only format"),
     ("ops.image.extract_patches", "+fill_mode", "What lies beyond the border"),
     ("datasets.fashion_mnist.load_data", "+path", "See [Data sets](datasets.md)"),
+    ("*.pad_sequences", "dtype=", "int32 only where that holds the values"),
+    ("wrappers.*", "+random_state", "scikit-learn's way to seed"),
     ("*.text_dataset_from_directory", "+encoding", "The files' encoding"),
     ("KerasTensor", "-sparse -ragged -record_history name@", "There are no sparse or ragged tensors"),
     ("Variable optimizers.Optimizer.add_variable", "-layout name@", "Variables are not split across devices"),

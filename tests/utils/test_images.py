@@ -3,8 +3,11 @@ import io
 import numpy as np
 import pytest
 
+import layerkit as keras
 from layerkit import utils
+from tests.data.helpers import linear_model
 from tests.support import require
+from tests.utils.helpers import full_disk
 
 Image = require("PIL.Image")
 PIXELS = np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8)
@@ -95,3 +98,78 @@ def test_against_keras(tmp_path):
     for x in (PIXELS / 7 - 3, PIXELS[..., :1] / 9):
         np.testing.assert_array_equal(utils.array_to_img(x), theirs.array_to_img(x))
     np.testing.assert_allclose(utils.normalize(PIXELS[0] // 200, 0, 1), theirs.normalize(PIXELS[0] // 200, 0, 1))
+
+
+def deep(folder, values, dtype, **options):
+    Image.fromarray(np.array(values, dtype)).save(path := folder / "deep.tif", **options)
+    return path
+
+
+def in_a_dataset(folder, size):
+    (batch,) = utils.image_dataset_from_directory(folder, None, color_mode="rgba", image_size=size)
+    assert (batch[..., 3].numpy() == 255).all()
+    return batch[0, ..., 0].numpy()
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "int32"])
+def test_deep_pictures_resize_to_their_means(tmp_path, dtype):
+    path = deep(tmp_path, [[1000, 3000, 60000, 50000]], dtype)
+    assert np.asarray(utils.load_img(path, "grayscale", (1, 2), "box")).tolist() == [[2000, 55000]]
+
+
+def test_dim_16_bit_pictures_lose_nothing(tmp_path):
+    path = deep(tmp_path, [[0, 1, 200]], "uint16")
+    np.testing.assert_allclose(in_a_dataset(tmp_path, (1, 3)) * 257, [[0, 1, 200]], 1e-6)
+    with pytest.raises(ValueError, match=r"deep\.tif would be all black"):
+        utils.load_img(path)
+    with pytest.raises(ValueError, match="cannot hold"):
+        utils.img_to_array(utils.load_img(path, "grayscale"), dtype="int8")
+
+
+def test_16_bits_where_white_is_zero(tmp_path):
+    deep(tmp_path, [[0, 65535]], "uint16", tiffinfo={262: 0})
+    assert in_a_dataset(tmp_path, (1, 2)).tolist() == [[255, 0]]
+
+
+@pytest.mark.parametrize("values", [[0, 200], [-900, -100], [300, 900], [100_000, 2**24 + 1]])
+def test_32_bit_pictures_keep_their_values_or_are_refused(tmp_path, values):
+    path = deep(tmp_path, [values], "int32")
+    assert np.asarray(utils.load_img(path, "grayscale")).tolist() == [values]
+    for read in lambda: in_a_dataset(tmp_path, (1, 2)), lambda: np.asarray(utils.load_img(path))[..., 0]:
+        if values == [0, 200]:
+            assert read().tolist() == [values]
+        else:
+            with pytest.raises(ValueError, match=r"deep\.tif.*grayscale"):
+                read()
+
+
+def test_large_values_are_saved_whole_or_refused(tmp_path):
+    utils.save_img(tmp_path / "a.tif", [[[2**24 + 1]]], scale=False)
+    assert np.asarray(utils.load_img(tmp_path / "a.tif", "grayscale")).item() == 2**24 + 1
+    for name, value in ("a.png", 2**16), ("a.gif", 300), ("a.unknown", 1):
+        with pytest.raises(ValueError, match=r"cannot hold|suffix"):
+            utils.save_img(tmp_path / name, [[[value]]], scale=False)
+
+
+def history():
+    require("matplotlib.pyplot")
+    (result := keras.callbacks.History()).on_epoch_end(0, {"loss": 1})
+    return result
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.png", lambda path: utils.save_img(path, PIXELS)),
+        ("a.jpg", lambda path: utils.save_img(path, PIXELS[..., :3])),
+        ("a.bmp", lambda path: utils.save_img(path, PIXELS[..., :3])),
+        ("a.dot", lambda path: utils.plot_model(linear_model(), path)),
+        ("a.svg", lambda path: history().plot(to_file=path)),
+    ],
+)
+def test_a_full_disk_leaves_the_older_picture(tmp_path, name, write):
+    write(path := tmp_path / name)
+    before = path.read_bytes()
+    with full_disk(100), pytest.raises(OSError, match=name):
+        write(path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before

@@ -77,13 +77,37 @@ def test_bad_arguments(reviews, options, message):
         utils.text_dataset_from_directory(reviews, **options)
 
 
+def test_folders_that_differ_in_how_an_accent_is_stored_are_one_class(tmp_path):
+    write(tmp_path, {"caf\u00e9/a.txt": "1", "cafe\u0301/b.txt": "2", "tea/a.txt": "3"})
+    assert sorted(samples(utils.text_dataset_from_directory(tmp_path))) == [("1", 0), ("2", 0), ("3", 1)]
+
+
+@pytest.mark.parametrize(
+    ("others", "outcome"),
+    [
+        (["a/2.JFIF", "b/3.pgm", "b/notes.xml"], 3),
+        (["a/1.heic"], 1),
+        (["a/2.HEIC"], r"2\.HEIC.*left out"),
+        (["labels/1.xml"], "labels' would be a class without samples"),
+    ],
+)
+def test_no_picture_is_left_out_in_silence(tmp_path, others, outcome):
+    require("PIL")
+    write(tmp_path, dict.fromkeys(["a/1.png", *others], b""))
+    if isinstance(outcome, int):
+        assert len(utils.image_dataset_from_directory(tmp_path).file_paths) == outcome
+    else:
+        with pytest.raises(ValueError, match=outcome):
+            utils.image_dataset_from_directory(tmp_path)
+
+
 def test_bad_folders(reviews):
     with pytest.raises(ValueError, match="labels=None"):
         utils.text_dataset_from_directory(reviews / "pos")
     with pytest.raises(FileNotFoundError, match="absent"):
         utils.text_dataset_from_directory(reviews / "absent", labels=None)
     (reviews / "empty").mkdir()
-    with pytest.warns(UserWarning, match="'empty'"):
+    with pytest.warns(UserWarning, match="empty' counts"):
         utils.text_dataset_from_directory(reviews)
 
 

@@ -7,6 +7,7 @@ from tests.support import require
 require("sklearn")
 
 from sklearn.base import clone  # noqa: E402
+from sklearn.ensemble import AdaBoostClassifier  # noqa: E402
 from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.preprocessing import StandardScaler  # noqa: E402
@@ -21,10 +22,14 @@ QUIET = {"verbose": 0, "epochs": 10}
 
 
 def build(X, y, loss="mse", activation=None, units=None, rate=0.1):
-    keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(units or y.shape[1], activation)])
     model.compile(keras.optimizers.Adam(rate), loss)
     return model
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
 
 
 SOFTMAX = {"loss": "categorical_crossentropy", "activation": "softmax"}
@@ -37,7 +42,10 @@ SOFTMAX = {"loss": "categorical_crossentropy", "activation": "softmax"}
         SKLearnTransformer(build, fit_kwargs={"verbose": 0}),
     ]
 )
-def test_scikit_learn_s_checks(estimator, check):
+def test_scikit_learn_s_checks(estimator, check, request):
+    if "sample_weight_equivalence" in check.func.__name__:  # it compares to 1e-7
+        keras.config.set_floatx("float64")
+        request.addfinalizer(lambda: keras.config.set_floatx("float32"))
     check(estimator)
 
 
@@ -84,3 +92,23 @@ def test_refusals():
         SKLearnClassifier(build, model_kwargs={"units": 3}).fit(X, NAMES)
     with pytest.raises(ValueError, match="north"):
         SKLearnClassifier(build, True, SOFTMAX, QUIET).fit(X, NAMES).fit(X[:2], ["east", "north"])
+
+
+def test_only_the_ratios_of_sample_weights_count():
+    def by_descent(X, y):
+        (model := build(X, y)).compile("sgd", "mse")
+        return model
+
+    regressor, weights = SKLearnRegressor(by_descent, fit_kwargs=QUIET, random_state=1), np.arange(90.0)
+    plain, small, large = (regressor.fit(X, X, each).predict(X) for each in (None, weights / 4005, weights))
+    np.testing.assert_allclose(small, large, atol=1e-5)
+    assert not np.allclose(plain, large, atol=1e-3)
+    boosted = AdaBoostClassifier(SKLearnClassifier(build, False, SOFTMAX, QUIET), n_estimators=2, random_state=0)
+    assert boosted.fit(X, NAMES).score(X, NAMES) == 1
+
+
+def test_random_state_leaves_the_programs_seeds_alone():
+    expected = keras.random.normal((3,)).tolist()
+    keras.utils.set_random_seed(0)
+    SKLearnRegressor(build, fit_kwargs=QUIET, random_state=1).fit(X, X)
+    assert keras.random.normal((3,)).tolist() == expected
