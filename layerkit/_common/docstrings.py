@@ -44,6 +44,11 @@ def _with_arguments(docstring: str, names: Iterable[str], texts: dict[str, str])
     return f"{before.rstrip()}\n\nArgs:\n{entries}\n{after.lstrip()}".rstrip()
 
 
+def explaining(summary: str, texts: dict[str, str]) -> str:
+    """A docstring for a family's base class, from texts that its functions share too."""
+    return _with_arguments(summary, texts, texts)
+
+
 def shares_arguments(*sources: Any) -> Callable[[Function], Function]:
     """A decorator that completes a function's `Args:` from functions, classes, or dicts of texts by argument."""
 

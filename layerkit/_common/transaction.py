@@ -7,7 +7,7 @@ so undoing it takes a reference to the old value and no copy. The optimizer writ
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from layerkit._common.context import context
@@ -48,6 +48,17 @@ def permanent() -> Iterator[None]:
         yield
     finally:
         context.transaction = outer
+
+
+@contextlib.contextmanager
+def supposing(variables: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
+    """A rehearsal in which the variables have these values."""
+    if len(values) != len(variables):
+        raise ValueError(f"Expected a value for each of {len(variables)} variables, got {len(values)}")
+    with Transaction(rehearsal=True):
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+        yield
 
 
 def current() -> Transaction | None:

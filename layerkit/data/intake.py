@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -97,21 +97,3 @@ def _check_classes(y: Any, cut: int) -> None:
     if np.count_nonzero(np.diff(labels)) < len(classes) or tail[head == 0].sum() > 0.1:
         raise ValueError(f"{problem}: the data is sorted by class. Shuffle it first, or pass validation_data")
     warnings.warn(f"{problem}. Shuffle the data first, unless that is what you want to test.", stacklevel=5)
-
-
-def with_class_weights(batch: Batch, class_weight: Mapping[int, float] | None) -> Batch:
-    """Turns `class_weight` into sample weights. A class that is not listed has weight 1."""
-    x, y, sample_weight = batch
-    if class_weight is None:
-        return batch
-    if not isinstance(class_weight, Mapping) or not all(map(checks.is_integer, class_weight)):
-        raise ValueError(f"class_weight must be a dict from class numbers to weights, got {class_weight!r:.200}")
-    if sample_weight is not None:
-        raise ValueError("Expected one of class_weight and sample_weight, got both")
-    if len(targets := nest.flatten(y)) != 1 or y is None:
-        raise ValueError(f"class_weight needs one array of targets, got {0 if y is None else len(targets)}")
-    labels = np.rint(_labels(targets[0]).astype(float))
-    weights = np.ones(labels.shape)
-    for label, weight in class_weight.items():
-        weights[labels == label] = weight
-    return x, y, weights

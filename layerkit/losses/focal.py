@@ -2,13 +2,20 @@
 
 from typing import Any
 
-import numpy as np
-
 from layerkit import ops
+from layerkit._common.docstrings import explaining, shares_arguments
 from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
-from layerkit.losses.loss import LossFunctionWrapper, paired
-from layerkit.losses.probabilistic import SparseLabelLoss, check_binary, ignoring, smooth
+from layerkit.losses.loss import mean_of, paired
+from layerkit.losses.probabilistic import (
+    CROSSENTROPY_ARGUMENTS,
+    BinaryLoss,
+    Crossentropy,
+    OneHotLoss,
+    SparseLabelLoss,
+    ignoring,
+    smooth,
+)
 from layerkit.ops.basic.core import as_tensor, floating
 from layerkit.ops.nn.crossentropy import check_one_hot
 
@@ -17,11 +24,18 @@ __all__ = [
     "binary_focal_crossentropy", "categorical_focal_crossentropy", "sparse_categorical_focal_crossentropy",
 ]  # fmt: skip
 
+_ARGUMENTS = CROSSENTROPY_ARGUMENTS | {
+    "apply_class_balancing": "Whether to weight the ones by `alpha` and the zeros by `1 - alpha`.",
+    "alpha": "The weight of the ones. In a categorical loss it may be a list, with a weight for each class.",
+    "gamma": "How little easy samples count. With 0 they count in full.",
+}
+
 
 def _focus(probabilities: Tensor, gamma: float) -> Tensor:
     return ops.maximum(1 - probabilities, epsilon()) ** gamma  # at zero, a gamma below 1 has an infinite slope
 
 
+@shares_arguments(_ARGUMENTS)
 def binary_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -32,16 +46,23 @@ def binary_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
-    """The focal loss of yes-or-no outputs. Class balancing weights the ones by `alpha` and the zeros by `1 - alpha`."""
-    y_true, y_pred = paired(y_true, y_pred)
-    y_true = smooth(y_true, label_smoothing, 2)
-    yes = ops.sigmoid(y_pred) if from_logits and y_pred.logits is None else y_pred
-    weights = _focus(y_true * yes + (1 - y_true) * (1 - yes), gamma)
+    """The focal loss of yes-or-no outputs.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> [round(each, 3) for each in losses.binary_focal_crossentropy([[1], [0]], [[0.9], [0.9]]).tolist()]
+        [0.001, 1.865]
+    """
+    targets, outputs = paired(y_true, y_pred)
+    targets = smooth(targets, label_smoothing, 2)
+    yes = ops.sigmoid(outputs) if from_logits and outputs.logits is None else outputs
+    weights = _focus(targets * yes + (1 - targets) * (1 - yes), gamma)
     if apply_class_balancing:
-        weights = weights * (y_true * alpha + (1 - y_true) * (1 - alpha))
-    return ops.mean(weights * ops.binary_crossentropy(y_true, y_pred, from_logits), axis)
+        weights = weights * (targets * alpha + (1 - targets) * (1 - alpha))
+    return mean_of(weights * ops.binary_crossentropy(targets, outputs, from_logits), y_pred, axis)
 
 
+@shares_arguments(_ARGUMENTS)
 def categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -51,7 +72,13 @@ def categorical_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
-    """The focal loss for one-hot targets. `alpha` is one weight, or one for each class."""
+    """The focal loss for one-hot targets.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.categorical_focal_crossentropy([[0, 1]], [[0.5, 0.5]], alpha=1)), 3)
+        0.173
+    """
     y_pred = floating(y_pred)
     y_true, classes = as_tensor(y_true, y_pred.dtype), y_pred.shape[axis]
     check_one_hot(y_true.shape, y_pred.shape, axis)
@@ -67,6 +94,7 @@ def categorical_focal_crossentropy(
     return ops.categorical_crossentropy(weighted, y_pred, from_logits, axis)
 
 
+@shares_arguments(_ARGUMENTS)
 def sparse_categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -76,7 +104,16 @@ def sparse_categorical_focal_crossentropy(
     ignore_class: int | None = None,
     axis: int = -1,
 ) -> Tensor:
-    """`categorical_focal_crossentropy`, for targets that are class numbers."""
+    """`categorical_focal_crossentropy`, for targets that are class numbers.
+
+    Args:
+        y_true: Class numbers, in the shape of the outputs without the axis of the classes.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.sparse_categorical_focal_crossentropy([1], [[0.5, 0.5]], alpha=1)), 3)
+        0.173
+    """
     y_pred = floating(y_pred)
 
     def loss(labels: Tensor) -> Tensor:
@@ -86,8 +123,18 @@ def sparse_categorical_focal_crossentropy(
     return ignoring(ignore_class, loss, y_true, y_pred.shape, axis)
 
 
-class BinaryFocalCrossentropy(LossFunctionWrapper):
-    """`binary_focal_crossentropy` as a loss."""
+class _Focal(Crossentropy):
+    __doc__ = explaining("What the focal losses share.", _ARGUMENTS)
+
+
+class BinaryFocalCrossentropy(_Focal, BinaryLoss):
+    """`binary_focal_crossentropy` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> [round(float(losses.BinaryFocalCrossentropy(gamma=gamma)([[1]], [[0.5]])), 3) for gamma in (0, 2)]
+        [0.693, 0.173]
+    """
 
     def __init__(
         self,
@@ -105,12 +152,15 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
         options |= {"from_logits": from_logits, "label_smoothing": label_smoothing}
         super().__init__(binary_focal_crossentropy, reduction, name, dtype, **options)
 
-    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
-        check_binary(y_true)
 
+class CategoricalFocalCrossentropy(_Focal, OneHotLoss):
+    """`categorical_focal_crossentropy` as a loss.
 
-class CategoricalFocalCrossentropy(LossFunctionWrapper):
-    """`categorical_focal_crossentropy` as a loss."""
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.CategoricalFocalCrossentropy(alpha=[1, 4])([[0, 1]], [[0.5, 0.5]])), 3)
+        0.693
+    """
 
     def __init__(
         self,
@@ -127,8 +177,14 @@ class CategoricalFocalCrossentropy(LossFunctionWrapper):
         super().__init__(categorical_focal_crossentropy, reduction, name, dtype, axis=axis, **options)
 
 
-class SparseCategoricalFocalCrossentropy(SparseLabelLoss):
-    """`sparse_categorical_focal_crossentropy` as a loss."""
+class SparseCategoricalFocalCrossentropy(_Focal, SparseLabelLoss):
+    """`sparse_categorical_focal_crossentropy` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.SparseCategoricalFocalCrossentropy(alpha=[1, 4])([1], [[0.5, 0.5]])), 3)
+        0.693
+    """
 
     def __init__(
         self,

@@ -7,13 +7,20 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import nest
-from layerkit._common.config import Configurable
-from layerkit._common.names import check_choice, unique_name
+from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
+from layerkit._common.tunable import Tunable, checking, one_of, optional
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import Array
 from layerkit.ops.basic.core import as_tensor, floating
 
 _REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none")
+
+ARGUMENTS = {
+    "y_true": "The targets, in the shape of the outputs.",
+    "y_pred": "The outputs.",
+    "axis": "The axis that the result lacks.",
+}
 
 
 def same_rank(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,18 +59,51 @@ def spread(weights: Any, values: Tensor, argument: str = "sample_weight") -> Ten
     return ops.broadcast_to(ops.reshape(weights, (*shape, *[1] * (values.ndim - len(shape)))), values.shape)
 
 
-class Loss(Configurable):
-    """A loss. A subclass defines `call(y_true, y_pred)`, which gives a value for each sample.
+def unmasked(values: Tensor, y_pred: Any) -> Tensor:
+    """The values, with zeros at the steps that the outputs mask."""
+    mask = getattr(y_pred, "mask", None)
+    return values if mask is None else ops.where(spread(mask, values, "the mask"), values, 0)
 
-    `reduction` is "sum_over_batch_size" (or "mean"), "mean_with_sample_weight", "sum", or None.
-    Masked steps count for nothing, not even in a mean's divisor.
+
+def mean_of(values: Tensor, y_pred: Any, axis: int = -1) -> Tensor:
+    """The mean along an axis. If that is an axis of steps, the steps that the outputs mask are left out."""
+    mask = getattr(y_pred, "mask", None)
+    if mask is None or not values.ndim or axis % values.ndim >= mask.ndim:
+        return ops.mean(values, axis)
+    counts = Tensor(spread(mask, values, "the mask").data.sum(axis))
+    return ops.divide_no_nan(ops.sum(unmasked(values, y_pred), axis), counts).with_mask(Tensor(counts.data > 0))
+
+
+class Loss(Tunable):
+    """A loss. A subclass defines `call(y_true, y_pred)`, which gives a value for each sample or step.
+
+    Calling it with `(y_true, y_pred, sample_weight=None)` weights and reduces those values. Masked steps count for
+    nothing, not even in a mean's divisor.
+
+    Args:
+        name: Its name in configs and errors.
+        reduction: "sum_over_batch_size" or "mean" divide the weighted sum by the number of values, and
+            "mean_with_sample_weight" by the sum of the weights. "sum" does not divide, and None keeps each value.
+        dtype: The type to compute in. The default is that of the outputs.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> class Shortfall(losses.Loss):
+        ...     def call(self, y_true, y_pred):
+        ...         return ops.relu(y_true - y_pred)
+        >>> float(Shortfall(reduction="sum")([3.0, 1.0], [1.0, 5.0], sample_weight=[10, 1]))
+        20.0
     """
+
+    _checks = checking(reduction=optional(one_of(*_REDUCTIONS)))
+    # What its targets are, which tells `compile` how to read them: "binary", "signs", "one-hot", "labels" or "values".
+    _targets: str | None = None
 
     def __init__(
         self, name: str | None = None, reduction: str | None = "sum_over_batch_size", dtype: Any = None
     ) -> None:
         self.name = name or unique_name(type(self).__name__)
-        self.reduction = None if reduction is None else check_choice("reduction", reduction, _REDUCTIONS)
+        self.reduction = reduction
         self._dtype = None if dtype is None else compute_dtype(dtype)
 
     @property
@@ -77,8 +117,13 @@ class Loss(Configurable):
         raise NotImplementedError(f"{type(self).__name__} must define call(y_true, y_pred)")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        return self._measure(y_true, y_pred, sample_weight)[0]
+
+    def _measure(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Array | None]:
+        """The loss, and its divisor if that is a count of unmasked steps or a sum of weights."""
         y_true, y_pred = self._standardize(y_true, y_pred)
         values = floating(self.call(y_true, y_pred))
+        self._check_output(y_pred)
         masks = [mask for mask in (getattr(y_pred, "mask", None), values.mask) if mask is not None and values.ndim]
         masks = [mask for mask in masks if mask.ndim <= values.ndim or mask.shape[values.ndim :] == (1,)]
         kept = None
@@ -95,7 +140,7 @@ class Loss(Configurable):
         y_true = as_tensor(y_true)
         return same_rank(y_true if y_true.dtype == "string" else as_tensor(y_true, y_pred.dtype), y_pred)
 
-    def _reduce(self, values: Tensor, sample_weight: Any, kept: Tensor | None) -> Tensor:
+    def _reduce(self, values: Tensor, sample_weight: Any, kept: Tensor | None) -> tuple[Tensor, Array | None]:
         weights = kept
         if sample_weight is not None:
             if not values.ndim:  # a function that has already reduced its values gets the mean weight, as in Keras
@@ -106,12 +151,16 @@ class Loss(Configurable):
         if weights is not None:
             values = values * weights
         if self.reduction in (None, "none") or not values.ndim:
-            return values
+            return values, None
         total = ops.sum(values)
         if self.reduction == "sum":
-            return total
-        counted = weights if self.reduction == "mean_with_sample_weight" else kept
-        return total / max(values.size, 1) if counted is None else ops.divide_no_nan(total, ops.sum(counted))
+            return total, None
+        if (counted := weights if self.reduction == "mean_with_sample_weight" else kept) is None:
+            return total / max(values.size, 1), None
+        return ops.divide_no_nan(total, count := ops.sum(counted)), count.data
+
+    def _check_output(self, y_pred: Any) -> None:
+        """Raises if the loss of this output would mean nothing."""
 
     def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
         """Raises if the loss would refuse these targets. `fit` asks before its first step."""
@@ -134,7 +183,8 @@ class LossFunctionWrapper(Loss):
     ) -> None:
         super().__init__(name or getattr(fn, "__name__", None), reduction, dtype)
         self.fn, self._option_names = fn, tuple(kwargs)
-        vars(self).update(kwargs)
+        for option, value in kwargs.items():
+            setattr(self, option, value)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.fn(y_true, y_pred, **{name: getattr(self, name) for name in self._option_names})
@@ -144,6 +194,7 @@ class PlainLoss(LossFunctionWrapper):
     """The class of a loss `_function` that has no options."""
 
     _function: Callable[..., Any]
+    _targets: str | None = "values"
 
     def __init__(
         self, reduction: str | None = "sum_over_batch_size", name: str | None = None, dtype: Any = None

@@ -7,49 +7,80 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import checks
+from layerkit._common.docstrings import explaining, shares_arguments
 from layerkit._common.settings import epsilon
+from layerkit._common.tunable import between, checking
 from layerkit.autodiff.tensor import Tensor
-from layerkit.losses.loss import LossFunctionWrapper, PlainLoss, paired
+from layerkit.losses.loss import ARGUMENTS, LossFunctionWrapper, PlainLoss, mean_of, paired, unmasked
 from layerkit.ops.basic.core import as_tensor, floating
-from layerkit.ops.nn.crossentropy import check_labels, check_one_hot
+from layerkit.ops.nn.crossentropy import check_labels, check_one_hot, check_probabilities
 
 __all__ = [
     "BinaryCrossentropy", "CategoricalCrossentropy", "SparseCategoricalCrossentropy", "binary_crossentropy",
     "categorical_crossentropy", "sparse_categorical_crossentropy", "KLDivergence", "Poisson", "kl_divergence",
-    "poisson",
+    "poisson", "CategoricalGeneralizedCrossEntropy", "categorical_generalized_cross_entropy",
 ]  # fmt: skip
+
+
+CROSSENTROPY_ARGUMENTS = ARGUMENTS | {
+    "from_logits": "Whether the outputs are logits. If not, they must be probabilities.",
+    "label_smoothing": "The share, from 0 to 1, of each target that is spread evenly over the classes.",
+    "axis": "The axis of the classes.",
+    "ignore_class": "A label, such as -1 or 255, whose places count for nothing.",
+}
+
+
+class Crossentropy(LossFunctionWrapper):
+    __doc__ = explaining("What the cross-entropies share.", CROSSENTROPY_ARGUMENTS)
+
+    from_logits: bool
+    axis: int
+    _checks = checking(label_smoothing=between(0, 1))
+
+    def _check_output(self, y_pred: Tensor) -> None:
+        if not self.from_logits:
+            check_probabilities(y_pred, "sigmoid" if self._targets == "binary" else "softmax")
 
 
 def smooth(targets: Tensor, label_smoothing: float, classes: int) -> Tensor:
     if not label_smoothing:
         return targets
-    return targets * (1 - checks.number("label_smoothing", label_smoothing, 0, 1)) + label_smoothing / classes
+    share = checks.number("label_smoothing", float(label_smoothing), 0, 1)
+    return targets * (1 - share) + share / classes
 
 
-def check_binary(targets: np.ndarray) -> None:
-    """Refuses class labels other than 0 and 1. Fractions may stray, because GANs add noise to their labels."""
-    outside = targets[(targets < 0) | (targets > 1)]
-    if (wrong := outside[outside == np.floor(outside)]).size:
-        raise ValueError(f"binary_crossentropy expects targets from 0 to 1, got {wrong[0].item()}")
-
-
+@shares_arguments(CROSSENTROPY_ARGUMENTS)
 def binary_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
-    """The mean cross-entropy along an axis of independent yes-or-no outputs."""
-    y_true, y_pred = paired(y_true, y_pred)
-    return ops.mean(ops.binary_crossentropy(smooth(y_true, label_smoothing, 2), y_pred, from_logits), axis)
+    """The mean cross-entropy along an axis of independent yes-or-no outputs.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> [round(each, 3) for each in losses.binary_crossentropy([[1], [0]], [[0.9], [0.9]]).tolist()]
+        [0.105, 2.303]
+    """
+    targets, outputs = paired(y_true, y_pred)
+    return mean_of(ops.binary_crossentropy(smooth(targets, label_smoothing, 2), outputs, from_logits), y_pred, axis)
 
 
+@shares_arguments(CROSSENTROPY_ARGUMENTS)
 def categorical_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
-    """The cross-entropy for one-hot targets."""
+    """The cross-entropy for one-hot targets.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.categorical_crossentropy([[0, 1]], [[0.75, 0.25]])), 3)
+        1.386
+    """
     y_pred = floating(y_pred)
     y_true = smooth(as_tensor(y_true, y_pred.dtype), label_smoothing, y_pred.shape[axis])
     return ops.categorical_crossentropy(y_true, y_pred, from_logits, axis)
 
 
+@shares_arguments(CROSSENTROPY_ARGUMENTS)
 def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -58,7 +89,16 @@ def sparse_categorical_crossentropy(
     axis: int = -1,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The cross-entropy for targets that are class numbers. Those equal to `ignore_class` count for nothing."""
+    """The cross-entropy for targets that are class numbers. Those equal to `ignore_class` count for nothing.
+
+    Args:
+        y_true: Class numbers, in the shape of the outputs without the axis of the classes.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.sparse_categorical_crossentropy([1], [[0.75, 0.25]])), 3)
+        1.386
+    """
     y_pred = floating(y_pred)
 
     def loss(labels: Any) -> Tensor:
@@ -83,32 +123,109 @@ def ignoring(
     return values if ignore_class is None else ops.where(kept, values, 0).with_mask(as_tensor(kept))
 
 
+@shares_arguments(ARGUMENTS)
 def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
-    """The sum of `y_true * log(y_true / y_pred)` along the last axis."""
-    y_true, y_pred = (ops.clip(y, epsilon(), 1) for y in paired(y_true, y_pred))
-    return ops.sum(y_true * ops.log(y_true / y_pred), -1)
+    """The sum of `y_true * log(y_true / y_pred)` along the last axis.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.kl_divergence([[1, 0]], [[0.5, 0.5]])), 3)
+        0.693
+    """
+    targets, outputs = (ops.clip(y, epsilon(), 1) for y in paired(y_true, y_pred))
+    return ops.sum(unmasked(targets * ops.log(targets / outputs), y_pred), -1)
 
 
+@shares_arguments(ARGUMENTS)
 def poisson(y_true: Any, y_pred: Any) -> Tensor:
-    """The mean of `y_pred - y_true * log(y_pred)` along the last axis, for targets that are counts."""
-    y_true, y_pred = paired(y_true, y_pred)
-    return ops.mean(y_pred - y_true * ops.log(y_pred + epsilon()), -1)
+    """The mean of `y_pred - y_true * log(y_pred)` along the last axis, for targets that are counts.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> [round(each, 2) for each in losses.poisson([[2], [2], [2]], [[1], [2], [3]]).tolist()]
+        [1.0, 0.61, 0.8]
+    """
+    targets, outputs = paired(y_true, y_pred)
+    return mean_of(outputs - targets * ops.log(outputs + epsilon()), y_pred)
+
+
+def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) -> Tensor:
+    """`(1 - p ** q) / q` for the probability of the label, which forgives wrong labels (Zhang and Sabuncu, 2018).
+
+    Args:
+        y_true: Class numbers, in the shape of the outputs without the axis of the classes.
+        y_pred: Probabilities.
+        q: Above 0 and below 1: near 0 it is the cross-entropy, and near 1 the absolute error.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.categorical_generalized_cross_entropy([1], [[0.75, 0.25]], q=0.5)), 3)
+        1.0
+    """
+    y_pred = floating(y_pred)
+
+    def loss(labels: Tensor) -> Tensor:
+        chance = ops.take_along_axis(y_pred, ops.cast(labels, "int32")[..., None], -1)[..., 0]
+        return (1 - ops.where(chance > 0, ops.where(chance > 0, chance, 1) ** q, 0)) / q  # at 0 the slope is infinite
+
+    return ignoring(None, loss, y_true, y_pred.shape, -1)
 
 
 class KLDivergence(PlainLoss):
-    """`kl_divergence` as a loss."""
+    """`kl_divergence` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> float(losses.KLDivergence()([[0.25, 0.75]], [[0.25, 0.75]]))
+        0.0
+    """
 
     _function = staticmethod(kl_divergence)
 
 
 class Poisson(PlainLoss):
-    """`poisson` as a loss."""
+    """`poisson` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> float(losses.Poisson()([[0, 0]], [[1, 3]]))
+        2.0
+    """
 
     _function = staticmethod(poisson)
 
 
-class BinaryCrossentropy(LossFunctionWrapper):
-    """`binary_crossentropy` as a loss."""
+class BinaryLoss(Crossentropy):
+    """A loss of independent yes-or-no outputs."""
+
+    _targets = "binary"
+
+    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
+        if y_true.dtype.kind not in "biuf":
+            raise ValueError(f"{self.name} expects targets from 0 to 1, got {y_true.flat[0]!r}")
+        # Fractions may stray, because GANs add noise to their labels.
+        outside = y_true[(y_true < 0) | (y_true > 1)]
+        if (wrong := outside[outside == np.floor(outside)]).size:
+            raise ValueError(f"{self.name} expects targets from 0 to 1, got {wrong[0].item()}")
+
+
+class OneHotLoss(Crossentropy):
+    """A loss whose targets are one-hot."""
+
+    _targets = "one-hot"
+
+    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
+        check_one_hot(y_true.shape, output_shape, self.axis)
+
+
+class BinaryCrossentropy(BinaryLoss):
+    """`binary_crossentropy` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.BinaryCrossentropy(from_logits=True)([[1], [0]], [[0.0], [-20.0]])), 3)
+        0.347
+    """
 
     def __init__(
         self,
@@ -122,14 +239,15 @@ class BinaryCrossentropy(LossFunctionWrapper):
         options = {"from_logits": from_logits, "label_smoothing": label_smoothing, "axis": axis}
         super().__init__(binary_crossentropy, reduction, name, dtype, **options)
 
-    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
-        check_binary(y_true)
 
+class CategoricalCrossentropy(OneHotLoss):
+    """`categorical_crossentropy` as a loss.
 
-class CategoricalCrossentropy(LossFunctionWrapper):
-    """`categorical_crossentropy` as a loss."""
-
-    axis: int
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.CategoricalCrossentropy(label_smoothing=0.2)([[0, 1]], [[0.1, 0.9]])), 3)
+        0.325
+    """
 
     def __init__(
         self,
@@ -143,17 +261,12 @@ class CategoricalCrossentropy(LossFunctionWrapper):
         options = {"from_logits": from_logits, "label_smoothing": label_smoothing, "axis": axis}
         super().__init__(categorical_crossentropy, reduction, name, dtype, **options)
 
-    def _check_targets(self, y_true: np.ndarray, output_shape: tuple[int, ...]) -> None:
-        if output_shape != (*y_true.shape, 1):
-            check_one_hot(y_true.shape, output_shape, self.axis)
 
-
-class SparseLabelLoss(LossFunctionWrapper):
+class SparseLabelLoss(Crossentropy):
     """A loss whose targets are class numbers."""
 
-    from_logits: bool
     ignore_class: int | None
-    axis: int
+    _targets = "labels"
 
     def _standardize(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
         return as_tensor(y_true), floating(as_tensor(y_pred, self._dtype))  # labels stay integers
@@ -163,7 +276,13 @@ class SparseLabelLoss(LossFunctionWrapper):
 
 
 class SparseCategoricalCrossentropy(SparseLabelLoss):
-    """`sparse_categorical_crossentropy` as a loss."""
+    """`sparse_categorical_crossentropy` as a loss.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.SparseCategoricalCrossentropy(ignore_class=255)([1, 255], [[0.5, 0.5], [1, 0]])), 3)
+        0.693
+    """
 
     label_smoothing: float
     _own_arguments = ("label_smoothing",)  # only the newest versions of Keras have it
@@ -182,9 +301,26 @@ class SparseCategoricalCrossentropy(SparseLabelLoss):
         super().__init__(sparse_categorical_crossentropy, reduction, name, dtype, from_logits=from_logits, **options)
 
 
-# The class that `compile` uses for a bare function, so that it can check the targets.
-CLASS_OF = {
-    binary_crossentropy: BinaryCrossentropy,
-    categorical_crossentropy: CategoricalCrossentropy,
-    sparse_categorical_crossentropy: SparseCategoricalCrossentropy,
-}
+class CategoricalGeneralizedCrossEntropy(SparseLabelLoss):
+    """`categorical_generalized_cross_entropy` as a loss.
+
+    Args:
+        q: Above 0 and below 1: near 0 it is the cross-entropy, and near 1 the absolute error.
+
+    Examples:
+        >>> from layerkit import losses
+        >>> round(float(losses.CategoricalGeneralizedCrossEntropy()([1], [[1.0, 0.0]])), 2)  # at most 1 / q
+        2.0
+    """
+
+    from_logits, ignore_class, axis = False, None, -1
+    _checks = checking(q=lambda argument, value: checks.positive(argument, checks.fraction(argument, value)))
+
+    def __init__(
+        self,
+        q: float = 0.5,
+        reduction: str | None = "sum_over_batch_size",
+        name: str = "categorical_generalized_cross_entropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(categorical_generalized_cross_entropy, reduction, name, dtype, q=q)

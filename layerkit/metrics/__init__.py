@@ -53,7 +53,16 @@ _CLASS_NAMES = {snake_case(name): name for name in __all__ if name[0].isupper()}
 
 
 def get(identifier: Any) -> Any:
-    """The metric that a name, a config or a class stands for. Where a name is a function's too, the class wins."""
+    """The metric that a name, a config or a class stands for. Where a name is a function's too, the class wins.
+
+    Args:
+        identifier: A name, a config or a class. A metric, a function and None pass through.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> type(metrics.get("mae")).__name__
+        'MeanAbsoluteError'
+    """
     if isinstance(identifier, str) and custom_object(identifier) is None:
         identifier = _CLASS_NAMES.get(_ABBREVIATIONS.get(identifier.lower(), identifier), identifier)
     return _catalog.get(identifier)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from layerkit._common import checks
 from layerkit._common.names import check_choice
+from layerkit._common.tunable import above_zero, between, checking, optional
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace, to_device
 from layerkit.metrics.totals import Totals, add, ratio
 from layerkit.ops.basic.shapes import place
+from layerkit.ops.nn.crossentropy import ROUNDING
 
 __all__ = [
     "TruePositives", "FalsePositives", "TrueNegatives", "FalseNegatives", "Precision", "Recall", "FBetaScore", "F1Score"
@@ -35,9 +37,23 @@ def confusion(targets: Array, outputs: Array, weights: Array, thresholds: Sequen
     return dict(zip(CELLS, (above[0], above[1], below[1], below[0]), strict=True))
 
 
-class Confusion(Totals):
-    """Keeps the `_cells` that it needs, for each of its `_levels`."""
+def strays(outputs: Array) -> bool:
+    """Whether any output is no probability."""
+    return bool(((outputs < -ROUNDING) | (outputs > 1 + ROUNDING)).any())
 
+
+class Confusion(Totals):
+    """Keeps the `_cells` that it needs, for each of its `_levels`.
+
+    Args:
+        thresholds: One threshold from 0 to 1, or a list for a result at each. The default is 0.5. Beside a loss that
+            takes logits they are probabilities, except that 0 alone is a logit.
+        top_k: Lets only so many of each sample's largest outputs be positive.
+        class_id: The one column that counts.
+        num_thresholds: How many evenly spaced thresholds to try.
+    """
+
+    _fixed: ClassVar[tuple[str, ...]] = ("thresholds", "num_thresholds")
     _direction: str | None = "up"
     _cells: tuple[str, ...] = CELLS
     _levels: list[float]
@@ -54,6 +70,7 @@ class Confusion(Totals):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         targets, outputs, weights = self._compared(y_true, y_pred, sample_weight)
+        outputs = self._scores(outputs, is_probability=getattr(y_pred, "logits", None) is not None)
         if self.top_k is not None:
             xp = namespace(outputs)
             places = (-outputs).argsort(-1, kind="stable").argsort(-1)
@@ -66,10 +83,16 @@ class Confusion(Totals):
             targets, outputs, weights = (each[..., self.class_id] for each in (targets, outputs, weights))
         self._count(targets, outputs, weights)
 
+    def _scores(self, outputs: Array, is_probability: bool) -> Array:
+        return outputs
+
+    def _levels_in_use(self) -> list[float]:
+        return self._levels
+
     def _count(self, targets: Array, outputs: Array, weights: Array) -> None:
         shape = getattr(self, self._cells[0]).shape
         targets, outputs, weights = (each.reshape(-1, math.prod(shape[1:])) for each in (targets, outputs, weights))
-        counts = confusion(targets, outputs, weights, self._levels)
+        counts = confusion(targets, outputs, weights, self._levels_in_use())
         for cell in self._cells:
             add(getattr(self, cell), counts[cell].reshape(shape))
 
@@ -94,6 +117,18 @@ class _AtThresholds(Confusion):
         self.thresholds = self._levels
         self._make_cells()
 
+    @property
+    def _takes_probabilities(self) -> bool:  # type: ignore[override]
+        return max(self._levels) > 0
+
+    def _scores(self, outputs: Array, is_probability: bool) -> Array:
+        if not is_probability and self.init_thresholds is None and self.top_k is None and strays(outputs):
+            raise ValueError(
+                f"The metric {self.name!r} expects probabilities, got outputs from {float(outputs.min()):.3g} to"
+                f" {float(outputs.max()):.3g}. Give it thresholds=0 for logits, or another threshold for other scores"
+            )
+        return outputs
+
     def _serialize_argument(self, name: str, value: Any) -> Any:
         return super()._serialize_argument(name, self.init_thresholds if name == "thresholds" else value)
 
@@ -105,25 +140,49 @@ class _AtThresholds(Confusion):
 
 
 class TruePositives(_AtThresholds):
-    """How many positive targets have a positive output, at one threshold or at each of several."""
+    """How many positive targets have a positive output, at one threshold or at each of several.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.TruePositives(thresholds=[0.5, 0.8])([1, 1, 1, 0, 0], [0.9, 0.6, 0.2, 0.7, 0.1]).tolist()
+        [2.0, 1.0]
+    """
 
     _cells = ("true_positives",)
 
 
 class FalsePositives(_AtThresholds):
-    """How many negative targets have a positive output, at one threshold or at each of several."""
+    """How many negative targets have a positive output, at one threshold or at each of several.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.FalsePositives(thresholds=[0.5, 0.8])([1, 1, 1, 0, 0], [0.9, 0.6, 0.2, 0.7, 0.1]).tolist()
+        [1.0, 0.0]
+    """
 
     _cells, _direction = ("false_positives",), "down"
 
 
 class TrueNegatives(_AtThresholds):
-    """How many negative targets have a negative output, at one threshold or at each of several."""
+    """How many negative targets have a negative output, at one threshold or at each of several.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.TrueNegatives(thresholds=[0.5, 0.8])([1, 1, 1, 0, 0], [0.9, 0.6, 0.2, 0.7, 0.1]).tolist()
+        [1.0, 2.0]
+    """
 
     _cells = ("true_negatives",)
 
 
 class FalseNegatives(_AtThresholds):
-    """How many positive targets have a negative output, at one threshold or at each of several."""
+    """How many positive targets have a negative output, at one threshold or at each of several.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.FalseNegatives(thresholds=[0.5, 0.8])([1, 1, 1, 0, 0], [0.9, 0.6, 0.2, 0.7, 0.1]).tolist()
+        [1.0, 2.0]
+    """
 
     _cells, _direction = ("false_negatives",), "down"
 
@@ -142,27 +201,49 @@ class _Rate(_AtThresholds):
 
 
 class Precision(_Rate):
-    """The share of positive outputs that are right. `top_k` and `class_id` narrow which outputs count."""
+    """The share of positive outputs that are right.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.Precision()([1, 1, 1, 0], [0.9, 0.2, 0.2, 0.7]).tolist()
+        0.5
+    """
 
     _cells = "true_positives", "false_positives"
     _values = Confusion._precision
 
 
 class Recall(_Rate):
-    """The share of positive targets that are found. `top_k` and `class_id` narrow which outputs count."""
+    """The share of positive targets that are found.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.Recall(top_k=1)([[1, 1, 0], [1, 0, 1]], [[0.9, 0.8, 0.1], [0.3, 0.4, 0.2]]).tolist()
+        0.25
+    """
 
     _cells = "true_positives", "false_negatives"
     _values = Confusion._recall
 
 
 class FBetaScore(Totals):
-    """The harmonic mean of precision and recall, with recall `beta` times as important, for one-hot targets.
+    """A weighted harmonic mean of precision and recall, for one-hot targets.
 
-    `average` is None for a score for each class, "micro", "macro" or "weighted".
-    Without a `threshold` the largest output is the positive one, or a single output is positive above 0.5.
+    Args:
+        average: None for a score for each class, "micro" to pool them, "macro" for their mean, or "weighted" for a mean
+            by the number of their targets.
+        beta: How many times as important recall is as precision.
+        threshold: An output above it is positive. By default the largest is, or a single output above 0.5.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> round(float(metrics.FBetaScore("micro", beta=2.0)([1, 1, 0], [0.9, 0.2, 0.1])), 3)
+        0.556
     """
 
     _direction = "up"
+    _checks = checking(beta=above_zero, threshold=optional(between(0, 1)))
+    _fixed = ("average",)
 
     def __init__(
         self,
@@ -174,8 +255,11 @@ class FBetaScore(Totals):
     ) -> None:
         super().__init__(dtype, name)
         self.average = None if average is None else check_choice("average", average, ("micro", "macro", "weighted"))
-        self.beta = float(checks.positive("beta", beta))
-        self.threshold = None if threshold is None else checks.number("threshold", threshold, 0, 1)
+        self.beta, self.threshold = beta, threshold
+
+    @property
+    def _takes_probabilities(self) -> bool:  # type: ignore[override]
+        return self.threshold is None or float(self.threshold) > 0
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         arrays = self._compared(y_true, y_pred, sample_weight)
@@ -184,7 +268,7 @@ class FBetaScore(Totals):
         if self.threshold is None and classes > 1:
             chosen = (outputs == outputs.max(1, keepdims=True)) & (abs(outputs) > 1e-9)
         else:
-            chosen = outputs > (0.5 if self.threshold is None else self.threshold)
+            chosen = outputs > (0.5 if self.threshold is None else float(self.threshold))
         shape, axis = ((), None) if self.average == "micro" else ((classes,), 0)
         if not self._variables:
             for name in ("true_positives", "false_positives", "false_negatives", "intermediate_weights"):
@@ -199,14 +283,21 @@ class FBetaScore(Totals):
         if not self._variables:
             return self._figure(namespace().zeros(()))
         hits, false_alarms, misses, support = (variable.data for variable in self._variables)
-        scores = ratio(hits, hits + (false_alarms + self.beta**2 * misses) / (1 + self.beta**2))
+        weight = float(self.beta) ** 2
+        scores = ratio(hits, hits + (false_alarms + weight * misses) / (1 + weight))
         if self.average == "weighted":
             return self._figure(ratio((scores * support).sum(), support.sum()))
         return self._figure(scores if self.average is None else scores.mean())
 
 
 class F1Score(FBetaScore):
-    """`FBetaScore` with precision and recall equally important."""
+    """`FBetaScore` with precision and recall equally important.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.F1Score()([[1, 0], [0, 1]], [[0.9, 0.1], [0.4, 0.6]]).tolist()
+        [1.0, 1.0]
+    """
 
     def __init__(
         self, average: str | None = None, threshold: float | None = None, name: str = "f1_score", dtype: Any = None

@@ -16,25 +16,28 @@ from layerkit.ops.basic.core import as_tensor
 __all__ = ["Sum", "Mean", "MeanMetricWrapper"]
 
 
-def _totals(values: Any, sample_weight: Any) -> tuple[Any, Any]:
-    """The weighted sum of the values and the sum of the weights. A sample counts once, however many values it has."""
+def _totals(values: Any, sample_weight: Any, counted_axes: int = 1) -> tuple[Any, Any]:
+    """The weighted sum of the values and the sum of the weights. The values along the later axes count as one."""
     values = as_tensor(values, "float64")
+    width = math.prod(values.shape[counted_axes:]) or 1
     if sample_weight is None:
-        return values.data.sum() / _width(values), len(values) if values.ndim else 1
+        return values.data.sum() / width, len(values) if values.ndim else 1
     weights = as_tensor(sample_weight, "float64")
     if values.ndim == 0:
-        values = ops.broadcast_to(values, weights.shape)
+        values, width = ops.broadcast_to(values, weights.shape), math.prod(weights.shape[1:]) or 1
     weights = spread(weights, values).data
     total = namespace(weights).where(weights == 0, 0, values.data * weights).sum()
-    return total / _width(values), weights.sum() / _width(values)
-
-
-def _width(values: Tensor) -> int:
-    return math.prod(values.shape[1:]) or 1
+    return total / width, weights.sum() / width
 
 
 class Sum(Totals):
-    """The weighted sum of the values given."""
+    """The weighted sum of the values given.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> float(metrics.Sum()([1, 2, 3], sample_weight=[1, 1, 10]))
+        33.0
+    """
 
     def __init__(self, name: str = "sum", dtype: Any = None) -> None:
         super().__init__(dtype, name)
@@ -49,7 +52,14 @@ class Sum(Totals):
 
 
 class Mean(Totals):
-    """The weighted mean of the values given."""
+    """The weighted mean of the values given.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> mean = metrics.Mean()
+        >>> [float(mean(batch)) for batch in ([1, 2, 3], [10])]
+        [2.0, 4.0]
+    """
 
     def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
         super().__init__(dtype, name)
@@ -68,12 +78,23 @@ class Mean(Totals):
 
 
 class MeanMetricWrapper(Mean):
-    """The mean of `fn(y_true, y_pred, **kwargs)` over samples. Masked steps are left out."""
+    """The mean of a function's values over samples, or if there is a mask over the unmasked steps.
+
+    Args:
+        fn: A function of `(y_true, y_pred, **kwargs)` that gives a value for each sample or step.
+        **kwargs: Further arguments for `fn`.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> float(metrics.MeanMetricWrapper(lambda y_true, y_pred: y_pred - y_true, name="bias")([1, 2], [2, 5]))
+        2.0
+    """
 
     def __init__(self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any) -> None:
         super().__init__(name or getattr(fn, "__name__", None), dtype)
         self.fn, self._option_names = fn, tuple(kwargs)
-        vars(self).update(kwargs)
+        for option, value in kwargs.items():
+            setattr(self, option, value)
         if self._direction is None and is_built_in(fn):
             self._direction = "down" if fn.__module__.startswith("layerkit.losses") else "up"
 
@@ -87,12 +108,15 @@ class MeanMetricWrapper(Mean):
             # Whole numbers may be ids, which float32 would round.
             mask, dtype = y_pred.mask, y_pred.dtype if y_pred.data.dtype.kind == "f" else "float64"
             pair = same_rank(as_tensor(y_true, dtype), as_tensor(y_pred, dtype))
-            values = as_tensor(self.fn(*pair, **{name: getattr(self, name) for name in self._option_names}), "float64")
-            for kept in (mask, values.mask):
-                if kept is not None and 0 < kept.ndim <= values.ndim:
-                    weights = 1.0 if sample_weight is None else spread(sample_weight, values)
-                    sample_weight = spread(kept, values, "the mask") * weights
-            super().update_state(values, sample_weight)
+            values = self.fn(*pair, **{name: getattr(self, name) for name in self._option_names})
+            own_mask, values = getattr(values, "mask", None), as_tensor(values, "float64")
+            masks = [kept for kept in (mask, own_mask) if kept is not None and 0 < kept.ndim <= values.ndim]
+            for kept in masks:
+                weights = 1.0 if sample_weight is None else spread(sample_weight, values)
+                sample_weight = spread(kept, values, "the mask") * weights
+            # Each unmasked step counts once, so the width to which its batch is padded changes nothing.
+            is_by_step = masks and (masks[0] is mask or "ignore_class" in self._option_names)
+            self._accumulate(*_totals(values, sample_weight, max(kept.ndim for kept in masks) if is_by_step else 1))
 
 
 class PlainMean(MeanMetricWrapper):

@@ -16,12 +16,23 @@ __all__ = ["IoU", "MeanIoU", "BinaryIoU", "OneHotIoU", "OneHotMeanIoU"]
 
 
 class IoU(Totals):
-    """The mean over `target_class_ids` of each class's intersection over union. A class never seen is left out.
+    """The mean of each class's intersection over union. A class that is never seen is left out.
 
-    Targets and outputs are class numbers, or where they are not `sparse`, scores along `axis`.
+    Args:
+        num_classes: How many classes there are.
+        target_class_ids: The classes to take the mean over.
+        sparse_y_true: Whether the targets are class numbers. If not, they are one-hot, and a row of zeros is left out.
+        sparse_y_pred: Whether the outputs are class numbers. If not, they are scores.
+        axis: The axis of the classes, in one-hot targets and in scores.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.IoU(3, [1])([0, 1, 1, 2], [0, 1, 2, 2]).tolist()
+        0.5
     """
 
     _direction = "up"
+    _fixed = ("num_classes",)
 
     def __init__(
         self,
@@ -48,6 +59,10 @@ class IoU(Totals):
             return Tensor(y.data.astype("int64"))
         if y.shape[self.axis] > self.num_classes:
             raise ValueError(f"The metric {self.name!r} has {self.num_classes} classes, got {argument} of {y.shape}")
+        if y.shape[self.axis] == 1 < self.num_classes:
+            raise ValueError(
+                f"The metric {self.name!r} always chooses class 0 from {argument} of {y.shape}. Use BinaryIoU"
+            )
         return Tensor(y.data.argmax(self.axis))
 
     def _predicted(self, y_pred: Tensor) -> Tensor:
@@ -55,13 +70,16 @@ class IoU(Totals):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y_pred, count = as_tensor(y_pred), self.num_classes
-        targets, outputs = self._classes("y_true", as_tensor(y_true), self.sparse_y_true), self._predicted(y_pred)
+        y_true = as_tensor(y_true)
+        targets, outputs = self._classes("y_true", y_true, self.sparse_y_true), self._predicted(y_pred)
         if [size for size in targets.shape if size != 1] != [size for size in outputs.shape if size != 1]:
             raise ValueError(
                 f"The metric {self.name!r} expects targets for {outputs.shape} outputs, got {targets.shape}"
             )
         rows, columns = targets.data.ravel(), outputs.data.ravel()
         weights = weights_of(outputs, sample_weight, y_pred.mask).ravel()
+        if not self.sparse_y_true:
+            weights = weights * y_true.data.any(self.axis).ravel()  # a row of zeros is void
         cells = rows * count + columns
         if self.ignore_class is not None:
             is_kept = (rows != self.ignore_class) & (columns >= 0) & (columns < count)
@@ -76,7 +94,13 @@ class IoU(Totals):
 
 
 class MeanIoU(IoU):
-    """`IoU` over all classes."""
+    """`IoU` over all classes.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.MeanIoU(2, ignore_class=255)([0, 1, 1, 255], [0, 1, 0, 1]).tolist()
+        0.5
+    """
 
     def __init__(
         self,
@@ -93,7 +117,16 @@ class MeanIoU(IoU):
 
 
 class BinaryIoU(IoU):
-    """`IoU` of two classes, where an output of at least `threshold` is class 1."""
+    """`IoU` of two classes, for one score a place.
+
+    Args:
+        threshold: An output of at least this is class 1.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.BinaryIoU([1])([0, 1, 1], [0.1, 0.9, 0.4]).tolist()
+        0.5
+    """
 
     def __init__(
         self, target_class_ids: Sequence[int] = (0, 1), threshold: float = 0.5, name: Any = None, dtype: Any = None
@@ -101,12 +134,22 @@ class BinaryIoU(IoU):
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = checks.number("threshold", threshold)
 
+    @property
+    def _takes_probabilities(self) -> bool:  # type: ignore[override]
+        return 0 < float(self.threshold) < 1
+
     def _predicted(self, y_pred: Tensor) -> Tensor:
-        return Tensor(y_pred.data >= self.threshold)
+        return Tensor(y_pred.data >= float(self.threshold))
 
 
 class OneHotIoU(IoU):
-    """`IoU` for one-hot targets."""
+    """`IoU` for one-hot targets.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.OneHotIoU(2, [1])([[0, 1], [0, 1]], [[0.1, 0.9], [0.6, 0.4]]).tolist()
+        0.5
+    """
 
     def __init__(
         self,
@@ -122,7 +165,13 @@ class OneHotIoU(IoU):
 
 
 class OneHotMeanIoU(MeanIoU):
-    """`MeanIoU` for one-hot targets."""
+    """`MeanIoU` for one-hot targets.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.OneHotMeanIoU(2)([[0, 1], [0, 1]], [[0.1, 0.9], [0.6, 0.4]]).tolist()
+        0.25
+    """
 
     def __init__(
         self,

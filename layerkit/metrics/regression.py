@@ -1,17 +1,18 @@
 """Metrics for real-valued targets that are not the mean of a loss."""
 
-import warnings
+import math
 from typing import Any
 
 from layerkit import losses, ops
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit._common.settings import epsilon
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.losses.loss import paired
 from layerkit.metrics.means import MeanMetricWrapper
-from layerkit.metrics.totals import Totals, add, ratio
+from layerkit.metrics.totals import ARGUMENTS, Totals, add, ratio
 
 __all__ = [
     "RootMeanSquaredError", "CosineSimilarity", "R2Score", "PearsonCorrelation", "ConcordanceCorrelation",
@@ -24,7 +25,13 @@ def _squared_errors(y_true: Any, y_pred: Any) -> Tensor:
 
 
 class RootMeanSquaredError(MeanMetricWrapper):
-    """The root of the mean squared error over all batches."""
+    """The root of the mean squared error over all batches.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.RootMeanSquaredError()([0, 0], [1, 7]).tolist()
+        5.0
+    """
 
     _direction = "down"
 
@@ -40,7 +47,13 @@ def _cosine(y_true: Any, y_pred: Any, axis: int) -> Tensor:
 
 
 class CosineSimilarity(MeanMetricWrapper):
-    """The mean cosine of the angle between target and output. Unlike the loss, it is 1 at best."""
+    """The mean cosine of the angle between target and output. Unlike the loss, it is 1 at best.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.CosineSimilarity()([[1, 0], [1, 0]], [[4, 0], [0, 4]]).tolist()
+        0.5
+    """
 
     def __init__(self, name: str = "cosine_similarity", dtype: Any = None, axis: int = -1) -> None:
         super().__init__(_cosine, name, dtype, axis=axis)
@@ -53,36 +66,70 @@ def _moments(y_true: Any, y_pred: Any, axis: int) -> tuple[Tensor, ...]:
     return tuple(ops.mean(each, axis) for each in (a * b, a * a, b * b, y_true - y_pred))
 
 
+@shares_arguments(ARGUMENTS)
 def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
-    """The correlation of targets and outputs along an axis."""
+    """The correlation of targets and outputs along an axis.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> round(float(metrics.pearson_correlation([1, 2, 3], [10, 20, 30])), 3)
+        1.0
+    """
     covariance, first, second, _ = _moments(y_true, y_pred, axis)
     return covariance / (ops.sqrt(first) * ops.sqrt(second))
 
 
+@shares_arguments(ARGUMENTS)
 def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
-    """A correlation that is 1 only if the means and the scales agree too."""
+    """A correlation that is 1 only if the means and the scales agree too.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> round(float(metrics.concordance_correlation([1, 2, 3], [2, 3, 4])), 3)
+        0.571
+    """
     covariance, first, second, bias = _moments(y_true, y_pred, axis)
     return 2 * covariance / (first + second + bias * bias + epsilon())
 
 
 class PearsonCorrelation(MeanMetricWrapper):
-    """The mean of `pearson_correlation`."""
+    """The mean of `pearson_correlation`.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> round(float(metrics.PearsonCorrelation()([[1, 2, 3]], [[30, 20, 10]])), 3)
+        -1.0
+    """
 
     def __init__(self, name: str = "pearson_correlation", dtype: Any = None, axis: int = -1) -> None:
         super().__init__(pearson_correlation, name, dtype, axis=axis)
 
 
 class ConcordanceCorrelation(MeanMetricWrapper):
-    """The mean of `concordance_correlation`."""
+    """The mean of `concordance_correlation`.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> round(float(metrics.ConcordanceCorrelation()([[1, 2, 3]], [[2, 3, 4]])), 3)
+        0.571
+    """
 
     def __init__(self, name: str = "concordance_correlation", dtype: Any = None, axis: int = -1) -> None:
         super().__init__(concordance_correlation, name, dtype, axis=axis)
 
 
 class R2Score(Totals):
-    """The share of the targets' variance that is explained. With `num_regressors`, it is the adjusted score.
+    """The share of the targets' variance that is explained.
 
-    `class_aggregation` joins the columns: "uniform_average", "variance_weighted_average", or None for a score each.
+    Args:
+        class_aggregation: How to join the columns: "uniform_average", "variance_weighted_average",
+            or None for a score each.
+        num_regressors: Above 0, it gives the adjusted score, which is NaN until there are two samples more than that.
+
+    Examples:
+        >>> from layerkit import metrics
+        >>> metrics.R2Score()([[0], [2], [4]], [[1], [2], [3]]).tolist()
+        0.75
     """
 
     _direction = "up"
@@ -126,10 +173,6 @@ class R2Score(Totals):
             scores = ratio((scores * variation).sum(), variation.sum())
         if self.num_regressors:
             freedom = float(self.num_samples) - 1
-            if freedom > self.num_regressors:
-                scores = 1 - (1 - scores) * freedom / (freedom - self.num_regressors)
-            else:
-                warnings.warn(
-                    f"{self.name!r} has too few samples for num_regressors, and is not adjusted", stacklevel=2
-                )
+            spare = freedom - self.num_regressors
+            scores = 1 - (1 - scores) * freedom / spare if spare > 0 else scores * math.nan
         return self._figure(scores)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from layerkit._common import transaction
+from layerkit._common.docstrings import explaining
 from layerkit._common.settings import floatx
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -11,8 +12,19 @@ from layerkit.losses.loss import same_rank, spread
 from layerkit.metrics.metric import Metric
 from layerkit.ops.basic.core import as_tensor, floating, stop_gradient
 
+ARGUMENTS = {
+    "y_true": "The targets, in the shape of the outputs.",
+    "y_pred": "The outputs.",
+    "axis": "The axis along which each sample's values lie.",
+    "k": "How many of the largest outputs count.",
+    "from_logits": "Whether the outputs are logits. Beside a loss that takes logits, `compile` sees to that.",
+    "ignore_class": "A label whose places are left out. `compile` leaves out the loss's too.",
+}
+
 
 class Totals(Metric):
+    __doc__ = explaining("A metric of sums.", ARGUMENTS)
+
     def _total(self, name: str, shape: tuple[int, ...] = ()) -> Variable:
         return self.add_variable(shape, "zeros", "float64", name=name)
 
@@ -21,14 +33,14 @@ class Totals(Metric):
 
     def _compared(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
         """Targets, outputs and float64 weights as raw arrays of one shape. What is masked has a weight of zero."""
-        y_pred = floating(stop_gradient(y_pred))
+        mask, y_pred = getattr(y_pred, "mask", None), floating(stop_gradient(y_pred))
         targets, outputs = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
         if targets.shape != outputs.shape:
             raise ValueError(
                 f"The metric {self.name!r} expects targets of the output's shape {outputs.shape}, got {targets.shape}."
                 " Class numbers must be made one-hot, as utils.to_categorical does"
             )
-        return targets.data, outputs.data, weights_of(outputs, sample_weight, y_pred.mask)
+        return targets.data, outputs.data, weights_of(outputs, sample_weight, mask)
 
     def _check_columns(self, total: Variable, outputs: Array) -> None:
         if total.shape[-1:] != outputs.shape[-1:]:

@@ -8,7 +8,7 @@ def sample(kind, shape=(7, 3, 5), seed=0):
     random = np.random.default_rng(seed)
     scores, labels = random.normal(size=shape) * 1.5, random.integers(shape[-1], size=shape[:-1])
     shares, bits = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True), random.integers(2, size=shape)
-    one_hot = np.eye(shape[-1])[labels]
+    one_hot, rows = np.eye(shape[-1])[labels], scores.reshape(shape[0], -1)
     pair = {
         "real": (random.normal(size=shape), scores),
         "positive": (random.random(shape) * 3, np.exp(scores)),
@@ -23,6 +23,7 @@ def sample(kind, shape=(7, 3, 5), seed=0):
         "sparse first": (labels, np.moveaxis(shares, -1, 1)),
         "classes": (labels, shares.argmax(-1)),
         "ranking": (labels, np.argsort(-scores)),
+        "embeddings": (np.arange(len(rows)) % 4, 0.9 * rows / np.linalg.norm(rows, axis=1, keepdims=True)),
         "text": (np.array([[1, 2], [3, 3], [4, 0], [0, 0]])[np.arange(shape[0]) % 4], scores),
     }[kind]
     return tuple(each.astype("float32" if each.dtype.kind == "f" else "int32") for each in pair)
@@ -58,6 +59,9 @@ LOSSES = [
     ("CategoricalFocalCrossentropy", {"alpha": [0.1, 0.2, 0.3, 0.4, 0.5], "from_logits": True}, "one-hot logits"),
     ("SparseCategoricalFocalCrossentropy", {"alpha": [0.1, 0.2, 0.3, 0.4, 0.5], "axis": 1}, "sparse first"),
     ("SparseCategoricalFocalCrossentropy", {"gamma": 1.0, "from_logits": True, "ignore_class": 1}, "sparse logits"),
+    ("CategoricalGeneralizedCrossEntropy", {"q": 0.7}, "sparse"),
+    ("Circle", {}, "embeddings"),
+    ("Circle", {"gamma": 8.0, "margin": 0.25, "remove_diagonal": False}, "embeddings"),
     ("Dice", {}, "binary"),
     ("Dice", {"axis": (1, 2)}, "binary"),
     ("Tversky", {}, "binary"),

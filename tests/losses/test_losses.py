@@ -78,6 +78,34 @@ def test_a_saturated_activation_still_gives_the_loss_and_a_gradient(loss, activa
     assert float(value) == pytest.approx(expected) and float(tape.gradient(value, logits)[0, 1]) < -0.4
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mse", "mae", "mape", "msle", "log_cosh", "huber", "hinge", "squared_hinge", "poisson", "kld", "bce",
+        "binary_focal_crossentropy", "cosine_similarity", "dice", "tversky", "ctc",
+    ],
+)  # fmt: skip
+def test_padding_changes_nothing_when_the_loss_spans_the_steps(name):
+    loss, kept = losses.get(name), np.array([False, True, True, True, False])
+    y_true, y_pred = sample("text", (1, 5, 4)) if name == "ctc" else sample("binary", (1, 5))
+    padded = ops.convert_to_tensor(y_pred).with_mask(ops.convert_to_tensor(kept[None]))
+    alone = loss(y_true if name == "ctc" else y_true[:, kept], y_pred[:, kept])
+    np.testing.assert_allclose(loss(y_true, padded), alone, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "kind"),
+    [("Huber", "delta", "real"), ("CategoricalCrossentropy", "label_smoothing", "one-hot"),
+     ("BinaryFocalCrossentropy", "gamma", "binary")],
+)  # fmt: skip
+def test_an_option_follows_a_variable(name, option, kind):
+    loss = getattr(losses, name)(**{option: (setting := keras.Variable(0.9, trainable=False))})
+    setting.assign(0.25)
+    expected = getattr(losses, name)(**{option: 0.25})(*sample(kind))
+    for each in (loss, losses.deserialize(json.loads(json.dumps(losses.serialize(loss))))):
+        np.testing.assert_allclose(each(*sample(kind)), expected, rtol=1e-6)
+
+
 def test_a_users_subclass_gets_weights_and_a_reduction():
     class Scaled(losses.Loss):
         def __init__(self, factor, **kwargs):

@@ -1,3 +1,4 @@
+import collections
 import json
 
 import numpy as np
@@ -117,11 +118,114 @@ def test_a_users_function_and_subclass_in_fit():
     assert (history["seen"], history["gap"]) == ([10, 10], [2, 2])
 
 
+class Lowest(metrics.Metric):
+    def __init__(self):
+        super().__init__()
+        self.low = self.add_weight(initializer=keras.initializers.Constant(100))
+
+    def update_state(self, values):
+        self.low.assign(ops.minimum(self.low, min(values)))
+
+    def result(self):
+        return self.low + 0
+
+
+class OldReset(Lowest):
+    def reset_states(self):
+        super().reset_states()
+        self.low.assign(4)
+
+
+class InLists(metrics.Metric):
+    def __init__(self):
+        super().__init__()
+        self.totals, self.inner, self.scale = {"all": [keras.Variable(0.0)]}, [OldReset()], keras.Variable(1.0)
+
+    def update_state(self, values):
+        self.totals["all"][0].assign_add(sum(values))
+        self.inner[0].update_state(values)
+
+    def result(self):
+        return (self.totals["all"][0] + self.inner[0].result()) * self.scale
+
+
+class InPython(metrics.Metric):
+    def __init__(self):
+        super().__init__()
+        self.count, self.seen, self.table, self.scale = 0, [], np.zeros(2), 1
+        self.by_size, self.is_built = collections.defaultdict(list), False
+
+    def update_state(self, values):
+        if not self.is_built:
+            self.total, self.is_built = self.add_weight(), True
+        self.total.assign_add(1)
+        self.count += 1
+        self.seen += values
+        self.table[0] += 1
+        self.by_size[len(values)].append(values)
+
+    def result(self):
+        return (self.total + self.count + len(self.seen) + self.table[0] + len(self.by_size[2])) * self.scale
+
+
+@pytest.mark.parametrize(("kind", "expected"), [(Lowest, 5), (OldReset, 4), (InLists, 32), (InPython, 12)])
+def test_a_users_metric_forgets_its_state_and_keeps_its_settings(kind, expected):
+    metric = kind()
+    metric.update_state([1, 2])
+    metric.scale = keras.Variable(2.0) if kind is InLists else 2
+    for _ in range(2):
+        metric.update_state([3, 9])
+        metric.reset_state()
+        assert float(metric([5, 7])) == expected
+    assert len(metric.variables) == (3 if kind is InLists else 1)
+
+
+def test_stateless_calls_change_nothing():
+    metric = metrics.Mean()
+    metric.update_state([10])
+    state = metric.stateless_update_state(metric.stateless_reset_state(), [1, 3])
+    assert (float(metric.stateless_result(state)), float(metric.result())) == (2, 10)
+
+
+@pytest.mark.parametrize("make", [metrics.AUC, lambda: metrics.AUC(multi_label=True)])
+def test_auc_ranks_scores_of_any_size(make):
+    metric, (y, logits) = make(), sample("binary logits", (400, 1))
+    batches = [1 / (1 + np.exp(-logits - y)), logits + y, (logits + y) * 30]
+    for scores in batches:
+        metric.update_state(y, scores)
+    assert float(metric.result()) == pytest.approx(pairs_in_order(np.tile(y, (3, 1)), np.concatenate(batches)), 1e-3)
+    metric.reset_state()
+    assert metric(y, batches[0]) == make()(y, batches[0]) and len(metric.true_positives) == 200
+
+
+@pytest.mark.parametrize(
+    ("metric", "y_true"),
+    [
+        ("sparse_categorical_accuracy", [1, 255, -1]),
+        (metrics.SparseTopKCategoricalAccuracy(1), [1, 255, -1]),
+        ("categorical_accuracy", [[0, 1], [0, 0], [0, 0]]),
+        (metrics.OneHotMeanIoU(2), [[0, 1], [0, 0], [0, 0]]),
+    ],
+)
+def test_a_void_label_is_neither_right_nor_wrong(metric, y_true):
+    assert float(metrics.get(metric)(y_true, [[0.1, 0.9]] * 3)) == 1
+
+
+def test_an_adjusted_score_of_too_few_samples_is_nan():
+    assert np.isnan(metrics.R2Score(num_regressors=2)([0, 1, 2], [0, 1, 3]))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
         (lambda: metrics.get("precison"), "'precision'"),
         (lambda: metrics.Precision(1.5), "threshold"),
+        (lambda: metrics.Precision()(*sample("binary logits")), "thresholds=0 for logits"),
+        (lambda: setattr(metrics.Precision(), "thresholds", [0.9]), "Make a new one"),
+        (lambda: setattr(metrics.AUC(), "curve", "pr!"), "curve"),
+        (lambda: metrics.categorical_accuracy([[1]], [[0.2]]), "binary_accuracy"),
+        (lambda: metrics.sparse_categorical_accuracy([0], [[0.9]]), "binary_accuracy"),
+        (lambda: metrics.MeanIoU(2, sparse_y_pred=False)([1], [[0.9]]), "BinaryIoU"),
         (lambda: metrics.Precision(class_id=5)(*sample("binary")), "class_id=5"),
         (lambda: metrics.Recall()(*sample("sparse")), "one-hot"),
         (lambda: metrics.AUC(curve="precision"), "ROC"),

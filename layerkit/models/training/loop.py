@@ -10,7 +10,6 @@ from layerkit._common import nest, transaction
 from layerkit.autodiff.tensor import Tensor
 from layerkit.callbacks import CallbackList
 from layerkit.callbacks.progress import Progress
-from layerkit.data.intake import with_class_weights
 from layerkit.data.source import Batch, Source
 from layerkit.ops.basic.core import convert_to_numpy
 
@@ -128,7 +127,7 @@ class Fit(NamedTuple):
                 if is_heard:
                     callbacks.on_train_batch_begin(step, {})
                 try:
-                    latest = model._train_batch(with_class_weights(batch, self.class_weight))
+                    latest = model._train_batch(model._compiled("fit").with_class_weights(batch, self.class_weight))
                 except FloatingPointError as error:
                     error.args = (f"Epoch {epoch + 1}, batch {step + 1}: {error}",)
                     if not callbacks._stops_quietly(error):

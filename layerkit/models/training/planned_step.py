@@ -28,24 +28,25 @@ class _Refused(Exception):
 
 
 def _applies_to(model: "Trainer") -> bool:
-    optimizer, heads = model.optimizer, model._compiled("fit").heads
+    optimizer = model.optimizer
     for name in ("apply", "apply_gradients"):
         if getattr(getattr(optimizer, name, None), "__func__", None) is not getattr(Optimizer, name):
             return False
-    return not optimizer.loss_scale_factor and all(head.loss is not None for head in heads)
+    return not optimizer.loss_scale_factor and model._compiled("fit").covers_every_output
 
 
 def _plain_labels(model: "Trainer", plan: TrainingPlan, batch: Batch) -> np.ndarray | None:
     """The labels, if the loss is no more than their mean cross-entropy, which one kernel gives with its gradient."""
-    (head, *others), (_, y, sample_weight), result = model._compiled("fit").heads, batch, plan.outputs[0]
-    loss = head.loss
-    if others or sample_weight is not None or head.weight != 1 or type(loss) is not SparseCategoricalCrossentropy:
+    loss, (_, y, sample_weight), result = model._compiled("fit").only_loss, batch, plan.outputs[0]
+    if sample_weight is not None or type(loss) is not SparseCategoricalCrossentropy:
         return None
     options = loss.ignore_class, loss.label_smoothing, loss.axis, loss.reduction, loss._dtype, result.activation
     if options != (None, 0, -1, "sum_over_batch_size", None, None if loss.from_logits else "softmax"):
         return None
     if type(y) is not np.ndarray or y.shape != result.shape[:1] or len(result.shape) != 2 or y.dtype.kind not in "iu":
         return None
+    if result.shape[1] < 2:
+        return None  # the loss refuses it
     return y if y.dtype.itemsize <= 4 or not (y >> 31).any() else None  # the kernel checks the range, in 32 bits
 
 
@@ -98,7 +99,7 @@ def take(model: "Trainer", batch: Batch) -> bool:
             else:
                 loss, seeds, own = _mean_crossentropy(results[0], labels)
             step.losses.append(loss)
-            objective.tracker._accumulate(float(loss) * samples, samples)
+            objective.track(loss, samples)
             if objective.has_metrics:
                 _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(((), *batch[1:])))
                 objective.update_metrics(

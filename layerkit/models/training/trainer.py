@@ -65,7 +65,8 @@ class Trainer(Layer):
         optimizer = optimizers.get(optimizer)
         if optimizer is not None and not isinstance(optimizer, optimizers.Optimizer):
             raise ValueError(f"optimizer must be one of layerkit.optimizers or its name, got {optimizer!r}")
-        self._objective = Objective(loss, loss_weights, metrics, weighted_metrics, self._output_names)
+        outputs = self._graph.output_structure if self._graph else None
+        self._objective = Objective(loss, loss_weights, metrics, weighted_metrics, outputs, self._output_names)
         self.optimizer, self.loss, self.run_eagerly = optimizer, loss, run_eagerly
 
     @property
@@ -130,7 +131,7 @@ class Trainer(Layer):
         if step := transaction.current():
             step.losses[:] = [loss.data]
         samples = len(next(leaf for leaf in nest.flatten(x) if leaf is not None))
-        self._compiled("fit").tracker._accumulate(loss.data.astype("float64").mean() * samples, samples)
+        self._compiled("fit").track(loss.data, samples, self._has_standard("compute_loss"))
         with Paused():
             return loss, self.compute_metrics(x, y, y_pred, sample_weight)
 
@@ -349,9 +350,9 @@ class Trainer(Layer):
         return_dict: bool = False,
     ) -> Any:
         """One training step. Returns this batch's figures, as `evaluate` would."""
-        self._compiled("train_on_batch")
+        objective = self._compiled("train_on_batch")
         self.reset_metrics()
-        batch = intake.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
+        batch = objective.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
         with transaction.watching_interrupts():
             return self._results(loop.plain_logs(parallel.train_batch(self, batch)()), return_dict)
 
