@@ -37,17 +37,17 @@ from layerkit.optimizers import Optimizer
 from layerkit.regularizers import Regularizer
 
 if TYPE_CHECKING:
-    from layerkit import config, datasets, preprocessing, utils, wrappers
+    from layerkit import applications, config, datasets, preprocessing, utils, wrappers
     from layerkit.dropin import replace_keras
 
 # What is imported at its first use: modules, and names with the modules that have them.
-_LAZY = ("config", "datasets", "preprocessing", "utils", "wrappers")
+_LAZY = ("applications", "config", "datasets", "preprocessing", "utils", "wrappers")
 _LAZY_NAMES = {"replace_keras": "dropin"}
 
 __all__ = [
-    "activations", "backend", "callbacks", "config", "constraints", "datasets", "distribution", "initializers",
-    "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers", "preprocessing", "random",
-    "regularizers", "saving", "utils", "wrappers",
+    "activations", "applications", "backend", "callbacks", "config", "constraints", "datasets", "distribution",
+    "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers", "preprocessing",
+    "random", "regularizers", "saving", "utils", "wrappers",
     "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric",
     "Model", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
     "jvp", "replace_keras", "version", "__version__",

@@ -26,6 +26,7 @@ NEEDS = {
     "PIL": r"img|image_dataset",
     "onnx": r"Model\.export",
     "tensorboardX": r"TensorBoard",
+    "huggingface_hub": r"from_pretrained",
     "requests": r"RemoteMonitor",
 }
 AS_NUMPY = re.compile(r"NumPy's `[\w.]+`")
@@ -59,7 +60,12 @@ def is_numpys(path):
     return path.startswith("ops.") and AS_NUMPY.search(text) and "\n" not in text.strip()
 
 
-@pytest.mark.parametrize("path", PUBLIC)
+def case(path):
+    builds_a_network = re.match(r"applications\.(?!MobileNet)[A-Z]", path)
+    return pytest.param(path, marks=[pytest.mark.slow] if builds_a_network else [])
+
+
+@pytest.mark.parametrize("path", [case(path) for path in PUBLIC])
 def test_help(path, tmp_path, monkeypatch):
     value = PUBLIC[path]
     text = inspect.cleandoc(value.__doc__ or "")

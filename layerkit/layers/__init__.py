@@ -9,6 +9,7 @@ from layerkit.layers import (
     core,
     dropout,
     merge,
+    network_parts,  # noqa: F401
     normalization,
     pooling,
     preprocessing,

@@ -93,12 +93,12 @@ def test_an_old_name_gives_its_replacement(code, error, message):
 @pytest.mark.parametrize(
     ("code", "error"),
     [
-        ("keras.applications", AttributeError),
+        ("keras.quantizers", AttributeError),
         ("keras.optimizers.Ftrl", AttributeError),
         ("model.quantize", AttributeError),
-        ("from layerkit import applications", ImportError),
+        ("from layerkit import quantizers", ImportError),
         ("from layerkit.initializers import STFT", ImportError),
-        ("from layerkit.applications.vgg16 import VGG16", ImportError),
+        ("from layerkit.quantizers import AbsMaxQuantizer", ImportError),
         ("import layerkit.datasets.reuters", ImportError),
     ],
 )
