@@ -108,6 +108,22 @@ def test_large_integers_are_compared_exactly_with_floats():
     assert not ops.any(ops.isin(seconds, [1.7e9]))
 
 
+def test_interpolation_keeps_every_digit_of_deep_pixels():
+    image, same = np.full((4, 4, 1), 2**24 + 1, "int32"), [1, 0, 0, 0, 1, 0, 0, 0]
+    results = (
+        ops.image.resize(image, (3, 3)),
+        ops.image.affine_transform(image, same),
+        ops.image.gaussian_blur(image, 3, 0),
+    )
+    assert [each[1, 1, 0].item() for each in results] == [2**24 + 1] * 3
+
+
+@pytest.mark.parametrize("fill", [np.nan, -np.inf])
+def test_a_fill_that_is_not_finite_stays_outside_the_image(fill):
+    moved = ops.image.affine_transform(np.ones((1, 3, 1)), [1, 0, 1, 0, 1, 0, 0, 0], fill_value=fill)
+    np.testing.assert_array_equal(moved[0, :, 0], [1, 1, fill])
+
+
 def test_white_stays_white_in_gray():
     assert ops.image.rgb_to_grayscale(np.full((1, 1, 3), 255, "uint8")).item() == 255
 

@@ -13,7 +13,7 @@ from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.elementwise import exp, square, where
 from layerkit.ops.basic.reductions import mean
 from layerkit.ops.basic.shapes import broadcast_to, reshape, stack, sum
-from layerkit.ops.image.resampling import IMAGE_ARGUMENTS, on_images, restore_dtype
+from layerkit.ops.image.resampling import IMAGE_ARGUMENTS, for_interpolation, on_images, restore_dtype
 from layerkit.ops.nn.convolution import depthwise_conv
 
 __all__ = ["gaussian_blur", "sobel_edges", "ssim"]
@@ -55,7 +55,7 @@ def gaussian_blur(
     window = checks.integers("kernel_size", kernel_size, 2)
 
     def blur(x: Tensor) -> Tensor:
-        y = floating(x)
+        y = for_interpolation(x)
         spreads = unstack(broadcast_to(as_tensor(sigma, y.dtype), 2))
         down, across = (gaussian_window(*each, y.dtype) for each in zip(window, spreads, strict=True))
         return restore_dtype(_filter(y, down, across, "same"), x.dtype)

@@ -47,6 +47,11 @@ def on_images(op: str, images: Any, data_format: str | None, function: Callable[
     return y if x.ndim == 4 else y[0]
 
 
+def for_interpolation(x: Tensor) -> Tensor:
+    """The pixels in a float type that holds them all."""
+    return x.astype("float64") if x.dtype in ("int32", "uint32", "int64", "uint64") else floating(x)
+
+
 def restore_dtype(y: Tensor, dtype: str) -> Tensor:
     """Interpolated values in the type that the image came in."""
     return as_tensor(y, dtype) if "float" in dtype else saturate_cast(round(y), dtype)
@@ -81,7 +86,7 @@ def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: 
         return x
     if interpolation == "nearest":
         return take(x, (2 * np.arange(new) + 1) * old // (2 * new), axis)
-    x = floating(x)
+    x = for_interpolation(x)
     return multiply_along(x, axis, _resizing_matrix(old, new, interpolation, antialias, x.dtype))
 
 
@@ -170,7 +175,7 @@ def scale_and_translate(
         )
     if any(axis not in axes and size not in (None, x.shape[axis]) for axis, size in enumerate(output_shape)):
         raise ValueError(f"output_shape must equal {x.shape} outside spatial_dims={axes}, got {tuple(output_shape)}")
-    y = floating(x)
+    y = for_interpolation(x)
     for axis, factor, shift in zip(axes, scales, shifts, strict=True):
         matrix = _weights(x.shape[axis], int(output_shape[axis]), 1 / factor, shift, method, antialias)
         y = multiply_along(y, axis, as_tensor(matrix, y.dtype))

@@ -17,12 +17,14 @@ from layerkit.backend.devices import Array, namespace, to_device
 from layerkit.ops.arrays.creation import arange
 from layerkit.ops.arrays.splitting import unstack
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
+from layerkit.ops.basic.elementwise import where
 from layerkit.ops.basic.shapes import broadcast_to, concatenate, moveaxis, pad, reshape, stack, take
 from layerkit.ops.image.filters import gaussian_window
 from layerkit.ops.image.resampling import (
     FILL_MODES,
     IMAGE_ARGUMENTS,
     as_pixel,
+    for_interpolation,
     multiply_along,
     on_images,
     restore_dtype,
@@ -76,7 +78,11 @@ def _sample_at_once(x: Tensor, coordinates: Sequence[Tensor], order: int, fill_m
             return take(planes, Tensor(start), 1)
         neighbours, fraction = axes[axis]
         low, *high = (read(start + offsets, axis + 1) for offsets in neighbours)
-        return low + (high[0] - low) * fraction if high else low
+        if fraction is None:
+            return low
+        if not math.isfinite(fill_value):  # it must not reach the last pixel through a weight of 0
+            return low * (1 - fraction) + where(fraction == 0, 0, high[0]) * fraction
+        return low + (high[0] - low) * fraction
 
     return moveaxis(read(xp.arange(batch)[:, None] * math.prod(padded.shape[2:]), 0), 0, -1)
 
@@ -91,8 +97,8 @@ def sample(x: Tensor, coordinates: Sequence[Tensor], interpolation: str, fill_mo
     step = max(len(x) if whole_batch else _POINTS_AT_ONCE // max(math.prod(points), 1), 1)
     parts, fill = [], fill_value if fill_mode == "constant" else 0
     for start in range(0, max(len(x), 1), step):
-        images, *where = (each if len(each) == 1 else each[start : start + step] for each in (x, *flat))
-        part = _sample_at_once(floating(images) if order else images, where, order, fill_mode, fill)
+        images, *places = (each if len(each) == 1 else each[start : start + step] for each in (x, *flat))
+        part = _sample_at_once(for_interpolation(images) if order else images, places, order, fill_mode, fill)
         part = restore_dtype(part, x.dtype) if order else part
         parts.append(stack(unstack(part, axis=-1), -1) if x.shape[-1] <= 4 else part)  # the faster way to interleave
     return reshape(concatenate(parts), (len(x), *points, x.shape[-1]))
