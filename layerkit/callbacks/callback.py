@@ -7,6 +7,7 @@ from layerkit._common.docstrings import Documented
 from layerkit._common.names import suggest
 from layerkit.autodiff.variable import Variable
 from layerkit.metrics import Metric
+from layerkit.optimizers import Optimizer
 
 Logs = dict[str, Any] | None
 
@@ -83,6 +84,14 @@ class Callback(Documented):
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         self.on_batch_end(batch, logs)
+
+    def _optimizers(self) -> dict[str, Optimizer]:
+        """Those that have a learning rate, by its name in the logs."""
+        parts = getattr(self.model.optimizer, "_parts", [self.model.optimizer])
+        return {"learning_rate" + f"_{part.name}" * (len(parts) > 1): part for part in parts}
+
+    def _rates(self) -> dict[str, float]:
+        return {name: float(optimizer.learning_rate) for name, optimizer in self._optimizers().items()}
 
     def _overrides(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not vars(Callback)[hook]

@@ -10,6 +10,7 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.names import check_choice, suggest
+from layerkit._common.printing import printable
 from layerkit.callbacks.callback import Callback, Logs
 from layerkit.distribution import ranks
 
@@ -211,12 +212,12 @@ class ReduceLROnPlateau(Monitor):
 
     def _refuse_if_idle(self) -> None:
         super()._refuse_if_idle()
-        optimizer = self.model.optimizer
-        rate = float(optimizer.learning_rate)
-        if hasattr(getattr(optimizer, "_learning_rate", None), "get_config"):
-            optimizer.learning_rate = rate  # raises now, and not at the first plateau, that a schedule cannot be set
+        for optimizer in self._optimizers().values():
+            if hasattr(optimizer._learning_rate, "get_config"):
+                optimizer.learning_rate = self.min_lr  # raises now, and not at a plateau, that a schedule cannot be set
+        rate = max(self._rates().values())
         # A rate may have come down to the floor in an earlier run, and the user's code may raise it.
-        may_change = int(optimizer.iterations) or any(peer._runs_users_code() for peer in self._peers)
+        may_change = int(self.model.optimizer.iterations) or any(peer._runs_users_code() for peer in self._peers)
         if np.float32(rate) <= np.float32(self.min_lr) and not may_change:
             raise ValueError(
                 f"ReduceLROnPlateau can never act: min_lr={self.min_lr:g} is not below the learning rate, {rate:g}"
@@ -229,9 +230,8 @@ class ReduceLROnPlateau(Monitor):
         return self.cooldown_counter > 0
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        rate = float(self.model.optimizer.learning_rate)
         if logs is not None:
-            logs["learning_rate"] = rate
+            logs |= self._rates()
         if (current := self._current(logs)) is None:
             return
         if self.in_cooldown():
@@ -240,8 +240,13 @@ class ReduceLROnPlateau(Monitor):
             self.best, self.wait = current, 0
         elif not self.in_cooldown():
             self.wait += 1
-            if self.wait >= self.patience and np.float32(rate) > np.float32(self.min_lr):
-                self.model.optimizer.learning_rate = rate = max(rate * self.factor, self.min_lr)
+            if self.wait >= self.patience:
+                self._reduce(epoch)
+
+    def _reduce(self, epoch: int) -> None:
+        for name, optimizer in self._optimizers().items():
+            if np.float32(rate := float(optimizer.learning_rate)) > np.float32(self.min_lr):
+                optimizer.learning_rate = rate = max(rate * self.factor, self.min_lr)
                 self.wait, self.cooldown_counter = 0, self.cooldown
                 if self.verbose:
-                    ranks.say(f"Epoch {epoch + 1}: ReduceLROnPlateau reduces the learning rate to {rate:g}")
+                    ranks.say(f"Epoch {epoch + 1}: ReduceLROnPlateau reduces {printable(name)} to {rate:g}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from layerkit._common.names import check_choice
+from layerkit._common.printing import printable
 from layerkit.callbacks.callback import HOOKS, Callback, Logs
 from layerkit.distribution import ranks
 
@@ -36,18 +37,19 @@ class LearningRateScheduler(Callback):
         return True
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        arguments: tuple[float, ...] = epoch, float(self.model.optimizer.learning_rate)
-        try:
-            inspect.signature(self.schedule).bind(*arguments)
-        except TypeError:
-            arguments = (epoch,)
-        self.model.optimizer.learning_rate = rate = self.schedule(*arguments)
-        if self.verbose:
-            ranks.say(f"Epoch {epoch + 1}: LearningRateScheduler sets the learning rate to {rate:g}")
+        for name, optimizer in self._optimizers().items():
+            arguments: tuple[float, ...] = epoch, float(optimizer.learning_rate)
+            try:
+                inspect.signature(self.schedule).bind(*arguments)
+            except TypeError:
+                arguments = (epoch,)
+            optimizer.learning_rate = rate = self.schedule(*arguments)
+            if self.verbose:
+                ranks.say(f"Epoch {epoch + 1}: LearningRateScheduler sets {printable(name)} to {rate:g}")
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if logs is not None:
-            logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+            logs |= self._rates()
 
 
 class LambdaCallback(Callback):
@@ -147,8 +149,7 @@ class SwapEMAWeights(Callback):
         self._own_weights: list[Any] | None = None  # while the model holds the average
 
     def _refuse_if_idle(self) -> None:
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        if not any(each.use_ema for each in getattr(optimizer, "optimizers", [optimizer])):
+        if not self.model.optimizer.use_ema:
             raise ValueError("SwapEMAWeights can never act: expected an optimizer with use_ema=True, got one without")
 
     def _swap_in(self) -> None:

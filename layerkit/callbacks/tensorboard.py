@@ -131,8 +131,7 @@ class TensorBoard(Callback):
             return
         figures = {name: value for name, value in (logs or {}).items() if not name.startswith("val_")}
         held_out = {name[4:]: value for name, value in (logs or {}).items() if name.startswith("val_")}
-        figures.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
-        self._write("train", "epoch_{}", figures | self._speed(), epoch)
+        self._write("train", "epoch_{}", self._rates() | figures | self._speed(), epoch)
         self._write("validation", "epoch_{}", held_out, epoch)
         if self.histogram_freq and epoch % self.histogram_freq == 0:
             for weight in self.model.weights:

@@ -13,6 +13,10 @@ from layerkit.data.foreign import LazyRows, from_foreign
 from layerkit.data.source import Batch, Batches, Counts, CyclicSource, permutation, unpack_x_y_sample_weight
 
 
+def _is_tuple_of_arrays(value: Any) -> bool:
+    return isinstance(value, tuple) and not nest.is_literal(value)
+
+
 def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool = False) -> Any:
     """The same structure with NumPy arrays as its leaves, or `lazily` with `LazyRows` for what is best left unread.
 
@@ -21,7 +25,10 @@ def to_arrays(value: Any, argument: str, count: int | None = None, lazily: bool 
     if value is None or (type(value) is np.ndarray and not value.dtype.hasobject):
         return value
     if isinstance(value, dict):
-        return {key: to_arrays(each, f"{argument}[{key!r}]", 1, lazily) for key, each in value.items()}
+        return {
+            key: to_arrays(each, f"{argument}[{key!r}]", None if _is_tuple_of_arrays(each) else 1, lazily)
+            for key, each in value.items()
+        }
     if isinstance(value, (list, tuple)) and value:
         is_one_array = nest.is_literal(value) and (count in (None, 1) or len(value) != count)
         if not is_one_array and not (count == 1 and len(value) > 1 and not isinstance(value[0], dict)):

@@ -141,7 +141,7 @@ def padded(elements: Sequence[Any], shapes: Any = None, values: Any = None) -> A
             raise ValueError(f"padding_values has {filling!r}, which elements of {dtype} cannot hold")
         batch = np.full([len(column), *(a or b for a, b in zip(sizes, largest, strict=True))], filling, dtype)
         for row, array in enumerate(column):
-            batch[(row, *map(slice, array.shape), ...)] = array
+            batch[row, ...][tuple(slice(size) for size in array.shape)] = array
         return batch
 
     first = elements[0]

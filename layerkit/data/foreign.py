@@ -18,6 +18,8 @@ def from_foreign(value: Any, argument: str) -> Any:
     """A NumPy array for what `np.asarray` would refuse or get wrong. Anything else is returned as it is."""
     if is_instance(value, "pandas", "DataFrame", "Series"):
         return _from_pandas(value, argument)
+    if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+        return value.astype(np.result_type(value, "float32")).filled(np.nan)  # as missing numbers in a table
     if is_instance(value, "torch", "Tensor"):
         return (value.float() if "bfloat" in str(value.dtype) else value).numpy(force=True)
     if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):

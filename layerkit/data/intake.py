@@ -42,7 +42,7 @@ def make_source(
             f"When x is a {type(x).__name__} it gives the targets too, so y and sample_weight must be None"
         )
     if isinstance(x, PyDataset):
-        return PyDatasetSource(x, counts, steps)
+        return PyDatasetSource(x._for_predicting() if predicting else x, counts, steps)
     is_dataset = isinstance(x, (Dataset, tf_twins.dataset_class() or Dataset))
     if is_dataset and steps is None and x.cardinality() == INFINITE_CARDINALITY:
         raise ValueError("The dataset has no end, so it needs steps_per_epoch, validation_steps or steps")

@@ -53,6 +53,10 @@ class PyDataset:
             raise NotImplementedError(f"{type(self).__name__} must define __len__ or the property num_batches")
         return self.__len__()
 
+    def _for_predicting(self) -> "PyDataset":
+        """The same samples, in the order that the user can match predictions with."""
+        return self
+
     def on_epoch_begin(self) -> None:
         """Called before any of an epoch's batches is asked for."""
 

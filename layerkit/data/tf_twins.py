@@ -30,7 +30,12 @@ def specs(samples: list[Any], is_batched: bool) -> Any:
 
 
 def twin(iterate: Callable[[], Iterable[Any]], element_spec: Any, length: int) -> Any:
-    dataset = dataset_class().from_generator(iterate, output_signature=element_spec)
+    structures = sys.modules["tensorflow"].nest  # it tells an OrderedDict from a dict
+
+    def packed() -> Iterable[Any]:
+        return (structures.pack_sequence_as(element_spec, nest.flatten(element)) for element in iterate())
+
+    dataset = dataset_class().from_generator(packed, output_signature=element_spec)
     return (
         dataset.apply(sys.modules["tensorflow"].data.experimental.assert_cardinality(length))
         if length >= -1

@@ -12,8 +12,8 @@ from layerkit._common.settings import floatx
 from layerkit.ops.nn import normalization
 
 
-def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
-    """One-hot rows for class numbers.
+def to_categorical(x: Any, num_classes: int | None = None) -> Any:
+    """One-hot rows for class numbers: a tensor for a tensor, and otherwise an array.
 
     Args:
         x: Whole numbers from 0. A last axis of size 1 is dropped.
@@ -32,7 +32,8 @@ def to_categorical(x: Any, num_classes: int | None = None) -> np.ndarray:
     if num_classes is None:
         num_classes = int(np.max(labels, initial=0, where=np.isfinite(labels))) + 1
     checks.indices("class label", labels, checks.integer("num_classes", num_classes))
-    return (labels[..., None] == np.arange(num_classes)).astype(floatx())
+    rows = (labels[..., None] == np.arange(num_classes)).astype(floatx())
+    return ops.convert_to_tensor(rows) if ops.is_tensor(x) else rows
 
 
 def normalize(x: Any, axis: int | None = -1, order: int = 2) -> Any:
@@ -90,7 +91,8 @@ def pad_sequences(
     kept = {index: np.asarray(row, object if is_text else None) for index, row in enumerate(cut_rows) if len(row)}
     if not is_text:  # numbers may have been read from a text file
         kept = {index: row.astype(float) if row.dtype.kind in "USO" else row for index, row in kept.items()}
-        dtype = _holding([np.asarray(value), *kept.values()], dtype)
+        filling = int(value) if np.ndim(value) == 0 and float(value).is_integer() else value  # 0.0 would make floats
+        dtype = _holding(np.concatenate([np.ravel(part) for part in (filling, *kept.values())]), dtype)
     step_shape = next((np.shape(row[0]) for row in rows if len(row)), ())
     padded = np.full((len(rows), width, *step_shape), value, object if is_text else dtype)
     for index, row in kept.items():
@@ -100,13 +102,13 @@ def pad_sequences(
     return padded.astype(dtype, copy=False)
 
 
-def _holding(arrays: list[np.ndarray], dtype: Any) -> np.dtype:
+def _holding(values: np.ndarray, dtype: Any) -> np.dtype:
     """`dtype` once it is known to hold the values, or without one the first of the usual types that does."""
     for candidate in map(np.dtype, ("int32", "int64", floatx()) if dtype is None else (dtype,)):
         if candidate.kind not in "biu":
             return candidate
         with np.errstate(invalid="ignore"):
-            changed = (array[array.astype(candidate) != array] for array in arrays if array.dtype != candidate)
-            if (lost := next((values for values in changed if values.size), None)) is None:
-                return candidate
+            lost = values[values.astype(candidate) != values]
+        if not lost.size:
+            return candidate
     raise ValueError(f"dtype={dtype!r} cannot hold the value {lost[0]}. Leave dtype out, or round the values first")

@@ -22,6 +22,29 @@ class Suffixes(NamedTuple):
     unread: tuple[str, ...] = ()  # of files that are plainly samples too
 
 
+IMAGES = Suffixes(
+    (
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+    ),
+    (".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng"),
+)
+SOUNDS = Suffixes((".wav",), (".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"))
+TEXTS = Suffixes((".txt",))
+
+
 def _is_shown(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
@@ -177,11 +200,13 @@ def to_datasets(
         raise ValueError(
             f"Expected both validation_split and subset, or neither, got {validation_split} and {subset!r}"
         )
-    if validation_split and shuffle and seed is None and subset != "both":
-        raise ValueError("validation_split with shuffle=True needs a seed, or the two subsets would overlap")
+    # The last files in the folders' own order would all be of the last class.
+    is_drawn = shuffle or bool(validation_split and files.is_inferred and len(files.class_names or ()) > 1)
+    if validation_split and is_drawn and seed is None and subset != "both":
+        raise ValueError("validation_split needs a seed, the same for both subsets, or they would overlap")
     is_fixed_split = seed is None and subset == "both"  # or a resumed run would validate on what it had trained on
     seed, count = new_seed() if seed is None else checks.integer("seed", seed, 0), len(files.paths)
-    order = np.random.RandomState(0 if is_fixed_split else seed).permutation(count) if shuffle else np.arange(count)
+    order = np.random.RandomState(0 if is_fixed_split else seed).permutation(count) if is_drawn else np.arange(count)
     say = ranks.say if verbose else str
     say(f"Found {count} files" + (f" belonging to {len(files.class_names)} classes." if files.class_names else "."))
 
@@ -200,5 +225,5 @@ def to_datasets(
             if not len(chosen):
                 raise ValueError(f"validation_split={validation_split} of {count} files leaves none for {name}")
             say(f"Using {len(chosen)} files for {name}.")
-            results.append(dataset(chosen, shuffle and name == "training"))
+            results.append(dataset(chosen if shuffle else np.sort(chosen), shuffle and name == "training"))
     return results if subset == "both" else results[0]

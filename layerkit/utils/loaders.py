@@ -18,28 +18,6 @@ from layerkit.data.dataset import Dataset
 from layerkit.ops.image.resampling import INTERPOLATIONS
 from layerkit.utils import folders, images, sounds
 
-_IMAGES = folders.Suffixes(
-    (
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".pbm",
-        ".pgm",
-        ".ppm",
-    ),
-    (".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng"),
-)
-_SOUNDS = folders.Suffixes((".wav",), (".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"))
-_TEXTS = folders.Suffixes((".txt",))
-
 _SHARED = {
     "directory": "A folder that has a folder for each class.",
     "labels": '"inferred" from the folders, None for none, or one for each file in the order of their paths.',
@@ -114,7 +92,7 @@ def image_dataset_from_directory(
         batch = np.stack(list(background.pooled(pixels, paths, workers)))
         return np.ascontiguousarray(np.moveaxis(batch, 3, channel_axis))
 
-    files = folders.find_files(directory, _IMAGES, labels, label_mode, class_names, follow_links)
+    files = folders.find_files(directory, folders.IMAGES, labels, label_mode, class_names, follow_links)
     return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
@@ -149,7 +127,7 @@ def text_dataset_from_directory(
     """
     encoding = texts.checked_encoding(encoding)
     check_choice("format", format, ("tf", "grain"))
-    limit = None if max_length is None else checks.integer("max_length", max_length)
+    limit = -1 if max_length is None else checks.integer("max_length", max_length)
 
     def text(path: str) -> str:
         with texts.opened(path, encoding) as file:
@@ -158,7 +136,7 @@ def text_dataset_from_directory(
     def load(paths: list[str]) -> np.ndarray:
         return np.array([text(path) for path in paths], object)
 
-    files = folders.find_files(directory, _TEXTS, labels, label_mode, class_names, follow_links)
+    files = folders.find_files(directory, folders.TEXTS, labels, label_mode, class_names, follow_links)
     return folders.to_datasets(files, load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
@@ -198,7 +176,10 @@ def audio_dataset_from_directory(
     length = (
         None if output_sequence_length is None else checks.integer("output_sequence_length", output_sequence_length)
     )
-    files, dtype = folders.find_files(directory, _SOUNDS, labels, label_mode, class_names, follow_links), floatx()
+    files, dtype = (
+        folders.find_files(directory, folders.SOUNDS, labels, label_mode, class_names, follow_links),
+        floatx(),
+    )
     first, first_rate = sounds.decode(files.paths[0])
     rate, channels = (
         first_rate if sampling_rate is None else checks.integer("sampling_rate", sampling_rate),

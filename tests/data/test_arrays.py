@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+import layerkit as keras
 from tests.data.helpers import X, Y, linear_model, run_script, seen_by_fit, trained
 from tests.support import require
 
@@ -113,3 +114,8 @@ def test_pandas_columns_that_are_not_numbers_are_named():
 
 def test_sparse_matrices():
     np.testing.assert_array_equal(trained(require("scipy.sparse").coo_matrix(X), Y), trained(X, Y))
+
+
+def test_masked_numbers_are_missing_ones():
+    model = keras.Sequential([keras.layers.Identity()])
+    np.testing.assert_array_equal(model.predict(np.ma.masked_equal([[1, -999]], -999), verbose=0), [[1, np.nan]])

@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from layerkit import utils
+from layerkit import ops, utils
 from layerkit.data import Dataset
 from tests.support import require
 
@@ -28,6 +28,10 @@ def test_a_type_that_would_change_a_value_is_refused(value, dtype):
     for rows, filling in ([[value]], 0), ([[1], []], value):
         with pytest.raises(ValueError, match=f"cannot hold the value {value}"):
             utils.pad_sequences(rows, dtype=dtype, value=filling)
+
+
+def test_one_hot_rows_are_of_the_labels_kind():
+    assert type(utils.to_categorical([1])) is np.ndarray and ops.is_tensor(utils.to_categorical(ops.ones(1)))
 
 
 def labels(halves):

@@ -52,6 +52,18 @@ def test_subsets_are_apart_and_keep_their_labels(reviews):
     assert all(text.startswith(["neg", "pos"][label]) for text, label in train + held_out)
 
 
+def test_the_subsets_do_not_depend_on_shuffle(reviews):
+    def paths(**options):
+        return utils.text_dataset_from_directory(
+            reviews, validation_split=0.4, subset="validation", **options
+        ).file_paths
+
+    assert paths(seed=1, shuffle=False) == sorted(paths(seed=1))
+    assert paths(labels=None, shuffle=False) == [str(reviews / f"pos/{index}.txt") for index in range(1, 5)]
+    with pytest.raises(ValueError, match="needs a seed"):
+        paths(shuffle=False)
+
+
 def test_a_split_without_a_seed_is_the_same_in_every_run(reviews):
     runs = [utils.text_dataset_from_directory(reviews, validation_split=0.3, subset="both") for _ in range(5)]
     assert len({tuple(held_out.file_paths) for _, held_out in runs}) == 1
