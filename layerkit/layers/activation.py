@@ -1,5 +1,6 @@
 """Activation functions as layers."""
 
+from collections.abc import Callable
 from typing import Any
 
 from layerkit import activations, ops
@@ -8,10 +9,20 @@ from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.base.masks import with_trailing_axes
 from layerkit.layers.base.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
 
 __all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
+
+
+_SHARING = (activations.softmax, activations.log_softmax, activations.sparsemax)  # each output reads a whole axis
+
+
+def _among_real(function: Callable[..., Tensor], x: Tensor, real: Tensor, axis: Any) -> Tensor:
+    y = function(ops.where(real, x.with_mask(None), -1e9), axis)
+    result = ops.where(real, y, 0)
+    result.logits = y.logits
+    return result
 
 
 class Pointwise(Layer):
@@ -46,6 +57,8 @@ class Activation(Pointwise):
         warn_of_lone_softmax(self, self.activation, input_shape[-1] if input_shape else None)
 
     def call(self, inputs: Tensor) -> Tensor:
+        if self.activation in _SHARING and inputs.mask is not None and len(inputs.mask.shape) == len(inputs.shape) > 1:
+            return _among_real(self.activation, inputs, inputs.mask, -1)
         return self.activation(inputs)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -198,10 +211,15 @@ class Softmax(Pointwise):
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
         if mask is None:
             return ops.softmax(inputs, self.axis)
-        mask = mask if mask.dtype == "bool" else mask > 0.5
+        real = mask if mask.dtype == "bool" else mask > 0.5
         if mask.shape == inputs.shape[: mask.ndim]:  # a mask of steps lies along the leading axes
-            mask = with_trailing_axes(mask, inputs.ndim)
-        y = ops.softmax(ops.where(mask, inputs, -1e9), self.axis)
-        masked = ops.where(mask, y, 0)
-        masked.logits = y.logits
-        return masked
+            real = with_trailing_axes(real, inputs.ndim)
+        elif mask.ndim > inputs.ndim or any(
+            size not in (1, full) for size, full in zip(mask.shape[::-1], inputs.shape[::-1], strict=False)
+        ):
+            raise ValueError(f"expected a mask that broadcasts to the input's shape {inputs.shape}, got {mask.shape}")
+        return _among_real(ops.softmax, inputs, real, self.axis)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """A mask that only broadcasts to the input is no mask of its steps."""
+        return mask if mask is None or mask.shape == inputs.shape[: len(mask.shape)] else getattr(inputs, "mask", None)

@@ -1,4 +1,4 @@
-"""Layers that pad, crop or enlarge along the spatial axes. In 1-D they follow the padding rule of convolutions."""
+"""Layers that pad, crop or enlarge along the spatial axes. They follow the padding rule of convolutions."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.masks import bare
 from layerkit.layers.base.spans import Spans, shift_steps
 from layerkit.layers.base.spatial import Spatial
 from layerkit.ops.image.resampling import INTERPOLATIONS
@@ -38,18 +39,26 @@ class Respacing(Spatial):
         raise NotImplementedError
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        x = channels_last(bare(inputs), self.data_format)
         if not self._follows(mask):
             self.compute_output_shape(inputs.shape)
-            return restore_format(self._apply(channels_last(inputs, self.data_format)), self.data_format)
-        mask, y = self.compute_mask(inputs, mask), self._apply(Spans.of(mask, inputs.shape).aligned(inputs))
-        return shift_steps(y, mask.on_host()[:, : y.shape[1]], 0, mask.shape[1]).with_mask(mask)
+            return restore_format(self._apply(x), self.data_format)
+        spans = self._spans(mask, inputs.shape)
+        steps = self._output_steps(spans)
+        real, width = steps.on_host(), steps.shape[1]
+        if self.rank == 1:
+            y = self._apply(spans.aligned(x))
+            y = shift_steps(y, real[:, : y.shape[1]], 0, width)
+        else:  # interpolation has to meet each image's own border
+            y = spans.each_alone(self._apply, x, real.any(1), width)
+        return restore_format(y, self.data_format).with_mask(self._in_format(steps, inputs))
+
+    def _output_steps(self, spans: Spans) -> Tensor:
+        lengths = np.where(spans.lengths > 0, self._resized(0, spans.lengths), 0)
+        return spans.left_mask(lengths, max(self._resized(0, spans.real.shape[1]), 1))
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        if not self._follows(mask):
-            return None
-        spans = Spans.of(mask)
-        lengths = np.where(spans.lengths > 0, self._resized(0, spans.lengths), 0)
-        return spans.left_mask(lengths, max(self._resized(0, mask.shape[1]), 1))
+        return self._in_format(self._output_steps(self._spans(mask)), inputs) if self._follows(mask) else None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sizes = [None if size is None else self._resized(i, size) for i, size in enumerate(self._sizes(input_shape))]

@@ -1,6 +1,7 @@
 """Layers that make one tensor of several."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,13 +9,24 @@ from typing import Any
 import numpy as np
 
 from layerkit import ops
-from layerkit._common import checks
+from layerkit._common import checks, nest
 from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.layers.base.input_spec import shapes_agree
-from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.spans import Spans, leading, shift_steps, with_trailing_axes
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import (
+    JoinedMask,
+    cleared,
+    covers,
+    is_shifted,
+    made_from,
+    moved,
+    spread,
+    values_of,
+    with_trailing_axes,
+)
+from layerkit.layers.base.spans import Spans, leading
 from layerkit.layers.base.structures import shapes_of
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.nn.normalization import normalize
@@ -27,13 +39,18 @@ __all__ = [
 
 def _line_up(inputs: Sequence[Tensor], masks: Sequence[Any]) -> list[Tensor]:
     """Once a convolution or pooling has moved one input to the left, moves all the others there too."""
+    if all(mask is not None and np.array_equal(values_of(mask), values_of(masks[0])) for mask in masks):
+        return [cleared(x, mask).with_mask(mask) for x, mask in zip(inputs, masks, strict=True)]
+    if any(mask is not None and mask.ndim > 2 and is_shifted(mask) for mask in masks):
+        raise ValueError(
+            "the inputs' steps no longer line up: a convolution or pooling has moved a masked input to the left."
+            " Merge them while the steps are axis 1, or pad at the end"
+        )
     lined_up = []
     for x, mask in zip(inputs, masks, strict=True):
         if mask is not None:
             spans = Spans.of(mask, x.shape)
-            places = (np.arange(x.shape[1]) + spans.first[:, None]) % max(x.shape[1], 1)  # what wraps round is padding
-            real = np.take_along_axis(spans.real, places, 1)
-            x = spans.aligned(x).with_mask(WindowMask(real, shifted=True))
+            x = spans.aligned(x).with_mask(WindowMask(spans.aligned_real, shifted=True))
         elif x.ndim > 2 and (x.on_host() != x.on_host()[:, :1]).any():
             raise ValueError(
                 "the inputs' steps no longer line up: a convolution or pooling has moved a masked input to the left,"
@@ -47,7 +64,7 @@ def _came_through_window(masks: Sequence[Any] | None) -> bool:
     return masks is not None and any(isinstance(mask, WindowMask) for mask in masks)
 
 
-class Merge(Layer):
+class Merge(MaskAware):
     """Combines a list of tensors element by element, with broadcasting. A subclass defines `_merge`."""
 
     _casts_integers = True
@@ -92,27 +109,48 @@ class Merge(Layer):
 
     def _merge_sequences(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Tensor:
         """The result keeps the steps that are real in any masked input."""
-        is_shifted = any(isinstance(mask, WindowMask) and mask.shifted for mask in masks)
-        if is_shifted:
+        if any(map(is_shifted, masks)):
             inputs = _line_up(inputs, masks)
             masks = [x.mask for x in inputs]
         else:  # a masked step reads as zeros, as it does once moved
-            inputs = [
-                x if mask is None else shift_steps(x, Spans.of(mask, x.shape).real, 0, x.shape[1])
-                for x, mask in zip(inputs, masks, strict=True)
-            ]
-        real = functools.reduce(np.logical_or, [Spans.of(mask).real for mask in masks if mask is not None])
-        y = self._merge_bare(inputs)
-        return y.with_mask(WindowMask(real, is_shifted)) if y.shape[:2] == real.shape else y
+            inputs = [x if mask is None else cleared(x, mask) for x, mask in zip(inputs, masks, strict=True)]
+        return self._merge_bare(inputs).with_mask(self._union(inputs, masks))
+
+    def _union(self, inputs: Sequence[Any], masks: Sequence[Any]) -> Tensor | None:
+        """True where any of the inputs that have a mask is real."""
+        shape = self.compute_output_shape([x.shape for x in inputs])
+        given = [
+            (values_of(mask).reshape(_with_rank(mask.shape, len(mask.shape) + len(shape) - len(x.shape))), mask)
+            for x, mask in zip(inputs, masks, strict=True)
+            if mask is not None
+        ]
+        # A mask of whole samples says nothing about the steps of another input.
+        given = [(values, mask) for values, mask in given if len(mask.shape) > 1] or given
+        lead = shape[: max(values.ndim for values, _ in given)]
+        real = functools.reduce(np.logical_or, [spread(values, lead) for values, _ in given])
+        return made_from(real, *masks)
+
+    def _departs_from_keras(self, mask: Any) -> bool:
+        """Keras drops the masks unless every input has one."""
+        if not isinstance(mask, (list, tuple)):
+            return True
+        return any(each is None for each in mask) and any(each is not None and len(each.shape) > 1 for each in mask)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return None
+        if not (isinstance(inputs, (list, tuple)) and isinstance(mask, (list, tuple)) and len(inputs) == len(mask)):
+            raise ValueError(f"expected a list of inputs and a list with a mask or None for each, got {mask!r:.100}")
+        if all(each is None for each in mask):
+            return None
         if _came_through_window(mask):
             return self._merge_sequences(inputs, mask).mask
-        return self._merge_masks(inputs, mask) if mask is not None else None
+        return self._merge_masks(inputs, mask)
 
     def _merge_masks(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Any:
-        """Keras's rule, for masks that Keras would have too."""
-        return None if any(mask is None for mask in masks) else functools.reduce(ops.logical_or, masks)
+        """The result's mask, for masks that Keras would have too."""
+        is_whole = all(mask is not None for mask in masks)
+        return self._union(inputs, masks) if is_whole or self._follows(masks) else None
 
 
 def _with_rank(shape: Shape, rank: int) -> Shape:
@@ -120,7 +158,7 @@ def _with_rank(shape: Shape, rank: int) -> Shape:
 
 
 def _raised(x: Tensor, rank: int) -> Tensor:
-    return ops.reshape(x, _with_rank(x.shape, rank))
+    return ops.reshape(x.with_mask(None), _with_rank(x.shape, rank))
 
 
 def _beside(x: Tensor, mask: Any) -> Tensor:
@@ -274,8 +312,11 @@ class Concatenate(Merge):
         return tuple(result)
 
     def _merge_sequences(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Tensor:
-        if self.axis % inputs[0].ndim != 1:
+        axis = self.axis % inputs[0].ndim
+        if not any(covers(mask, [axis]) for mask in masks):
             return super()._merge_sequences(inputs, masks)
+        if axis != 1 or any(mask is not None and mask.ndim > 2 for mask in masks):
+            return self._merge_bare(inputs).with_mask(self._joined_masks(inputs, masks))
         # Along the steps, each input follows the one before with no padding between them.
         width, parts = sum(x.shape[1] for x in inputs), []
         filled, is_moved = np.zeros(len(inputs[0]), int), False
@@ -285,9 +326,29 @@ class Concatenate(Merge):
             filled, is_moved = filled + spans.lengths, is_moved or spans.moves_when_aligned
         return functools.reduce(ops.add, parts).with_mask(WindowMask(leading(filled, width), is_moved))
 
+    def _joined_masks(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Tensor:
+        """The mask of a join along an axis that the masks cover."""
+        rank, axis = max(mask.ndim for mask in masks if mask is not None), self.axis % inputs[0].ndim
+        parts = [
+            np.ones(x.shape[:rank], bool) if mask is None else spread(values_of(mask), x.shape[:rank])
+            for x, mask in zip(inputs, masks, strict=True)
+        ]
+        if rank != 2 or axis != 1:
+            return made_from(np.concatenate(parts, axis), *masks)
+        insides = [part if mask is None else Spans.of(mask).inside for part, mask in zip(parts, masks, strict=True)]
+        return JoinedMask(np.concatenate(parts, 1), np.concatenate(insides, 1))
+
+    def _departs_from_keras(self, mask: Any) -> bool:
+        """Keras calls every step real if one input has no mask. Along the steps, that input's are."""
+        return self.axis not in (0, 1) and super()._departs_from_keras(mask)
+
     def _merge_masks(self, inputs: Sequence[Tensor], masks: Sequence[Any]) -> Any:
-        whole = [ops.broadcast_to(_beside(x, mask), x.shape) for x, mask in zip(inputs, masks, strict=True)]
-        return ops.any(ops.concatenate(whole, self.axis), -1)
+        axis = self.axis % len(inputs[0].shape)
+        if axis == 0 or any(covers(mask, [axis]) for mask in masks):
+            return self._joined_masks(inputs, masks)
+        if self._follows(masks) or all(mask is not None for mask in masks):
+            return self._union(inputs, masks)
+        return ops.ones(inputs[0].shape[: max(mask.ndim for mask in masks if mask is not None)], "bool")
 
 
 class Dot(Merge):
@@ -323,19 +384,35 @@ class Dot(Merge):
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
         shape = self.compute_output_shape(shapes_of(inputs))
-        is_shifted = mask is not None and any(isinstance(each, WindowMask) and each.shifted for each in mask)
-        if is_shifted and all(axis % x.ndim == 1 for axis, x in zip(self._axes, inputs, strict=True)):
+        if self._follows(mask):
+            sums_steps = [covers(each, [axis % x.ndim]) for x, each, axis in zip(inputs, mask, self._axes, strict=True)]
+            inputs = [cleared(x, each) if sums else x for x, each, sums in zip(inputs, mask, sums_steps, strict=True)]
+        is_moved = mask is not None and any(map(is_shifted, mask))
+        if is_moved and all(axis % x.ndim == 1 for axis, x in zip(self._axes, inputs, strict=True)):
             inputs = _line_up(inputs, mask)
         a, b = (self._as_rows(x, axis) for x, axis in zip(inputs, self._axes, strict=True))
         return ops.reshape(ops.matmul(a, ops.swapaxes(b, 1, 2)), shape)
 
     def _as_rows(self, x: Tensor, axis: int) -> Tensor:
-        x = ops.moveaxis(x, axis, -1)
+        x = ops.moveaxis(x.with_mask(None), axis, -1)
         x = ops.reshape(x, (len(x), math.prod(x.shape[1:-1]), x.shape[-1]))
         return normalize(x) if self.normalize else x
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
-        return None
+    def _departs_from_keras(self, mask: Any) -> bool:
+        return any(each is not None and len(each.shape) > 1 for each in nest.flatten(mask))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """A product is real if the steps of both inputs that it is kept for are."""
+        if not self._follows(mask):
+            return None
+        shape, next_place, kept = self.compute_output_shape(shapes_of(inputs)), itertools.count(1), []
+        for x, each, axis in zip(inputs, mask, self._axes, strict=True):
+            places = [0, *(None if index == axis % x.ndim else next(next_place) for index in range(1, x.ndim))]
+            if each is not None and (own := moved(each, places, shape)) is not None:
+                kept.append(own)
+        if len(kept) < 2:
+            return kept[0] if kept else None
+        return made_from(spread(values_of(kept[0]), kept[1].shape) & values_of(kept[1]), *kept)
 
 
 _CALLED = {"inputs": "A list of tensors.", "**kwargs": "The arguments of the layer."}

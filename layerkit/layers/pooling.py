@@ -1,4 +1,4 @@
-"""Pooling over windows, and over all positions at once."""
+"""Pooling over windows, over all positions at once, and to a given size."""
 
 import math
 from typing import Any, ClassVar
@@ -6,14 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from layerkit import ops
+from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import geometry
 from layerkit.backend.geometry import Sliding
+from layerkit.layers.base.masks import bare
 from layerkit.layers.base.spans import Spans
 from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.ops.basic.core import as_tensor
-from layerkit.ops.nn.convolution import channels_last
+from layerkit.ops.nn.convolution import channels_last, restore_format
 from layerkit.ops.nn.pooling import global_average, k_max, pool
 
 __all__ = [
@@ -21,7 +23,8 @@ __all__ = [
     "AveragePooling2D", "AveragePooling3D", "AvgPool1D", "AvgPool2D", "AvgPool3D", "SumPooling1D", "SumPooling2D",
     "SumPooling3D", "GlobalMaxPooling1D", "GlobalMaxPooling2D", "GlobalMaxPooling3D", "GlobalAveragePooling1D",
     "GlobalAveragePooling2D", "GlobalAveragePooling3D", "GlobalMaxPool1D", "GlobalMaxPool2D", "GlobalMaxPool3D",
-    "GlobalAvgPool1D", "GlobalAvgPool2D", "GlobalAvgPool3D",
+    "GlobalAvgPool1D", "GlobalAvgPool2D", "GlobalAvgPool3D", "AdaptiveMaxPooling1D", "AdaptiveMaxPooling2D",
+    "AdaptiveMaxPooling3D", "AdaptiveAveragePooling1D", "AdaptiveAveragePooling2D", "AdaptiveAveragePooling3D",
 ]  # fmt: skip
 
 
@@ -57,6 +60,15 @@ class Pooling(Windowed):
 
     def _apply(self, x: Tensor, slide: Sliding) -> Tensor:
         return pool(slide, self._divisor, x, "channels_last")
+
+    def _long_enough(self, lengths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        # A window as long as the padded input is the usual way to pool over a sentence that was made an image.
+        if (short := lengths[(lengths > 0) & (counts == 0)]).size:
+            raise ValueError(
+                f"expected each sample to fill a window of {self.pool_size[0]} steps, got one of {short[0]} without its"
+                " padding. Use a global pooling, or padding='same'"
+            )
+        return counts > 0
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sizes = self._slide.output_size(self._sizes(input_shape))
@@ -244,16 +256,18 @@ class GlobalPooling(Spatial):
         self.keepdims = keepdims
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
-        x = channels_last(inputs, self.data_format)
+        x = channels_last(bare(inputs), self.data_format)
+        real = self._spans(mask, inputs.shape).real if self._follows(mask) else None
         if x.ndim > 3:
+            real = None if real is None else np.repeat(real, math.prod(x.shape[2:-1]), 1)
             x = ops.reshape(x, (len(x), math.prod(x.shape[1:-1]), x.shape[-1]))
-        spans = Spans.of(mask, x.shape) if self._follows(mask) else None
         if self._takes_maximum:
-            y = k_max(x, 1, None, None if spans is None else as_tensor(spans.real).data)
-        elif spans is None:
+            y = k_max(x, 1, None, None if real is None else as_tensor(real).data)
+        elif real is None:
             y = global_average(x)
         else:
-            y = global_average(spans.aligned(x)) * (x.shape[1] / np.maximum(spans.real.sum(1, keepdims=True), 1))
+            x = Spans.of(as_tensor(real)).aligned(x)  # so that where the padding lies changes no rounding
+            y = global_average(x) * (x.shape[1] / np.maximum(real.sum(1, keepdims=True), 1))
         shape = self.compute_output_shape(inputs.shape)
         return y if y.shape == shape else ops.reshape(y, shape)
 
@@ -321,6 +335,9 @@ class GlobalAveragePooling1D(GlobalPooling):
 
     rank, _takes_maximum = 1, False
 
+    def _departs_from_keras(self, mask: Any) -> bool:
+        return False
+
     def _follows(self, mask: Any) -> bool:
         return mask is not None
 
@@ -351,6 +368,123 @@ class GlobalAveragePooling3D(GlobalPooling):
     Examples:
         >>> layers.GlobalAveragePooling3D(keepdims=True)(np.ones((1, 4, 4, 4, 3))).shape
         (1, 1, 1, 1, 3)
+    """
+
+    rank, _takes_maximum = 3, False
+
+
+class AdaptivePooling(Spatial):
+    """The base of the poolings to a given size, whose windows cover the input evenly and overlap where they must.
+
+    Args:
+        output_size: The size of the result: one integer, or one for each axis.
+    """
+
+    _takes_maximum: ClassVar[bool]
+
+    def __init__(self, output_size: Any, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(data_format, **kwargs)
+        self.output_size = checks.integers("output_size", output_size, self.rank)
+
+    def _apply(self, x: Tensor) -> Tensor:
+        adaptive_pool = ops.adaptive_max_pool if self._takes_maximum else ops.adaptive_average_pool
+        return adaptive_pool(x, self.output_size, "channels_last")
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        x = channels_last(bare(inputs), self.data_format)
+        if not self._follows(mask):
+            return restore_format(self._apply(x), self.data_format)
+        spans = self._spans(mask, inputs.shape)
+        return restore_format(
+            spans.each_alone(self._apply, x, spans.lengths > 0, self.output_size[0]), self.data_format
+        )
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        self._sizes(input_shape)
+        return self._shape(input_shape[0], self.output_size, input_shape[self._channel_axis])
+
+
+class AdaptiveMaxPooling1D(AdaptivePooling):
+    """The maximum of each of `output_size` windows that cover a sequence of any size.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, output_size, channels)`.
+
+    Examples:
+        >>> x = np.array([1.0, 5.0, 3.0, 7.0]).reshape(1, 4, 1)
+        >>> layers.AdaptiveMaxPooling1D(2)(x)[0, :, 0].tolist()
+        [5.0, 7.0]
+    """
+
+    rank, _takes_maximum = 1, True
+
+
+class AdaptiveMaxPooling2D(AdaptivePooling):
+    """The maximum of each of `output_size` windows that cover an image of any size.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, *output_size, channels)`.
+
+    Examples:
+        >>> [layers.AdaptiveMaxPooling2D(2)(np.ones((1, size, size, 3))).shape for size in (7, 20)]
+        [(1, 2, 2, 3), (1, 2, 2, 3)]
+    """
+
+    rank, _takes_maximum = 2, True
+
+
+class AdaptiveMaxPooling3D(AdaptivePooling):
+    """The maximum of each of `output_size` windows that cover a volume of any size.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, *output_size, channels)`.
+
+    Examples:
+        >>> layers.AdaptiveMaxPooling3D((1, 2, 2))(np.ones((1, 5, 7, 9, 3))).shape
+        (1, 1, 2, 2, 3)
+    """
+
+    rank, _takes_maximum = 3, True
+
+
+class AdaptiveAveragePooling1D(AdaptivePooling):
+    """The mean of each of `output_size` windows that cover a sequence of any size.
+
+    Shapes:
+        `(batch, steps, channels)` to `(batch, output_size, channels)`.
+
+    Examples:
+        >>> x = np.array([1.0, 5.0, 3.0, 7.0]).reshape(1, 4, 1)
+        >>> layers.AdaptiveAveragePooling1D(2)(x)[0, :, 0].tolist()
+        [3.0, 5.0]
+    """
+
+    rank, _takes_maximum = 1, False
+
+
+class AdaptiveAveragePooling2D(AdaptivePooling):
+    """The mean of each of `output_size` windows that cover an image of any size.
+
+    Shapes:
+        `(batch, height, width, channels)` to `(batch, *output_size, channels)`.
+
+    Examples:
+        >>> [layers.AdaptiveAveragePooling2D(2)(np.ones((1, size, size, 3))).shape for size in (7, 20)]
+        [(1, 2, 2, 3), (1, 2, 2, 3)]
+    """
+
+    rank, _takes_maximum = 2, False
+
+
+class AdaptiveAveragePooling3D(AdaptivePooling):
+    """The mean of each of `output_size` windows that cover a volume of any size.
+
+    Shapes:
+        `(batch, depth, height, width, channels)` to `(batch, *output_size, channels)`.
+
+    Examples:
+        >>> layers.AdaptiveAveragePooling3D((1, 2, 2))(np.ones((1, 5, 7, 9, 3))).shape
+        (1, 1, 2, 2, 3)
     """
 
     rank, _takes_maximum = 3, False

@@ -8,15 +8,17 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import Shape
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import bare, made_from, moved, spread, values_of
+from layerkit.layers.base.spans import Spans
 from layerkit.ops.nn.convolution import channels_last
 
 __all__ = ["Flatten", "Reshape", "Permute", "RepeatVector"]
 
 
-class Rearranging(Layer):
+class Rearranging(MaskAware):
     """A layer that only moves values about, so that integers stay integers."""
 
     def __init__(self, **kwargs: Any) -> None:
@@ -27,7 +29,39 @@ class Rearranging(Layer):
         return self.dtype if self.autocast and inputs.dtype.startswith("float") else inputs.dtype
 
 
-class Flatten(Rearranging):
+class Regrouping(Rearranging):
+    """A reshape. Its mask has the leading axes over which the steps are spread."""
+
+    def _departs_from_keras(self, mask: Any) -> bool:
+        # A vector with several values from each step is no sequence any more: each place meets weights of its own.
+        shape = self._built_shape()
+        is_sequence = len(self.compute_output_shape(shape)) > 2 or set(shape[2:]) <= {1} if shape else True
+        return len(mask.shape) > 1 and is_sequence
+
+    def _reshaped(self, x: Tensor, mask: Any) -> Tensor:
+        shape, x = self.compute_output_shape(x.shape), bare(x)
+        if not self._follows(mask):
+            return ops.reshape(x, shape)
+        step = math.prod(x.shape[mask.ndim :])
+        rank = next(rank for rank in range(2, len(shape) + 1) if not step % max(math.prod(shape[rank:]), 1))
+        if mask.ndim == 2 and step % max(math.prod(shape[2:]), 1) and shape[1] > 1:
+            return _in_groups(x, Spans.of(mask, x.shape), shape)
+        if shape[:rank] == mask.shape:
+            return ops.reshape(x, shape).with_mask(mask)
+        real = spread(values_of(mask), x.shape).reshape(shape)[(..., *[0] * (len(shape) - rank))]
+        return ops.reshape(x, shape).with_mask(made_from(real, mask))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return self._reshaped(inputs, mask).mask if self._follows(mask) else None
+
+
+def _in_groups(x: Tensor, spans: Spans, shape: Shape) -> Tensor:
+    """A reshape whose steps take from several of the input's, starting at each sample's first real one."""
+    real = spread(spans.aligned_real, x.shape).reshape(shape).any(tuple(range(2, len(shape))))
+    return ops.reshape(spans.aligned(x), shape).with_mask(WindowMask(real, spans.moves_when_aligned))
+
+
+class Flatten(Regrouping):
     """Makes each sample a vector.
 
     Args:
@@ -46,15 +80,15 @@ class Flatten(Rearranging):
         super().__init__(**kwargs)
         self.data_format = standardize_data_format(data_format)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        x = channels_last(inputs, self.data_format) if inputs.ndim > 2 else inputs
-        return ops.reshape(x, self.compute_output_shape(x.shape))
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        is_moved = inputs.ndim > 2 and not self._follows(mask)  # under a mask, each step is one value
+        return self._reshaped(channels_last(bare(inputs), self.data_format) if is_moved else inputs, mask)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], None if None in input_shape[1:] else math.prod(input_shape[1:])
 
 
-class Reshape(Rearranging):
+class Reshape(Regrouping):
     """Gives each sample another shape, with its values in the same order.
 
     Args:
@@ -75,8 +109,8 @@ class Reshape(Rearranging):
         if self.target_shape.count(-1) > 1:
             raise ValueError(f"target_shape may have only one -1, got {target_shape}")
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return ops.reshape(inputs, self.compute_output_shape(inputs.shape))
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        return self._reshaped(inputs, mask)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         free = None
@@ -112,7 +146,11 @@ class Permute(Rearranging):
         self.input_spec = InputSpec(ndim=len(self.dims) + 1)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return ops.transpose(inputs, (0, *self.dims))
+        return ops.transpose(bare(inputs), (0, *self.dims))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        places = [(0, *self.dims).index(axis) for axis in range(len(self.dims) + 1)]
+        return moved(mask, places, self.compute_output_shape(inputs.shape)) if self._follows(mask) else None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return tuple(input_shape[axis] for axis in (0, *self.dims))
@@ -138,7 +176,10 @@ class RepeatVector(Rearranging):
         self.input_spec = InputSpec(ndim=2)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return ops.repeat(ops.expand_dims(inputs, 1), self.n, 1)
+        return ops.repeat(ops.expand_dims(bare(inputs), 1), self.n, 1)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return moved(mask, (0, 2), self.compute_output_shape(inputs.shape)) if self._follows(mask) else None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.n, input_shape[1]

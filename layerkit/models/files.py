@@ -12,6 +12,8 @@ from layerkit.formats.contents import Writer
 from layerkit.formats.old import keras0, keras2
 from layerkit.formats.reading import open_file
 from layerkit.formats.text import parse_json, parse_yaml
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.models.storage.file_config import restore_mask_defaults
 
 CustomObjects = Mapping[str, Any] | None
 
@@ -74,6 +76,7 @@ def _make_model(config: dict[str, Any], writer: Writer | None, source_backend: s
         if not hasattr(model, "_restore"):
             raise ValueError(f"expected the config of a model, got that of a {config['class_name']}")
         model._finish_building(config.get("build_config"))
+    restore_mask_defaults(model)
     model._provenance = provenance
     if provenance.paddings and provenance.writer.backend is None and writer is None:
         provenance.notes.append(
@@ -89,7 +92,7 @@ def _make_model(config: dict[str, Any], writer: Writer | None, source_backend: s
 
 def _keras_defaults(cls: type, config: dict[str, Any]) -> None:
     """In a file, a layer that does not say that it respects masks is Keras's, which does not."""
-    if getattr(cls, "rank", None) == 1 and "respect_mask" in configs.parameters_of(cls):
+    if issubclass(cls, MaskAware) and "respect_mask" in configs.parameters_of(cls):
         config.setdefault("respect_mask", False)
 
 

@@ -11,7 +11,9 @@ DIFFERENCES = [
     ("layers.AveragePooling*D ops.average_pool", "+ignore_border +count_include_pad", WINDOWS),
     (
         "layers.*Conv*D layers.*Conv*DTranspose layers.*Pooling*D layers.Cropping*D layers.UpSampling*D"
-        " layers.ZeroPadding*D",
+        " layers.ZeroPadding*D layers.Add layers.Subtract layers.Multiply layers.Average layers.M??imum layers.Dot"
+        " layers.Concatenate layers.Flatten layers.Reshape layers.Permute layers.RepeatVector layers.EinsumDense"
+        " layers.Masking layers.Lambda layers.[GLRU]*Normalization layers.*RNN layers.LSTM layers.GRU",
         "+respect_mask",
         "See [Sentences](sentences.md)",
     ),

@@ -52,6 +52,8 @@ def _make(framework, name, arguments, dtype):
             return [resolve(each) for each in value]
         return _make(framework, value.name, value.arguments, dtype) if isinstance(value, Inner) else value
 
+    if framework is not layerkit:  # with respect_mask=False, a layer is to do what Keras's does
+        arguments = {key: value for key, value in arguments.items() if key != "respect_mask"}
     typed = {} if dtype == "float32" else {"dtype": dtype}
     return getattr(framework.layers, name)(**{key: resolve(value) for key, value in arguments.items()}, **typed)
 

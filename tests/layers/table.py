@@ -67,7 +67,7 @@ CONVOLUTION = [
     row("Conv1D", (3, 8), filters=2, kernel_size=3, data_format=FIRST),
     row("Conv1D", (9, 3), filters=2, kernel_size=3, strides=2, dilation_rate=2, padding="full", **OWN),
     row("Conv1D", masked(7, 3), filters=2, kernel_size=3, strides=2, padding="same", keras=False),
-    row("Conv1D", masked(7, 3), filters=2, kernel_size=3, respect_mask=False, keras=False),
+    row("Conv1D", masked(7, 3), filters=2, kernel_size=3, respect_mask=False),
     row("Conv2D", (7, 9, 1), filters=17, kernel_size=3, activation="relu"),
     row("Conv2D", (8, 7, 4), filters=6, kernel_size=(2, 3), strides=(3, 2), padding="same", groups=2, **KERNEL),
     row("Conv2D", (3, 7, 8), filters=2, kernel_size=2, dilation_rate=(2, 3), data_format=FIRST, activation="softmax"),
@@ -114,6 +114,12 @@ POOLING = [
     row("GlobalAveragePooling1D", masked(7, 3)),
     row("GlobalAveragePooling2D", (4, 5, 17), keepdims=True),
     row("GlobalAveragePooling3D", (2, 3, 4, 5), data_format=FIRST),
+    row("AdaptiveMaxPooling1D", (7, 3), output_size=3),
+    row("AdaptiveMaxPooling2D", (3, 7, 5), output_size=(3, 2), data_format=FIRST),
+    row("AdaptiveMaxPooling3D", (4, 3, 5, 2), output_size=2),
+    row("AdaptiveAveragePooling1D", (3, 7), output_size=4, data_format=FIRST),
+    row("AdaptiveAveragePooling2D", (7, 5, 3), output_size=(3, 2)),
+    row("AdaptiveAveragePooling3D", (4, 3, 5, 2), output_size=(3, 1, 2)),
 ]
 
 SENTENCE = [
@@ -178,6 +184,7 @@ NORMALIZATION = [
     row("GroupNormalization", (4, 5, 6), groups=3, epsilon=0.1, **AFFINE),
     row("GroupNormalization", (6, 5), groups=2, axis=1, center=False),
     row("GroupNormalization", (5, 3), groups=-1, scale=False),
+    row("GroupNormalization", masked(5, 4), groups=2, respect_mask=False),
     row("RMSNormalization", (5, 7)),
     row("RMSNormalization", (3, 4, 5), axis=[-2, -1], epsilon=0.1),
     row("UnitNormalization", (5, 7)),
@@ -189,6 +196,7 @@ RESHAPING = [
     row("Flatten", (3, 5, 2), data_format=FIRST),
     row("Reshape", (3, 5, 2), target_shape=(-1, 3)),
     row("Permute", (3, 5, 2), dims=(3, 1, 2)),
+    row("Permute", masked(5, 3), dims=(2, 1), respect_mask=False),
     row("RepeatVector", (5,), n=3),
     row("Identity", masked(5, 3)),
     row("ActivityRegularization", (5, 3), l1=0.02, l2=0.05),
@@ -199,15 +207,17 @@ RESHAPING = [
 MERGE = [
     row("Add", (5, 3), (5, 3), (1, 3)),
     row("Add", masked(5, 3), masked(5, 3)),
+    row("Add", masked(5, 3), (5, 3), respect_mask=False),
     row("Concatenate", (5, 3), (5, 2), (5, 1)),
     row("Concatenate", masked(5, 3), (2, 3), axis=1),
+    row("Concatenate", masked(5, 3), (5, 2), respect_mask=False),
     row("Subtract", (5, 3), (3,)),
     row("Multiply", (4, 5, 3), (1, 1, 3), (4, 5, 1)),
-    row("Multiply", masked(5, 3), (5, 3)),
+    row("Multiply", masked(5, 3), (5, 3), respect_mask=False),
     row("Multiply", masked(5, 3), masked(5, 3)),
     row("Average", (7,), (7,), (7,)),
     row("Maximum", (5, 3), (5, 1)),
-    row("Maximum", (5, 3), masked(5, 3), masked(5, 3)),
+    row("Maximum", (5, 3), masked(5, 3), masked(5, 3), respect_mask=False),
     row("Minimum", masked(5, 3), masked(5, 3)),
     row("Dot", (7,), (7,), axes=-1, normalize=True),
     row("Dot", masked(5, 3), (2, 5), axes=(1, 2)),
@@ -238,7 +248,14 @@ RECURRENT = [
     row("GRUCell", (3,), (4,), units=4, reset_after=False, call=one_step, **SQUASHES, **CELL),
     row("GRUCell", (3,), (4,), units=4, use_bias=False, call=one_step, **DROPPING),
     row("StackedRNNCells", (3,), (4,), (2,), cells=[Inner("GRUCell", units=n) for n in (4, 2)], call=one_step),
-    row("RNN", masked(5, 3), cell=Inner("LSTMCell", units=2), zero_output_for_mask=True, **EVERYTHING),
+    row(
+        "RNN",
+        masked(5, 3),
+        cell=Inner("LSTMCell", units=2),
+        zero_output_for_mask=True,
+        respect_mask=False,
+        **EVERYTHING,
+    ),
     row("RNN", masked(5, 3), cell=[Inner("LSTMCell", units=n) for n in (4, 2)], return_sequences=True),
     row("Bidirectional", masked(6, 3), layer=Inner("LSTM", units=4, return_sequences=True)),
     row("Bidirectional", masked(6, 3), layer=Inner("GRU", units=3), merge_mode="ave"),
@@ -279,6 +296,7 @@ CONV_LSTM = [
 ]
 
 HEADS = {"num_heads": 2, "key_dim": 3}
+GROUPS = {"head_dim": 3, "num_query_heads": 4, "num_key_value_heads": 2}
 ATTENTION = [
     row("EinsumDense", (5, 3), equation="abc,cde->abde", output_shape=(5, 2, 7), bias_axes="d", **KERNEL),
     row("EinsumDense", (5, 3), equation="...x,xy->...y", output_shape=4, bias_axes="y", activation="relu"),
@@ -304,6 +322,10 @@ ATTENTION = [
     row("MultiHeadAttention", (2, 3, 4), (3, 2, 4), use_bias=False, flash_attention=False, call=attend(), **HEADS),
     row("MultiHeadAttention", (2, 3, 4), (2, 5, 4), attention_axes=2, call=attend(), **HEADS),
     row("MultiHeadAttention", (4, 5), (6, 3), dropout=0.3, seed=1, random=True, call=attend(), **HEADS),
+    row("GroupedQueryAttention", (4, 5), masked(6, 5), call=attend(), flash_attention=False, **GROUPS, **KERNEL),
+    row("GroupedQueryAttention", (5, 3), (5, 3), sliding_window=2, use_gate=True, call=attend(), **GROUPS),
+    row("GroupedQueryAttention", (4, 3), (4, 3), use_bias=False, call=attend(use_causal_mask=True), **GROUPS),
+    row("GroupedQueryAttention", (4, 5), (6, 5), dropout=0.3, seed=1, random=True, call=attend(), **GROUPS),
 ]
 
 _ROWS = DENSE + CONVOLUTION + POOLING + SENTENCE + BORDERS + ACTIVATION + NOISE + NORMALIZATION + RESHAPING + MERGE

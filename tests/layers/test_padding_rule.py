@@ -1,7 +1,5 @@
 """Padding never changes a sample's result: it gives what it would give alone and unpadded."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -230,9 +228,69 @@ def test_padding_counts_for_nothing_in_a_loss_over_steps():
     np.testing.assert_allclose(model.test_on_batch([[0, 3, 1, 4, 0]], [[1, 2, 0, 1, 1]]), alone, rtol=1e-6)
 
 
-def test_a_layer_that_loses_the_mask_says_so():
-    words = layers.Embedding(9, 4, mask_zero=True)(keras.Input((6,), dtype="int32"))
-    with pytest.warns(UserWarning, match="Reshape 'wide' drops its input's mask"):
-        layers.Reshape((3, 8), name="wide")(words)
-    with warnings.catch_warnings(action="error"):
-        layers.Flatten()(layers.Conv1D(2, 3, respect_mask=False)(words)), layers.Flatten()(words)
+def merged(merge, other):
+    return lambda x: merge([x, other(x)])
+
+
+def unmasked(x):
+    """A sequence as long as this one, with no mask, as a position embedding is."""
+    return ops.ones(x.shape)
+
+
+def attention_pooling(x):
+    scores = layers.Activation("softmax")(layers.Flatten()(layers.Dense(1, kernel_initializer="ones")(x)))
+    return layers.Multiply()([x, layers.Permute((2, 1))(layers.RepeatVector(CHANNELS)(scores))])
+
+
+def attention_by_hand(x):
+    return layers.Dot((2, 1))([layers.Softmax()(layers.Dot(2)([x, x])), x])
+
+
+def chains():
+    conv, same = layers.Conv1D(CHANNELS, 3, padding="full"), layers.Conv1D(CHANNELS, 3, padding="same")
+    backwards, swap = layers.GRU(CHANNELS, go_backwards=True, return_sequences=True), layers.Permute((2, 1))
+    first = layers.Conv1D(CHANNELS, 2, strides=2, padding="same", data_format="channels_first")
+    twice, forwards = merged(layers.Concatenate(1), lambda x: x), layers.LSTM(2, return_sequences=True)
+    return {
+        "add without a mask": [merged(layers.Add(), unmasked)],
+        "join without a mask": [merged(layers.Concatenate(), unmasked)],
+        "joined steps": [twice, conv],
+        "joined steps that stay": [twice, merged(layers.Add(), same), twice, forwards, layers.MaxPooling1D()],
+        "backwards": [backwards, conv],
+        "backwards beside forwards": [merged(layers.Add(), backwards)],
+        "there and back": [swap, layers.ReLU(), swap, conv],
+        "channels first": [swap, first, layers.BatchNormalization(1), swap],
+        "as an image": [layers.Reshape((-1, CHANNELS, 1)), layers.Conv2D(2, (2, CHANNELS)), layers.Reshape((-1, 2))],
+        "masked twice": [layers.Masking()],
+        "attention pooling": [attention_pooling],
+        "attention by hand": [attention_by_hand],
+    }
+
+
+@pytest.mark.parametrize("name", chains())
+def test_a_mask_passes_from_layer_to_layer(name):
+    def pooled(x):
+        for link in links:
+            x = link(x)
+        return layers.GlobalAveragePooling1D()(x).numpy()
+
+    links, embed = chains()[name], layers.Embedding(50, CHANNELS, "random_normal", mask_zero=True)
+    batch, samples = padded_batch(np.random.default_rng(0), [WIDTH, 12, 9, 6, 5, 3], holes=False)
+    alone = [pooled(embed(sample).with_mask(None))[0] for sample in samples]
+    np.testing.assert_allclose(pooled(embed(batch)), alone, rtol=1e-4, atol=1e-7)
+
+
+def test_a_sample_that_is_all_padding_is_attended_to_as_zeros():
+    layer, query = layers.MultiHeadAttention(1, 2, bias_initializer="ones"), np.ones((1, 2, 1))
+    np.testing.assert_array_equal(layer(query, masked([0, 0, 0])), 1)
+
+
+def test_pooling_an_image_refuses_a_window_that_only_the_padding_fills():
+    with pytest.raises(ValueError, match="window of 5 steps, got one of 3"):
+        layers.MaxPooling2D((5, 1))(layers.Reshape((5, 1, 1))(masked([1, 2, 3, 0, 0])))
+
+
+def test_batch_normalization_of_frames_learns_nothing_from_padding():
+    layer = layers.BatchNormalization(momentum=0)
+    layers.TimeDistributed(layer)(layers.Reshape((-1, 1, 1, 1))(masked([2, 4, 0])), training=True)
+    assert layer.moving_mean.tolist() == [3]

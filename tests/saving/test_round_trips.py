@@ -252,7 +252,9 @@ class TestRespectMask:
         assert self.written(embedding(), layers.Conv1D(2, 2, respect_mask=False), layers.MaxPooling1D()) == (0, 0)
         assert self.written(embedding(), layers.GlobalAveragePooling1D()) == (0, 0)
         assert self.written(embedding(), inner()) == (1, 1)
-        assert self.written(embedding(), inner(layers.Reshape((6, 2)))) == (0, 0)
+        assert self.written(embedding(), inner(layers.Reshape((6, 2)))) == (2, 2)
+        assert self.written(embedding(), layers.Flatten(), layers.Reshape((6, 2)), layers.Conv1D(2, 2)) == (0, 0)
+        assert self.written(embedding(), layers.Bidirectional(layers.GRU(2, return_sequences=True))) == (0, 0)
 
     def test_its_absence_from_a_file_means_false(self):
         config = json.loads(lk.Sequential([lk.Input((6, 2)), layers.Masking(), layers.Conv1D(2, 2)]).to_json())

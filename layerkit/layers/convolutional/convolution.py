@@ -73,6 +73,10 @@ class Convolving(Activated, Windowed):
         self._add_bias((*(self._fix_sizes(input_shape) if self.untie_biases else ()), self._filters(channels)))
         warn_of_lone_softmax(self, self.activation, self._filters(channels))
 
+    def _departs_from_keras(self, mask: Any) -> bool:
+        is_fixed = self.rank > 1 and self.input_spec.shape is not None  # so no image could be run without its padding
+        return not is_fixed and super()._departs_from_keras(mask)
+
     def _fix_sizes(self, input_shape: Shape) -> Shape:
         """For weights that belong to positions: holds the input to its present size, and returns the output's."""
         if None in (sizes := self._sizes(input_shape)):

@@ -12,6 +12,7 @@ from layerkit.backend.devices import to_device
 from layerkit.backend.geometry import Sliding
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.masks import bare
 from layerkit.layers.base.spans import Spans, leading
 from layerkit.layers.base.spatial import Spatial
 from layerkit.layers.base.weighted import add_described_weight, describe_weight, for_separate_kernels, known_size
@@ -136,14 +137,17 @@ class _KMax(Spatial):
         super().__init__(data_format, **kwargs)
         self.input_spec = InputSpec(min_ndim=3)
 
+    def _sizes(self, shape: Shape) -> Shape:
+        return (shape[self._step_axis],)
+
     @property
     def _step_axis(self) -> int:
         return -1 if self.data_format == "channels_first" else 1
 
     def _select(self, x: Tensor, width: int, counts: np.ndarray | None, mask: Any) -> Tensor:
-        real = Spans.of(mask, x.shape).real if self._follows(mask) else None
+        real = self._spans(mask, x.shape).real if self._follows(mask) else None
         on_device = None if counts is None else to_device(counts.astype("int32"))
-        return k_max_along(x, self._step_axis % x.ndim, width, on_device, real)
+        return k_max_along(bare(x), self._step_axis % x.ndim, width, on_device, real)
 
     def _with_width(self, shape: Shape, width: int | None) -> Shape:
         return (*shape[:-1], width) if self.data_format == "channels_first" else (shape[0], width, *shape[2:])

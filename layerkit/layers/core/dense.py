@@ -9,6 +9,7 @@ from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.masks import cleared, moved
 from layerkit.layers.base.spans import fresh_origin
 from layerkit.layers.base.weighted import (
     Activated,
@@ -76,7 +77,15 @@ class Dense(Activated):
         self.input_spec = InputSpec(min_ndim=2, axes={-1: features})
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self._activate(dense(as_tensor(inputs, self.dtype), as_tensor(self.kernel), *self._ending()))
+        x = as_tensor(inputs, self.dtype)
+        if x.mask is not None:
+            x = cleared(x, x.mask) if x.mask.ndim == x.ndim else x.with_mask(None)
+        return self._activate(dense(x, as_tensor(self.kernel), *self._ending()))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if mask is None or len(mask.shape) < (rank := len(inputs.shape)):
+            return mask
+        return moved(mask, (*range(rank - 1), None), inputs.shape)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)

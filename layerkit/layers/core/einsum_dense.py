@@ -10,6 +10,8 @@ from layerkit._common.config import serialize
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import bare, cleared, moved
 from layerkit.layers.base.weighted import Weighted, add_described_weight, describe_weight
 
 __all__ = ["EinsumDense"]
@@ -17,7 +19,7 @@ __all__ = ["EinsumDense"]
 _EQUATION = re.compile(r"(\.\.\.)?([A-Za-z]+)(\.\.\.)?,([A-Za-z]+)->(\.\.\.)?([A-Za-z]+)(\.\.\.)?")
 
 
-class EinsumDense(Weighted):
+class EinsumDense(Weighted, MaskAware):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
     Args:
@@ -106,9 +108,24 @@ class EinsumDense(Weighted):
         outputs = math.prod(size for x, size in zip(self._own, shape, strict=True) if x in self._made)
         return ops.reshape(self.kernel_initializer((math.prod(shape) // outputs, outputs), dtype), shape)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        y = ops.einsum(self.equation, inputs, self.kernel)
+    def _places(self, rank: int) -> list[int | None]:
+        """The place in the output of each axis of the input, or None for one that is summed over."""
+        spare = rank - len(self._given)
+        first = spare if self._dots == "front" else 0
+        named = [first + self._made.index(x) if x in self._made else None for x in self._given]
+        return [*range(first), *named, *range(len(self._made), len(self._made) + spare - first)]
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        sums_steps = self._follows(mask) and None in self._places(inputs.ndim)[: mask.ndim]
+        y = ops.einsum(self.equation, cleared(inputs, mask) if sums_steps else bare(inputs), self.kernel)
         return self.activation(y if self.bias is None else y + self.bias)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if not self._follows(mask):
+            return None
+        places, built = self._places(len(inputs.shape)), self.compute_output_shape(self._built_shape())
+        sizes = dict(enumerate(built)) | dict(zip(places, inputs.shape, strict=True))
+        return moved(mask, places, tuple(sizes[axis] for axis in range(len(built))))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sizes, rest = self._measure(input_shape)

@@ -1,5 +1,6 @@
 """Layers that pass their input on: as it is, or to a function."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -9,7 +10,9 @@ from layerkit._common import nest
 from layerkit._common.config import CustomObjectScope, custom_object, deserialize, serialize
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.structures import shapes_of, symbolic_like
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import bare
+from layerkit.layers.base.structures import masks_of, shapes_of, symbolic_like
 
 __all__ = ["Identity", "ActivityRegularization", "Lambda"]
 
@@ -69,7 +72,7 @@ def _parameter_names(function: Callable[..., Any]) -> set[str]:
         return set()
 
 
-class Lambda(Layer):
+class Lambda(MaskAware):
     """A function as a layer.
 
     Files hold no code, so loading one takes `custom_objects={name: function}`, with the name of the layer or of the
@@ -79,7 +82,7 @@ class Lambda(Layer):
         function: Called as `function(inputs, **arguments)`, with `training` and `mask` too if it takes them.
         output_shape: A sample's shape, or a function of the input's shape. Needed only if `function` cannot run on
             zeros.
-        mask: A function of the input and its mask that gives the output's mask.
+        mask: A function of the input and its mask that gives the output's mask. None leaves that to the ops.
         arguments: Further keyword arguments for `function`.
 
     Shapes:
@@ -108,7 +111,14 @@ class Lambda(Layer):
 
     def call(self, inputs: Any, mask: Any = None, training: bool | None = None) -> Any:
         offered = {"mask": mask, "training": training}
-        return self.function(inputs, **{name: offered[name] for name in self._wanted} | self.arguments)
+        arguments = {name: offered[name] for name in self._wanted} | self.arguments
+        if self.respect_mask and self.mask is None:
+            return self.function(inputs, **arguments)
+        outputs = self.function(nest.map_leaves(bare, inputs), **arguments)
+        return outputs if self.mask is None else nest.map_leaves(bare, outputs)
+
+    def _departs_from_keras(self, mask: Any) -> bool:
+        return self.mask is None
 
     def _may_make_masks(self) -> bool:
         return True
@@ -119,6 +129,9 @@ class Lambda(Layer):
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
         if self._output_shape is None:
             return self._probe((inputs,), kwargs)
+        if self._follows(masks_of(inputs)):  # only running it shows what becomes of the mask
+            with contextlib.suppress(Exception):
+                return self._probe((inputs,), kwargs)
         if callable(self._output_shape):
             return symbolic_like(self._output_shape(shapes_of(inputs)), self.dtype)
         batch = nest.flatten(inputs)[0].shape[0]

@@ -9,6 +9,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
+from layerkit.layers.normalization.batch import BatchNormalization
 
 __all__ = ["Wrapper", "TimeDistributed"]
 
@@ -87,16 +88,18 @@ class TimeDistributed(Wrapper):
         leading = nest.flatten(inputs)[0].shape[:2]
 
         def fold(x: Tensor, mask: Any) -> Tensor:
-            folded = ops.reshape(x, _folded_shape(x.shape)).with_mask(None)
+            if mask is not None and mask.shape[:2] != x.shape[:2]:
+                raise ValueError(f"expected a mask of shape {x.shape[:2]} for an input of {x.shape}, got {mask.shape}")
+            folded = ops.reshape(x.with_mask(None), _folded_shape(x.shape))
             folded.origin = None
             if mask is not None and mask.ndim > 2:
                 folded.mask = ops.reshape(mask, _folded_shape(mask.shape))
             elif mask is not None:  # a mask of steps becomes one of samples, which only statistics care about
-                folded.mask = ops.reshape(mask, -1) if self.layer.supports_masking and x.ndim == 3 else None
+                folded.mask = ops.reshape(mask, -1) if self._takes_mask_of_samples(x) else None
             return folded
 
         def unfold(y: Tensor) -> Tensor:
-            result = ops.reshape(y, (*leading, *y.shape[1:]))
+            result = ops.reshape(y.with_mask(None), (*leading, *y.shape[1:]))
             result.origin, result.logits = None, y.logits and (y.logits[0], unfold(y.logits[1]))
             return result if y.mask is None or y.mask.ndim < 2 else result.with_mask(unfold(y.mask))
 
@@ -104,6 +107,9 @@ class TimeDistributed(Wrapper):
         masks = [None] * len(leaves) if mask is None else nest.flatten(mask)
         folded = nest.pack_like(inputs, [fold(*pair) for pair in zip(leaves, masks, strict=True)])
         return nest.map_leaves(unfold, self.layer(folded, training=training))
+
+    def _takes_mask_of_samples(self, x: Tensor) -> bool:
+        return isinstance(self.layer, BatchNormalization) or (self.layer.supports_masking and x.ndim == 3)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         """Where the inner layer leaves no mask, a step is real if anything in it was."""

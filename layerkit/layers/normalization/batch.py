@@ -11,7 +11,7 @@ from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
 from layerkit.layers.base.input_spec import InputSpec
-from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.base.masks import with_trailing_axes
 from layerkit.layers.base.weighted import describe_weight, known_size
 from layerkit.layers.normalization.sample import Affine
 from layerkit.ops.basic.collectives import sum_of_shares

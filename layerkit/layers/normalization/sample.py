@@ -1,6 +1,9 @@
 """Normalisations of each sample on its own, which are the same in training and at inference."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from layerkit import ops
 from layerkit._common import checks
@@ -9,7 +12,10 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.layers.activation import Pointwise
 from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import bare, cleared, covers, mean_of_real, spread, values_of
 from layerkit.layers.base.weighted import add_described_weight, describe_weight, known_size
+from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.nn.normalization import layer_normalization, normalize, rms_normalization
 
 __all__ = ["LayerNormalization", "GroupNormalization", "RMSNormalization", "UnitNormalization"]
@@ -21,6 +27,31 @@ def distinct_axes(axis: Any, shape: Shape) -> list[int]:
     if len(set(axes)) != len(axes):
         raise ValueError(f"axis must name each axis once, got {axis} for shape {shape}")
     return axes
+
+
+def _standardized(x: Tensor, mask: Tensor, axes: Sequence[int], epsilon: float, center: bool = True) -> Tensor:
+    """Scaled to a mean of 0 and a variance of 1, which are those of the values that are not masked."""
+    x = bare(x)
+    centered = x - mean_of_real(x, mask, axes)
+    return (centered if center else x) * ops.rsqrt(mean_of_real(ops.square(centered), mask, axes) + epsilon)
+
+
+def _lined_up(weight: Any, axes: Sequence[int], x: Tensor) -> Tensor:
+    return ops.reshape(weight, [size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+
+
+class BySample(Pointwise, MaskAware):
+    """A normalisation along `axis`. If the steps are among those axes, masked ones do not count."""
+
+    axis: Any
+
+    def _departs_from_keras(self, mask: Any) -> bool:
+        shape = self._built_shape()
+        return not shape or covers(mask, distinct_axes(self.axis, shape))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        distinct_axes(self.axis, input_shape)
+        return input_shape
 
 
 class AlongAxes(Pointwise):
@@ -68,7 +99,7 @@ class Affine(AlongAxes):
         self.beta = add_described_weight(self, "beta", shape) if has_beta else None
 
 
-class LayerNormalization(Affine):
+class LayerNormalization(Affine, BySample):
     """Scales each sample to a mean of 0 and a variance of 1 along `axis`, and then by `gamma` and `beta`.
 
     Args:
@@ -107,15 +138,22 @@ class LayerNormalization(Affine):
         self.rms_scaling = rms_scaling
 
     def build(self, input_shape: Shape) -> None:
-        shape = self._fix_axes(input_shape)
-        self._add_weights(shape, self.scale or self.rms_scaling, self.center and not self.rms_scaling)
+        distinct_axes(self.axis, input_shape)
+        has_gamma, has_beta = self.scale or self.rms_scaling, self.center and not self.rms_scaling
+        self._add_weights(self._fix_axes(input_shape) if has_gamma or has_beta else (), has_gamma, has_beta)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        arguments = self.gamma, self.beta, self.axis, self.epsilon
-        return layer_normalization(inputs, *arguments, rms_scaling=self.rms_scaling)
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        if not self._follows(mask):
+            arguments = self.gamma, self.beta, self.axis, self.epsilon
+            x = bare(inputs)
+            return layer_normalization(x, *arguments, rms_scaling=self.rms_scaling)
+        axes = distinct_axes(self.axis, inputs.shape)
+        y = _standardized(inputs, mask, axes, self.epsilon, center=not self.rms_scaling)
+        y = y if self.gamma is None else y * _lined_up(self.gamma, axes, y)
+        return y if self.beta is None else y + _lined_up(self.beta, axes, y)
 
 
-class GroupNormalization(Affine):
+class GroupNormalization(Affine, BySample):
     """Normalises each group of channels over all the positions of a sample, and then scales by `gamma` and `beta`.
 
     Args:
@@ -158,17 +196,25 @@ class GroupNormalization(Affine):
             raise ValueError(f"groups={self.groups} must divide the {channels} channels")
         self._add_weights(self._fix_axes(input_shape), self.scale, self.center)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        x = ops.moveaxis(inputs, self.axis, -1)
+    def _departs_from_keras(self, mask: Any) -> bool:
+        return len(mask.shape) > 1
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        x = ops.moveaxis(bare(inputs), self.axis, -1)
         groups = x.shape[-1] if self.groups == -1 else self.groups
         grouped = ops.reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
-        y = layer_normalization(grouped, axis=[*range(1, x.ndim - 1), -1], epsilon=self.epsilon)
+        axes = [*range(1, x.ndim - 1), x.ndim]
+        if self._follows(mask):
+            real = np.moveaxis(spread(values_of(mask), inputs.shape), self.axis, -1).reshape(grouped.shape)
+            y = _standardized(grouped, as_tensor(real), axes, self.epsilon)
+        else:
+            y = layer_normalization(grouped, axis=axes, epsilon=self.epsilon)
         y = ops.reshape(y, x.shape)
         y = y if self.gamma is None else y * self.gamma
         return ops.moveaxis(y if self.beta is None else y + self.beta, -1, self.axis)
 
 
-class RMSNormalization(AlongAxes):
+class RMSNormalization(AlongAxes, BySample):
     """Divides by the root mean square along `axis`, and multiplies by a learnt `scale`.
 
     Shapes:
@@ -186,13 +232,15 @@ class RMSNormalization(AlongAxes):
     def build(self, input_shape: Shape) -> None:
         self.scale = self.add_weight(self._fix_axes(input_shape), "ones", name="scale")
 
-    def call(self, x: Tensor) -> Tensor:
-        axes = distinct_axes(self.axis, x.shape)
-        scale = ops.reshape(self.scale, [size if axis in axes else 1 for axis, size in enumerate(x.shape)])
-        return rms_normalization(x, scale, axes, self.epsilon)
+    def call(self, x: Tensor, mask: Any = None) -> Tensor:
+        axes, x = distinct_axes(self.axis, x.shape), bare(x)
+        scale = _lined_up(self.scale, axes, x)
+        if not self._follows(mask):
+            return rms_normalization(x, scale, axes, self.epsilon)
+        return x * ops.rsqrt(mean_of_real(ops.square(x), mask, axes) + self.epsilon) * scale
 
 
-class UnitNormalization(Pointwise):
+class UnitNormalization(BySample):
     """Divides by the Euclidean norm along `axis`.
 
     Args:
@@ -213,5 +261,5 @@ class UnitNormalization(Pointwise):
     def build(self, input_shape: Shape) -> None:
         distinct_axes(self.axis, input_shape)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return normalize(inputs, self.axis, epsilon=1e-12)
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        return normalize(cleared(inputs, mask) if self._follows(mask) else bare(inputs), self.axis, epsilon=1e-12)

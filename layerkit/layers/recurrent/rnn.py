@@ -3,16 +3,19 @@
 import copy
 from typing import Any
 
+import numpy as np
+
 from layerkit import ops, random
 from layerkit._common import nest
 from layerkit._common.config import serialize
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape, is_rehearsal
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.autodiff.variable import Variable
 from layerkit.layers.base.input_spec import InputSpec, shapes_agree
 from layerkit.layers.base.layer import Layer
-from layerkit.layers.base.spans import with_trailing_axes
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.masks import is_shifted, moved, values_of, with_trailing_axes
 from layerkit.layers.recurrent.cells import (
     StackedRNNCells,
     as_list,
@@ -32,7 +35,13 @@ def _where(real: Tensor, x: Tensor, otherwise: Any) -> Tensor:
     return ops.where(with_trailing_axes(real, x.ndim), x, otherwise)
 
 
-class RNN(Layer):
+def _steps_mask(mask: Any) -> Any:
+    """A step is real if anything in it is."""
+    mask = nest.flatten(mask)[0]
+    return None if mask is None else moved(mask, (0, 1, *[None] * len(mask.shape)), mask.shape)
+
+
+class RNN(MaskAware):
     """Runs a cell along a sequence. A masked step leaves the states as they were.
 
     Args:
@@ -134,7 +143,7 @@ class RNN(Layer):
             return None
         if mask.shape[:2] != x.shape[:2]:
             raise ValueError(f"expected a mask of shape {x.shape[:2]} for an input of {x.shape}, got {mask.shape}")
-        return as_tensor(mask, "bool") if mask.ndim == 2 else ops.any(mask, range(2, mask.ndim))
+        return as_tensor(_steps_mask(mask), "bool")
 
     def _scan(self, x: Tensor, states: list[Any], real: Tensor | None, training: bool) -> tuple[Tensor, list[Any]]:
         project, step = begin(self.cell, len(x), training)
@@ -153,12 +162,21 @@ class RNN(Layer):
         fresh = nest.flatten(new)
         held = [_where(real, *pair) for pair in zip(fresh, nest.flatten(old), strict=True)]
         twins = [after for state, after in zip(fresh, held, strict=True) if state is output]
-        if self.zero_output_for_mask or not twins:
-            return _where(real, output, 0 if self.zero_output_for_mask else last_output), nest.pack_like(new, held)
+        zeros = self.zero_output_for_mask and (self.return_sequences or not self.respect_mask)
+        if zeros or not twins:
+            return _where(real, output, 0 if zeros else last_output), nest.pack_like(new, held)
         return twins[0], nest.pack_like(new, held)
 
+    def _departs_from_keras(self, mask: Any) -> bool:
+        """Keras leaves the mask of reversed outputs as it was, and lets padding at the end zero the last output."""
+        return bool(self.go_backwards if self.return_sequences else self.zero_output_for_mask)
+
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return nest.flatten(mask)[0] if self.return_sequences else None
+        steps = _steps_mask(mask) if self.return_sequences else None
+        if not self._follows(steps):
+            return steps
+        real = values_of(steps)
+        return WindowMask(real[:, ::-1].copy(), is_shifted(steps) or not np.array_equal(real, real[:, ::-1]))
 
     def _step_shape(self, sequences_shape: Shape) -> Shape:
         """The shape of one sample's output at one step."""
@@ -264,7 +282,8 @@ class Bidirectional(Layer):
             as_list(layer(sequences, initial_state=start, mask=mask))
             for layer, start in zip((self.forward_layer, self.backward_layer), starts, strict=True)
         )
-        ahead, behind = ahead.with_mask(None), ops.flip(behind, 1) if self.return_sequences else behind
+        ahead, behind = ahead.with_mask(None), behind.with_mask(None)
+        behind = ops.flip(behind, 1) if self.return_sequences else behind
         if self.merge_mode not in (None, "concat") and ahead.shape != behind.shape:
             raise ValueError(f"expected outputs of one shape to merge, got {ahead.shape[1:]} and {behind.shape[1:]}")
         merged = (ahead, behind) if self.merge_mode is None else (_MERGES[self.merge_mode](ahead, behind),)
@@ -272,7 +291,7 @@ class Bidirectional(Layer):
         return outputs if len(outputs) > 1 else outputs[0]
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        mask = nest.flatten(mask)[0] if self.return_sequences else None
+        mask = nest.flatten(self.forward_layer.compute_mask(inputs, mask))[0] if self.return_sequences else None
         return mask if self.merge_mode else (mask, mask)
 
     def get_config(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.autodiff.tape import Paused
 from layerkit.layers import Layer, Softmax
 from layerkit.layers.base.calling import outside_graphs, signature_of
-from layerkit.layers.base.structures import symbolic_like
+from layerkit.layers.base.structures import masks_of, symbolic_like
 from layerkit.models.onnx import layers, operations
 from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
 from layerkit.models.storage.file_config import replay
@@ -62,19 +62,22 @@ class Exporter:
 
         args, kwargs = nest.map_leaves(convert, (args, kwargs))
         sources = [x for x in nest.flatten(args) if isinstance(x, Value)]
+        if layers.needs_absent_mask_rule(layer, masks_of(args[0])):
+            raise Unsupported("a mask reaches it")
         converter = next((layers.CONVERTERS[cls] for cls in type(layer).__mro__ if cls in layers.CONVERTERS), None)
         if converter is not None and is_built_in(layer.call):
             result = layer.compute_output_spec(*_symbolic(args), **_symbolic(kwargs))
             outputs = _with_specs(converter(self, layer, result, *args, **kwargs), result)
-            sets_mask = isinstance(layer, layers.SETTING_MASKS)
         else:
-            outputs, sets_mask = self._trace_layer(layer, args, kwargs, sources[0]), False
+            outputs = self._trace_layer(layer, args, kwargs, sources[0])
+        sets_mask = isinstance(layer, layers.SETTING_MASKS) and is_built_in(layer.call)
         return nest.map_leaves(lambda y: _passed_on(y, sources[0], layer.supports_masking and not sets_mask), outputs)
 
     def _trace_layer(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], source: Value) -> Any:
         names = signature_of(layer.call).names
         uses_mask = "mask" in names and (isinstance(layer, Softmax) or not is_built_in(layer.call))
         changes_mask = layer.supports_masking and type(layer).compute_mask is not Layer.compute_mask
+        changes_mask = changes_mask and not (isinstance(layer, layers.TRACED_UNMASKED) and is_built_in(type(layer)))
         if changes_mask or (source.mask is not None and (uses_mask or "mask" in getattr(layer, "_wanted", ()))):
             raise Unsupported("it works on a mask")
         return self.trace(layer.call, *args, **kwargs, **({"training": False} if "training" in names else {}))

@@ -8,11 +8,13 @@ import numpy as np
 
 from layerkit import layers, ops
 from layerkit._common import nest
+from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.layers.borders import Respacing
 from layerkit.layers.merge import Merge, MergeOfReal
-from layerkit.layers.pooling import GlobalPooling
+from layerkit.layers.pooling import AdaptivePooling, GlobalPooling
 from layerkit.layers.preprocessing.images.base import ImageLayer
+from layerkit.layers.reshaping import Rearranging
 from layerkit.models.onnx import recurrent, windows
 from layerkit.models.onnx.builder import Unsupported, Value, ints
 from layerkit.ops.nn.convolution import channels_last, restore_format
@@ -31,6 +33,15 @@ def _converts(*classes: type) -> Callable[[Callable[..., Any]], Callable[..., An
         return function
 
     return register
+
+
+def needs_absent_mask_rule(layer: Any, mask: Any) -> bool:
+    """Whether the layer would follow this mask in a way that its converter does not."""
+    if not (isinstance(layer, MaskAware) and layer._follows(mask)):
+        return False
+    if isinstance(layer, Spatial) and not isinstance(layer, (Respacing, AdaptivePooling)):
+        return layer.rank > 1 or layer.data_format == "channels_first"
+    return not isinstance(layer, (Merge, layers.RNN))
 
 
 @_converts(layers.Dense)
@@ -116,8 +127,6 @@ def _reshape(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
 
 @_converts(Respacing)
 def _respacing(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
-    if layer._follows(x.mask):
-        raise Unsupported("a mask reaches it")
     return exporter.trace(layer.call, x)
 
 
@@ -147,7 +156,7 @@ def _merge(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -
         )
 
     y = exporter.trace(layer._merge, list(map(raised, inputs)))
-    if not masks or (len(masks) < len(inputs) and "window" not in kinds):
+    if not masks or (len(masks) < len(inputs) and "window" not in kinds and not layer.respect_mask):
         return y
     mask = functools.reduce(lambda a, b: a.op("Or", b).replace(shape=a.shape), masks)
     return y.replace(mask=mask, mask_kind="window" if "window" in kinds else "plain")
@@ -158,6 +167,10 @@ def _dot(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -> 
     def rows(x: Value, axis: int) -> Value:
         if x.mask_kind == "moved":
             raise Unsupported("it merges masked sequences in a way that depends on their masks")
+        if x.mask is not None and layer.respect_mask:
+            if axis % len(x.shape) != 1 or len(x.mask.shape) != 2:
+                raise Unsupported("its result has masked steps")
+            x = x.mask.expand(*range(2, len(x.shape))).where(x, 0).replace(shape=x.shape)
         x = exporter.trace(ops.moveaxis, x, axis, -1)
         return exporter.trace(normalize, x) if layer.normalize else x
 
@@ -182,4 +195,7 @@ def _time_distributed(exporter: "Exporter", layer: Any, result: Any, x: Any) -> 
     )
 
 
-SETTING_MASKS = (Merge, layers.RNN, layers.Bidirectional, layers.Embedding, layers.Masking, Spatial)  # by themselves
+# These give their output its mask themselves, or none.
+SETTING_MASKS: tuple[type, ...] = (Merge, layers.RNN, layers.Bidirectional, layers.Embedding, layers.Masking, Spatial)
+SETTING_MASKS += (Rearranging, layers.EinsumDense)
+TRACED_UNMASKED = (Rearranging, layers.EinsumDense, layers.Softmax)  # they have a mask rule, and are refused under it

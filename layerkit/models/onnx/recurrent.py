@@ -56,7 +56,8 @@ def rnn(layer: Any, x: Value, initial_state: Any, activate: Activate) -> list[Va
     new = _step(cell, step, old, activate)
     if real:
         new = [real[0].where(*pair) for pair in zip(new, old, strict=True)]
-    output = real[0].where(new[0], 0) if real and layer.zero_output_for_mask else new[0]
+    gives_zeros = layer.zero_output_for_mask and (layer.return_sequences or not layer.respect_mask)
+    output = real[0].where(new[0], 0) if real and gives_zeros else new[0]
     results = [each.op("Identity") for each in [*new, output]]
     graph = b.onnx.helper.make_graph(body.nodes, "step", list(map(b.declare, given)), list(map(b.declare, results)))
 
@@ -72,7 +73,11 @@ def rnn(layer: Any, x: Value, initial_state: Any, activate: Activate) -> list[Va
         if layer.return_sequences
         else sequence.op("Gather", ints(-1))
     )
-    return [y.replace(mask_kind=x.mask_kind), *(states if layer.return_state else ())]
+    y = y.replace(mask_kind=x.mask_kind)
+    if y.mask is not None and layer._follows(y.mask):
+        reversed_mask = y.mask.op("Slice", *(ints([each]) for each in (-1, -LAST, 1, -1)))
+        y = y.replace(mask=reversed_mask.replace(shape=y.mask.shape), mask_kind="moved")
+    return [y, *(states if layer.return_state else ())]
 
 
 def bidirectional(layer: Any, x: Value, initial_state: Any, activate: Activate) -> list[Value]:
@@ -89,5 +94,5 @@ def bidirectional(layer: Any, x: Value, initial_state: Any, activate: Activate) 
         "ave": lambda: [(ahead + behind) / 2.0],
         None: lambda: [ahead, behind],
     }
-    merged = [y.replace(mask=ahead.mask, mask_kind=x.mask_kind) for y in merges[layer.merge_mode]()]
+    merged = [y.replace(mask=ahead.mask, mask_kind=ahead.mask_kind) for y in merges[layer.merge_mode]()]
     return [*merged, *forward_states, *backward_states]

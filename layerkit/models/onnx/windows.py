@@ -50,7 +50,7 @@ def _masked(layer: Any, x: Value, shape: tuple[Any, ...], activate: Callable[[Va
     kept = b.steps(width) < spans.window_count(slide, lengths)
     if _keeps_length(slide):
         return spans.shift(y, len(shape), kept, first, width).replace(mask=real, mask_kind=_kind_after(x))
-    return kept.expand(*range(2, len(shape))).where(y, 0).replace(mask=kept, mask_kind="moved")
+    return kept.expand(*range(2, len(shape))).where(y, 0).replace(mask=kept.replace(shape=shape[:2]), mask_kind="moved")
 
 
 def _kind_after(x: Value) -> str:
@@ -194,7 +194,9 @@ def k_max(layer: Any, x: Value) -> Value:
     is_kept = (b.steps(width) < wanted).expand(*others)
     _, order = b.add_many("TopK", [is_kept.where(chosen, LAST), width.expand(0)], [None, "int64"], axis=axis, largest=0)
     y = is_kept.where(keys.op("GatherElements", chosen.op("GatherElements", order, axis=axis), axis=axis), 0)
-    return y if counts is None else y.replace(mask=b.steps(width) < counts, mask_kind="moved")
+    if counts is None:
+        return y
+    return y.replace(mask=(b.steps(width) < counts).replace(shape=(None, None)), mask_kind="moved")
 
 
 def _dynamic_k(layer: Any, x: Value) -> tuple[Value, Value | None]:

@@ -12,26 +12,27 @@ from layerkit._common import nest
 from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.backend.geometry import Sliding
-from layerkit.layers import GlobalAveragePooling1D, Layer, TimeDistributed
+from layerkit.layers import Bidirectional, Layer, TimeDistributed
 from layerkit.layers.base.calling import outside_graphs
-from layerkit.layers.base.spatial import Spatial, Windowed
+from layerkit.layers.base.mask_aware import MaskAware
+from layerkit.layers.base.spatial import Windowed
+from layerkit.layers.base.structures import masks_of
 from layerkit.models.graph import Graph, Program
 
 Config = dict[str, Any]
 
 
 def describe(model: Any) -> Config:
-    masked = {id(layer) for layer in _under_masks(model)}
-    sizes = _known_sizes(model)
+    departing, sizes = _departing(model), _known_sizes(model)
 
     def amend(layer: Any, description: Config) -> None:
-        if not isinstance(layer, Spatial):
+        if not isinstance(layer, MaskAware):
             return
         config = description["config"]
-        follows_mask = layer._follows(True) and id(layer) in masked
-        if layer.rank == 1 and "respect_mask" in configs.parameters_of(type(layer)):
+        follows_mask = layer.respect_mask and id(layer) in departing
+        if "respect_mask" in configs.parameters_of(type(layer)):
             config.pop("respect_mask", None)
-            if follows_mask and not isinstance(layer, GlobalAveragePooling1D):
+            if follows_mask:
                 config["respect_mask"] = True
         if isinstance(layer, Windowed) and configs.is_built_in(type(layer)) and not follows_mask:
             _prefer_keras_padding(layer, config, sizes.get(id(layer)))
@@ -47,25 +48,40 @@ def replay(graph: Graph, inputs: Sequence[Any], call: Callable[..., Any]) -> Any
     return Program(steps, graph.inputs, graph.output_structure)(inputs)
 
 
-def _under_masks(layer: Layer, arguments: Any = None) -> Iterator[Layer]:
-    """The layers inside this one that a mask reaches, when it is called with these symbolic arguments."""
-    inner = layer._flatten_layers()[1:]
-    if not any(isinstance(each, Spatial) and each.rank == 1 for each in inner):
+def restore_mask_defaults(model: Any) -> None:
+    """A layer from a file is left with `respect_mask=False` only where that makes a difference."""
+    departing = _departing(model)
+    for layer in model._flatten_layers():
+        if isinstance(layer, MaskAware) and not layer.respect_mask and id(layer) not in departing:
+            vars(layer)["respect_mask"] = True
+
+
+def _departing(model: Any) -> set[int]:
+    """The ids of the layers whose result depends on their `respect_mask`."""
+    aware = [(layer, mask) for layer, mask in _under_masks(model) if isinstance(layer, MaskAware)]
+    return {id(layer) for layer, mask in aware if layer._departs_from_keras(mask)}
+
+
+def _under_masks(layer: Layer, arguments: Any = None) -> Iterator[tuple[Layer, Any]]:
+    """The layers inside this one that a mask reaches, with the mask, when it is called with these arguments."""
+    inner = [layer.forward_layer] if isinstance(layer, Bidirectional) else layer._flatten_layers()[1:]
+    if not any(isinstance(each, MaskAware) for each in inner):
         return
     masks = _masks_among(arguments)
     if (graph := getattr(layer, "_graph", None)) is None:
         # There is no telling where a mask goes in code. TimeDistributed keeps a mask of the steps to itself.
         masks = [mask for mask in masks if len(mask.shape) > 2 or not isinstance(layer, TimeDistributed)]
         if masks or any(each.supports_masking and each._may_make_masks() for each in inner):
-            yield from inner
+            yield from ((each, KerasTensor((None,) * rank, "bool")) for each in inner for rank in (2, 3))
         return
     calls = [(step.operation, (step.args, step.kwargs)) for step in graph.steps]
     if masks:
         calls = _calls_under_mask(graph, *arguments)
-    for operation, given in calls:
+    for operation, (args, kwargs) in calls:
         if isinstance(operation, Layer):
-            yield from [operation] if _masks_among(given) else ()
-            yield from _under_masks(operation, given)
+            mask = masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
+            yield from () if mask is None else [(operation, mask)]
+            yield from _under_masks(operation, (args, kwargs))
 
 
 def _masks_among(arguments: Any) -> list[Any]:

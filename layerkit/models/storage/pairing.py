@@ -150,7 +150,11 @@ def _looks_right(placed: Placed, by_role: bool = True) -> bool:
 
 def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: bool) -> Pairing:
     roots = _roots_by_name(model, contents.tree) if by_name else [("", model)]
-    paths = {id(owner): path for root, layer in reversed(roots) for path, owner in tree.walk(layer, root)}
+    paths = {
+        id(owner): _as_read(path, contents.tree)
+        for root, layer in reversed(roots)
+        for path, owner in tree.walk(layer, root)
+    }
     pairing = Pairing([], [], [])
     for layer in model._flatten_layers():
         stored = contents.tree.get(paths[id(layer)]) if id(layer) in paths else None
@@ -166,6 +170,12 @@ def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: 
         if is_weight and path not in taken:
             pairing.unused.append(stored.name or path)
     return pairing
+
+
+def _as_read(path: str, stored: dict[str, StoredLayer]) -> str:
+    """The reader may have taken a grouped attention's projections for those of `MultiHeadAttention`."""
+    public = re.sub(r"/_(?=(query|key|value|output)_dense$)", "/", path)
+    return public if public in stored else path
 
 
 def _roots_by_name(model: Any, stored: dict[str, StoredLayer]) -> list[tuple[str, Layer]]:
