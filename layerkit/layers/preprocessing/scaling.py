@@ -15,6 +15,7 @@ from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.weighted import known_size
 from layerkit.layers.normalization.sample import distinct_axes
+from layerkit.layers.preprocessing import pieces
 from layerkit.layers.preprocessing.adapting import batches_of, host_array
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.basic.elementwise import scale_shift
@@ -134,7 +135,16 @@ class Normalization(Pointwise):
     def call(self, inputs: Tensor) -> Tensor:
         variance = self.variance  # a file may hold zeros
         deviation = ops.maximum(ops.sqrt(ops.where(variance == 0, 1, variance)), settings.epsilon())
-        return inputs * deviation + self.mean if self.invert else (inputs - self.mean) / deviation
+        if self.invert:
+            return inputs * deviation + self.mean
+        if not pieces.is_large(inputs) or inputs.ndim < 3 or max(deviation.shape[:-1], default=1) > 1:
+            return (inputs - self.mean) / deviation
+        # Repeated along a row, since NumPy is slow to broadcast along an axis as short as a pixel.
+        mean, unit = (np.broadcast_to(each.data.ravel(), inputs.shape[-2:]).copy() for each in (self.mean, deviation))
+        y = pieces.empty(inputs.shape, inputs.dtype)
+        for rows in pieces.pieces_of(inputs):
+            np.divide(np.subtract(inputs.data[rows], mean, y[rows]), unit, y[rows])
+        return Tensor(y)
 
     def adapt(self, data: Any) -> None:
         """Takes the mean and the variance of an array, or of a dataset's batches."""

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from layerkit import Input, Sequential, layers, saving
-from layerkit.layers.preprocessing.images import base
+from layerkit._common.transaction import Transaction
+from layerkit.layers.preprocessing import pieces
 from layerkit.utils import bounding_boxes
-from tests.layers.cases import assert_close
+from tests.layers.cases import assert_close, randomize
 from tests.layers.preprocessing.table import IMAGE
 from tests.support import require
 
@@ -236,12 +237,12 @@ def test_sharpness_and_posterization_are_pillows():
 
 @pytest.mark.parametrize("case", IMAGE, ids=lambda case: case.name)
 def test_pieces_give_what_the_whole_batch_does(case, monkeypatch):
-    layer, [x] = case.layer(), case.arrays(5)
-    if isinstance(layer, base.ImageLayer):
-        drawn = layer.get_random_transformation(x)
-        whole = layer.transform_images(x, drawn)
-        monkeypatch.setattr(base, "_VALUES_AT_ONCE", 2 * x[0].size)
-        assert_close(layer.transform_images(x, drawn), whole, 1e-6)
+    model, x = case.model(), case.arrays(5)
+    randomize(model)
+    with Transaction(rehearsal=True):
+        whole = model(x, training=True)
+    monkeypatch.setattr(pieces, "_VALUES_AT_ONCE", 2 * x[0][0].size)
+    assert_close(model(x, training=True), whole, 1e-6)
 
 
 def test_a_model_with_every_augmentation_trains_and_reloads(tmp_path):

@@ -1,8 +1,6 @@
 """The bases of layers over images. What is drawn for a batch applies to its images and to all that goes with them."""
 
-import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,37 +8,24 @@ import numpy as np
 from layerkit import ops, random
 from layerkit._common import checks, nest
 from layerkit._common.settings import standardize_data_format
-from layerkit.autodiff.symbolic import KerasTensor, Shape
-from layerkit.autodiff.tape import is_followed
+from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.preprocessing.images import boxes
 from layerkit.layers.preprocessing.images.draws import Draws
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.image.resampling import on_images
 
 Drawn = dict[str, Any]
 Boxes = dict[str, Tensor]  # "boxes" as corners in pixels `(batch, boxes, 4)`, and their "labels"
 
-_VALUES_AT_ONCE = 2**17  # what is worked on then stays in a CPU's cache
 _COORDINATES = re.compile("box|keypoint|landmark|polygon", re.IGNORECASE)
 
 
 def per_image(value: Any, dtype: str) -> Tensor:
     """A value for each image, shaped to broadcast against a batch."""
     return ops.reshape(as_tensor(value, dtype), (-1, 1, 1, 1))
-
-
-def in_pieces(function: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
-    """`function(x, *others)`, a few images at a time. It must treat each on its own, and keep shape and type."""
-    step = max(_VALUES_AT_ONCE // max(math.prod(x.shape[1:]), 1), 1)
-    if len(x) <= step or not isinstance(x.data, np.ndarray) or is_followed(x, *others):
-        return function(x, *others)
-    result = np.empty(x.shape, x.data.dtype)
-    for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        result[rows] = function(*(each if len(each) == 1 else Tensor(each.data[rows]) for each in (x, *others))).data
-    return Tensor(result)
 
 
 def dense_boxes(bounding_boxes: Any) -> Boxes:
@@ -71,6 +56,7 @@ class ImageLayer(Layer):
     _own_arguments = ("bounding_box_format",)
     _size: tuple[int, ...] | None = None  # of the output, if that is not the input's
     _keeps_integers = False
+    _only_copies = False  # whether `_apply` takes pixels of any type, since bytes are quicker to move
     _moves_pixels = False
     _moves_by_shares = False  # whether masks follow even if their size is not the images'
 
@@ -105,8 +91,10 @@ class ImageLayer(Layer):
 
     def transform_images(self, images: Any, transformation: Drawn | None = None, training: bool = True) -> Tensor:
         x, drawn = as_tensor(images), transformation if training else None
-        x = x if self._keeps_integers and "int" in x.dtype else as_tensor(x, self.dtype)
-        return on_images(self.name, x, self.data_format, lambda batch: self._apply(batch, drawn, False))
+        dtype = self._output_dtype(x)
+        x = x if self._only_copies else as_tensor(x, dtype)
+        y = on_images(self.name, x, self.data_format, lambda batch: self._apply(batch, drawn, False))
+        return y if y.dtype == dtype else in_pieces(lambda part: as_tensor(part, dtype), y)
 
     def transform_labels(self, labels: Any, transformation: Drawn | None = None, training: bool = True) -> Any:
         return labels
@@ -203,7 +191,7 @@ class ImageLayer(Layer):
             return self._probe((data,), kwargs)
         return super().compute_output_spec(data, **kwargs)
 
-    def _output_dtype(self, inputs: KerasTensor) -> str:
+    def _output_dtype(self, inputs: Any) -> str:
         return inputs.dtype if self._keeps_integers and "int" in inputs.dtype else self.dtype
 
 

@@ -7,8 +7,9 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.preprocessing.images import tones
-from layerkit.layers.preprocessing.images.base import Augmentation, Drawn, in_pieces, per_image
+from layerkit.layers.preprocessing.images.base import Augmentation, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, Range, pair, pixel_range, share_range, signed_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 
 __all__ = [
     "RandomBrightness", "RandomContrast", "RandomSaturation", "RandomHue", "RandomColorDegeneration", "RandomSharpness",

@@ -8,8 +8,9 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.preprocessing.images.base import Augmentation, Drawn, in_pieces, per_image
+from layerkit.layers.preprocessing.images.base import Augmentation, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, pair, pixel_range, share_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["RandomGaussianBlur", "RandomErasing"]

@@ -24,14 +24,6 @@ def _fitting_window(height: int, width: int, size: Any, is_around: bool = False)
     return rows // 2, columns // 2, height - rows, width - columns
 
 
-def _view(x: Tensor, window: Window, size: Any, is_mask: bool) -> Tensor:
-    top, left, height, width = window
-    x = x[:, top : top + height, left : left + width]
-    if (height, width) == size:
-        return x
-    return ops.image.resize(x, size, "nearest" if is_mask else "bilinear", data_format="channels_last")
-
-
 def _boxes_in_view(given: Boxes, window: Window, size: Any) -> Boxes:
     top, left, height, width = window
     corners = given["boxes"]
@@ -104,7 +96,7 @@ class Cropping(ImageLayer):
         width: Likewise.
     """
 
-    _moves_pixels = True
+    _moves_pixels = _only_copies = True
 
     def _corner(self, drawn: Drawn | None, height: int, width: int) -> Any:
         """The window's top and left, or None for the largest window in the middle."""
@@ -115,7 +107,12 @@ class Cropping(ImageLayer):
         return _fitting_window(height, width, self._size) if corner is None else (*corner, self.height, self.width)
 
     def _apply(self, x: Tensor, drawn: Drawn | None, is_mask: bool) -> Tensor:
-        return _view(x, self._window(drawn, x.shape[1], x.shape[2]), self._size, is_mask)
+        top, left, height, width = self._window(drawn, x.shape[1], x.shape[2])
+        x = x[:, top : top + height, left : left + width]
+        if (height, width) == self._size:
+            return x
+        x, interpolation = (x, "nearest") if is_mask else (ops.cast(x, self.dtype), "bilinear")
+        return ops.image.resize(x, self._size, interpolation, data_format="channels_last")
 
     def _move_boxes(self, given: Boxes, drawn: Drawn | None, height: int, width: int) -> Boxes:
         return _boxes_in_view(given, self._window(drawn, height, width), self._size)

@@ -9,8 +9,9 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.preprocessing.images import tones
-from layerkit.layers.preprocessing.images.base import Drawn, ImageLayer, in_pieces
+from layerkit.layers.preprocessing.images.base import Drawn, ImageLayer
 from layerkit.layers.preprocessing.images.draws import pixel_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["AutoContrast", "Equalization", "ContrastLimitedAdaptiveHistogramEqualization"]

@@ -5,8 +5,9 @@ from typing import Any
 from layerkit import ops, random
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, in_pieces, per_image
+from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, share_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["MixUp", "CutMix", "Mosaic"]

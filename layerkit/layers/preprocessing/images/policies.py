@@ -8,8 +8,9 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.preprocessing.images import boxes, histograms, tones, warps
-from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, in_pieces, per_image
+from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, pixel_range, share_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["RandAugment", "AugMix"]

@@ -13,8 +13,9 @@ from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.layers.preprocessing.images import boxes
-from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, in_pieces, per_image
+from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, pixel_range, share_range, signed_range
+from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.image.resampling import FILL_MODES
 from layerkit.ops.image.warping import homography
@@ -29,9 +30,12 @@ def _mirrored(x: Tensor, flips: Tensor) -> Tensor:
     """`flips` says for each image whether to mirror it left to right, and whether upside down."""
     count, height, width, channels = x.shape
     xp, (across, down) = namespace(x.data), flips.data.T
-    rows = x.data.copy().reshape(count, height, width * channels)  # NumPy is slow along an axis as short as the last
-    rows[across] = rows[across].take(xp.arange(width * channels).reshape(width, channels)[::-1].ravel(), 2)
-    rows[down] = rows[down][:, ::-1]
+    rows = x.data.reshape(count, height, width * channels)  # NumPy is slow along an axis as short as the last
+    if across.any():
+        mirrored = rows.take(xp.arange(width * channels).reshape(width, channels)[::-1].ravel(), 2)
+        rows = mirrored if across.all() else xp.where(across[:, None, None], mirrored, rows)
+    if down.any():
+        rows = rows[:, ::-1] if down.all() else xp.where(down[:, None, None], rows[:, ::-1], rows)
     return record(rows.reshape(x.shape), (x, lambda g: _mirrored(g, flips)))
 
 
@@ -50,7 +54,7 @@ class RandomFlip(Augmentation):
         [[1.0, 2.0], [2.0, 1.0]]
     """
 
-    _moves_pixels = _moves_by_shares = True
+    _moves_pixels = _moves_by_shares = _only_copies = True
 
     def __init__(
         self,

@@ -1,0 +1,40 @@
+"""Working through a large batch at the speed of the CPU's cache."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from layerkit.autodiff.tape import is_followed
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.native import machine
+
+_VALUES_AT_ONCE = 2**17
+
+
+def is_large(x: Tensor) -> bool:
+    """Whether this is a batch of several pieces, on the CPU, whose gradient nobody wants."""
+    is_plain = type(x) is Tensor and isinstance(x.data, np.ndarray) and not is_followed(x)
+    return is_plain and x.ndim > 1 and len(x) > 1 and x.size > _VALUES_AT_ONCE
+
+
+def pieces_of(x: Tensor) -> list[slice]:
+    step = max(_VALUES_AT_ONCE // math.prod(x.shape[1:]), 1)
+    return [slice(start, start + step) for start in range(0, len(x), step)]
+
+
+def empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """In the native engine's memory, which is reused: new pages cost more than a pass over them."""
+    return machine.empty(shape) if machine.extension and dtype == "float32" else np.empty(shape, dtype)
+
+
+def in_pieces(function: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
+    """`function(x, *others)`, a few samples at a time. It must treat each on its own."""
+    if not is_large(x) or is_followed(*others):
+        return function(x, *others)
+    result = None
+    for rows in pieces_of(x):
+        part = function(*(each if len(each) == 1 else Tensor(each.data[rows]) for each in (x, *others)))
+        result = empty((len(x), *part.shape[1:]), part.dtype) if result is None else result
+        result[rows] = part.data
+    return Tensor(result)
