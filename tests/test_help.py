@@ -15,7 +15,7 @@ from tests.support import require
 MODULES = (
     "layers", "ops", "ops.image", "ops.linalg", "ops.nn", "models", "losses", "metrics", "optimizers",
     "optimizers.schedules", "callbacks", "activations", "initializers", "regularizers", "constraints", "random",
-    "utils", "applications", "tree",
+    "utils", "applications", "tree", "saving",
 )  # fmt: skip
 MODEL_METHODS = (
     "compile", "fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch", "train_step",
@@ -24,6 +24,7 @@ MODEL_METHODS = (
 # What the examples of these names need, beyond the required dependencies.
 NEEDS = {
     "PIL": r"img|image_dataset",
+    "yaml": r"from_yaml",
     "onnx": r"Model\.export",
     "tensorboardX": r"TensorBoard",
     "huggingface_hub": r"from_pretrained",

@@ -6,5 +6,5 @@ from layerkit._common.context import context
 
 
 def check_tensor(shape: Sequence[int]) -> None:
-    if context.check_size is not None:
-        context.check_size(shape)
+    if context.budget is not None:
+        context.budget.check_tensor(shape)

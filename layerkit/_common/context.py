@@ -32,15 +32,9 @@ class CallContext(threading.local):
 
     # Reading and writing configs.
     custom_objects: Mapping[str, Any] = {}
-    # A layer that appears twice in one config is one object: its number when writing, and the object when reading.
-    numbers: dict[int, tuple[int, Any]] | None = None
-    made: dict[Any, Any] | None = None
-    # These may amend the description of each object after it is written, and its config before it is read.
-    after_writing: Callable[[Any, dict[str, Any]], None] | None = None
-    before_reading: Callable[[Any, dict[str, Any]], None] | None = None
-    # These let a loader see each allocation that a config asks for, before it is made.
-    make_weight: Callable[..., Any] | None = None  # takes the layer, and then `Variable`'s arguments
-    check_size: Callable[[Sequence[int]], None] | None = None
+    config_writer: Any = None  # the `ConfigWriter` of the config that is being written
+    config_reader: Any = None  # the `ConfigReader` of the one that is being read
+    budget: Any = None  # a loader's `Budget`, which sees each allocation that a config asks for before it is made
 
     def __init__(self) -> None:
         self.built_in_call: list[Any] = []  # the layers that the call under way has built

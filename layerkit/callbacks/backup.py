@@ -3,7 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -14,12 +14,33 @@ from layerkit.distribution import ranks
 _NAME = "backup.weights.h5"
 
 
+class _Resumable(Protocol):
+    """What a backup asks of a model, besides what every callback does."""
+
+    _resume_at: tuple[int, int] | None  # the epoch and the step at which `fit` is to go on
+
+    def _save_backup(self, path: Path, run: dict[str, Any], extras: list[np.ndarray]) -> None: ...
+    def _load_backup(self, path: Path) -> tuple[dict[str, Any], list[np.ndarray]]: ...
+
+
 class BackupAndRestore(Callback):
-    """Saves the run in `backup_dir` after each epoch, or every `save_freq` batches, and resumes from there if it can.
+    """Saves the run as it goes, and resumes from there if it can.
 
     Run the same script again after a crash: the result has the bits of a run that never stopped. The backup holds the
-    weights, the optimizer, the random state, the metrics and the built-in callbacks' state. It is one file, replaced
-    whole, so `double_checkpoint` changes nothing. It is deleted when `fit` ends, unless `delete_checkpoint` is False.
+    weights, the optimizer, the random state, the metrics and the built-in callbacks' state.
+
+    Args:
+        backup_dir: The folder for the backup. Give each run its own.
+        save_freq: "epoch", or a number of batches after which to save as well.
+        double_checkpoint: Changes nothing, since the backup is one file that is replaced whole.
+        delete_checkpoint: Whether to delete the backup when `fit` ends.
+
+    Examples:
+        >>> from layerkit import Sequential, callbacks
+        >>> (model := Sequential([layers.Dense(1)])).compile("sgd", "mse")
+        >>> x, backup = np.zeros((4, 1)), callbacks.BackupAndRestore("backup", delete_checkpoint=False)
+        >>> [model.fit(x, x, epochs=epochs, verbose=0, callbacks=[backup]).epoch for epochs in (2, 3)]
+        [[0, 1], [2]]
     """
 
     _goes_last = True
@@ -42,6 +63,10 @@ class BackupAndRestore(Callback):
         if save_freq != "epoch":  # `fit` skips the work for each batch when no callback has this method
             self.on_train_batch_end = self._count_batch  # type: ignore[method-assign]
 
+    @property
+    def _resumable(self) -> _Resumable:
+        return cast(_Resumable, self.model)
+
     def on_train_begin(self, logs: Logs = None) -> None:
         self._batches = 0
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,8 +74,8 @@ class BackupAndRestore(Callback):
 
     def _resume(self) -> int:
         """Returns the step within its epoch at which the run goes on."""
-        run, arrays = self.model._load_backup(self._path)
-        self.model._resume_at, self.model.stop_training = (run["epoch"], run["step"]), run["stop_training"]
+        run, arrays = self._resumable._load_backup(self._path)
+        self._resumable._resume_at, self.model.stop_training = (run["epoch"], run["step"]), run["stop_training"]
         self._batches = run["batches"]
         saved = {name: _with_arrays(state, arrays) for name, state in run["callbacks"].items()}
         for name, callback in self._others().items():
@@ -63,7 +88,7 @@ class BackupAndRestore(Callback):
         if self._resumes_mid_epoch:
             # The other callbacks have now begun this epoch twice, and may have lowered the learning rate again.
             self._resume()
-            self._resumes_mid_epoch, self.model._resume_at = False, None
+            self._resumes_mid_epoch, self._resumable._resume_at = False, None
 
     def _count_batch(self, batch: int, logs: Logs = None) -> None:
         self._batches += 1
@@ -101,7 +126,7 @@ class BackupAndRestore(Callback):
 
         states = {name: nest.map_leaves(plain, callback._state()) for name, callback in self._others().items()}
         run = {"epoch": epoch, "step": step, "batches": self._batches, "stop_training": self.model.stop_training}
-        self.model._save_backup(self._path, {**run, "callbacks": states}, arrays)
+        self._resumable._save_backup(self._path, {**run, "callbacks": states}, arrays)
 
 
 def _with_arrays(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -28,21 +28,22 @@ class Budget:
         self._waiting: list[tuple[Variable, Any]] = []
 
     def __enter__(self) -> Self:
-        self._outer = context.make_weight, context.check_size
-        context.make_weight, context.check_size = self._make_weight, _check_size
+        self._outer, context.budget = context.budget, self
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        context.make_weight, context.check_size = self._outer
+        context.budget = self._outer
         for variable, initializer in self._waiting if error_type is None and self._stored_size is None else ():
             variable.assign(initializer(variable.shape, dtype=variable.dtype))
 
-    def _make_weight(self, layer: Any, initializer: Any, shape: Any, dtype: str, *args: Any, **kwargs: Any) -> Variable:
+    def make_weight(self, layer: Any, initializer: Any, shape: Any, dtype: str, *args: Any, **kwargs: Any) -> Variable:
         if not callable(initializer) or not all(isinstance(size, (int, np.integer)) and size >= 0 for size in shape):
             return Variable(initializer, shape, dtype, *args, **kwargs)
         size = math.prod(map(int, shape))
         self._size, self._bytes = self._size + size, self._bytes + size * (8 if dtype.endswith("64") else 4)
-        if self._stored_size is None:
+        # A layer that saves its weights in its own way may leave some out.
+        if self._stored_size is None or not is_built_in(layer.save_own_variables):
+            self._size -= size
             limits.check("max_architecture_bytes", f"with a weight of shape {shape}, the size in bytes", self._bytes)
         elif self._size > 2 * self._stored_size + _SLACK:
             raise ValueError(
@@ -56,6 +57,12 @@ class Budget:
         self._waiting.append((variable, initializer))
         return variable
 
+    def check_tensor(self, shape: Sequence[int]) -> None:
+        """For one sample of a tensor that is about to be computed. A file's weights vouch for one in proportion."""
+        if math.prod(shape) > (self._stored_size or 0) * limits.max_expansion:
+            limits.check("max_tensor_size", f"the size of a sample of shape {tuple(shape)}", math.prod(shape))
 
-def _check_size(shape: Sequence[int]) -> None:
-    limits.check("max_tensor_size", f"the size of a sample of shape {tuple(shape)}", math.prod(shape))
+    def check_declared(self, shape: Sequence[int]) -> None:
+        """For one that only `predict` would compute. It may be as large as a file's contents."""
+        if 4 * math.prod(shape) > limits.max_weight_bytes:
+            self.check_tensor(shape)

@@ -1,8 +1,9 @@
 """What a file holds, whatever its layout."""
 
+import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,6 +18,18 @@ TOP_LEVEL = "top_level_model_weights"
 
 class Damaged(ValueError):
     """Bytes that cannot be read or fail their checksum. This is always an error, whatever part they belong to."""
+
+
+@contextlib.contextmanager
+def reporting_malformed(what: str) -> Iterator[None]:
+    """Code that follows a config fails in many ways when the config is wrong. To the caller they are all one."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
+        raise ValueError(f"{what} is malformed ({problem})") from error
+    except MemoryError as error:
+        raise ValueError(f"{what} needs more memory than there is ({error})") from error
 
 
 class StoredArray(NamedTuple):
@@ -66,6 +79,7 @@ class Contents:
     optimizer: list[StoredArray] = field(default_factory=list)
     optimizer_problem: str | None = None  # why its arrays could not be listed
     state: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, StoredArray] = field(default_factory=dict)  # the tables that `bulk` has set aside
     assets: dict[str, Callable[[], bytes]] = field(default_factory=dict)
 
     @property

@@ -7,6 +7,7 @@ TENSOR = "__keras_tensor__"
 OPS_MODULE = "layerkit.ops"  # marks an op that is named as in `layerkit.ops`, and not by one of Keras's classes
 # People gave these names to layers of their own, which need not compute what ours do.
 NOT_IN_KERAS = ("KMaxPooling", "DynamicKMaxPooling", "Folding", "RowwiseConv", "SumPooling")
+SIDE_LAYERS = ("AddLoss", "AddMetric")  # tf.keras's, which a graph runs although no output depends on them
 
 
 def tensor(layer: str, call: int = 0, output: int = 0, shape: Any = (), dtype: str = "float32") -> Config:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from typing import Any
 
+from layerkit.formats import bulk
 from layerkit.formats.bounds import limits
 from layerkit.formats.contents import (
     FORMAT_KEY,
@@ -38,6 +39,7 @@ def read_layout(file: Hdf5File) -> Contents:
         found = ", ".join(sorted({path.split("/")[0] for path in [*file.groups, *file.arrays] if path})[:8])
         raise ValueError(f"it is an HDF5 file, but holds no Keras model or weights (it has: {found or 'nothing'})")
     contents.format_version = format_version
+    contents.constants = {path: array for path, array in file.arrays.items() if path.startswith(f"{bulk.GROUP}/")}
     if (state := file.attribute("", STATE_KEY)) is not None:
         contents.state = parse_json(state, "the training state")
     return contents
@@ -99,7 +101,7 @@ def _writer(version: str | None, backend: str | None, weight_names: list[str]) -
     is_recorded = backend is not None
     if backend is None and any(name.endswith(":0") for name in weight_names):
         backend = "tensorflow"
-    elif backend is None and generation < 2 and weight_names:
+    elif backend is None and generation < 2 and not all(re.fullmatch(r"param_\d+", name) for name in weight_names):
         backend = "theano"
     return Writer(generation, version, backend, is_recorded)
 

@@ -3,14 +3,20 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from layerkit._common.config import serialize
 from layerkit._common.extras import require
 from layerkit.formats.bounds import check_structure, limits
 
 
 def to_json(config: Any, **options: Any) -> str:
-    """JSON text. What a user's `get_config` left as an object is serialized on the way."""
-    return json.dumps(config, **{"default": serialize, **options})
+    """JSON text. What a config still holds as an array or an object is serialized on the way."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.ndarray) else serialize(value)
+
+    return json.dumps(config, **{"default": plain, **options})
 
 
 def parse_json(text: str | bytes, what: str) -> dict[str, Any]:

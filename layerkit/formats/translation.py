@@ -1,8 +1,6 @@
 """A model's config from any Keras, to one that layerkit's classes take as it is."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 from layerkit import ops
@@ -10,7 +8,7 @@ from layerkit._common.config import custom_object, is_keras_module
 from layerkit._common.names import check_choice, snake_case
 from layerkit._common.nest import dictionaries, map_leaves
 from layerkit.autodiff.operators import OPS
-from layerkit.formats.contents import FORMAT_KEY, Writer, check_format_version, release_of
+from layerkit.formats.contents import FORMAT_KEY, Writer, check_format_version, release_of, reporting_malformed
 from layerkit.formats.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
 from layerkit.formats.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
 from layerkit.formats.old.provenance import BACKENDS, LayerPath, Provenance, likely_backend
@@ -19,18 +17,6 @@ Config = dict[str, Any]
 _KERAS_1_KEYS = {"input_dtype", "nb_filter", "border_mode", "inner_init", "W_regularizer", "concat_axis", "node_config"}
 _INNER_LAYERS = ("layer", "backward_layer", "cell", "cells")
 _LOW_PRECISION = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
-
-
-@contextlib.contextmanager
-def reporting_malformed(what: str) -> Iterator[None]:
-    """Code that follows a config fails in many ways when the config is wrong. To the caller they are all one."""
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError) as error:
-        problem = f"{error} is missing" if isinstance(error, KeyError) else f"{type(error).__name__}: {error}"
-        raise ValueError(f"{what} is malformed ({problem})") from error
-    except MemoryError as error:
-        raise ValueError(f"{what} needs more memory than there is ({error})") from error
 
 
 def identify(config: Config, writer: Writer | None = None) -> Writer:
@@ -125,6 +111,8 @@ def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance
     if kind.endswith("BatchNormalization") and isinstance(config.get("axis"), list) and len(config["axis"]) == 1:
         config["axis"] = config["axis"][0]
     translated = {**entry, "class_name": kind, "config": config}
+    if kind != entry["class_name"] and not custom_object(entry.get("registered_name")):
+        translated.pop("registered_name", None)
     if not is_old and not is_model and (source.writer.release or (3,)) < (3, 16):
         _forget_default_training(translated)
     if "module" not in entry and kind.startswith(NOT_IN_KERAS):

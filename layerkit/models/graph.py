@@ -63,7 +63,10 @@ class Program:
 class Graph:
     """`layers` are in Keras's order, deepest first, because files pair weights with layers by position."""
 
-    def __init__(self, inputs: Any, outputs: Any, has_fixed_sizes: bool = True) -> None:
+    def __init__(
+        self, inputs: Any, outputs: Any, has_fixed_sizes: bool = True, side_outputs: Sequence[KerasTensor] = ()
+    ) -> None:
+        self.side_outputs = list(side_outputs)  # of calls that no output needs, but that add a loss or a metric
         self.input_structure, self.output_structure, self.has_fixed_sizes = inputs, outputs, has_fixed_sizes
         self.inputs, self.outputs = _symbolic("inputs", inputs), _symbolic("outputs", outputs)
         if len(set(self.inputs)) != len(self.inputs):
@@ -99,7 +102,7 @@ class Graph:
         # A depth-first walk from the outputs, with a stack of its own so that depth is no limit.
         met: dict[Any, int] = {}
         finished: dict[Node, None] = {}
-        stack: list[tuple[Node | None, Iterator[Node]]] = [(None, map(self.source, self.outputs))]
+        stack: list[tuple[Node | None, Iterator[Node]]] = [(None, map(self.source, self.outputs + self.side_outputs))]
         while stack:
             parent = next((each for each in stack[-1][1] if each not in finished), None)
             if parent is not None:

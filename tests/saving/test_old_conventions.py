@@ -14,7 +14,7 @@ from tests.layers.cases import randomize
 from tests.saving.models import assert_same, data
 from tests.saving.test_old_files import recording
 
-pytestmark = pytest.mark.filterwarnings("ignore:The (file|architecture) does not say")
+pytestmark = pytest.mark.filterwarnings("ignore:Keras 0.x")
 
 
 def sequential(version, shape, *entries):
@@ -88,14 +88,34 @@ def test_the_weights_tell_the_backend_unless_the_caller_does(version, suffix, gi
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_assumption_is_announced_only_where_it_matters(old_files):
-    with pytest.warns(UserWarning, match=r"Assuming theano.*source_backend"):
-        load_model(old_files / "1.2.2/volume.h5")
-    load_model(old_files / "1.2.2/volume.h5", source_backend="theano")
-    load_model(old_files / "1.2.2/recurrent.h5")
-    load_model(old_files / "2.2.4/image_last.h5")
+def test_weights_whose_names_tell_the_backend_need_no_word(old_files):
+    for file in ("1.2.2/volume.h5", "1.2.2/recurrent.h5", "2.2.4/image_last.h5"):
+        load_model(old_files / file)
     with pytest.raises(ValueError, match="source_backend"):
         load_model(old_files / "1.2.2/volume.h5", source_backend="torch")
+
+
+@pytest.mark.parametrize("name, shape", [("param_0", (2, 1, 1, 1)), ("l0/kernel", (2, 1, 1))])
+def test_a_backend_that_cannot_be_told_is_asked_for(name, shape, tmp_path):
+    with h5py.File(path := tmp_path / "w.h5", "w") as file:
+        file.attrs["layer_names"], file[f"l0/{name}"] = ["l0"], np.reshape([1.0, 10.0], shape)
+        file["l0"].attrs["weight_names"] = [name]
+    model = lk.Sequential([lk.Input((2, 1)), layers.Conv1D(1, 2, use_bias=False, kernel_initializer="zeros")])
+    with pytest.raises(ValueError, match="Pass source_backend"):
+        model.load_weights(path)
+    assert not model.get_weights()[0].any()
+    model.load_weights(path, source_backend="theano")
+    assert model.get_weights()[0].ravel().tolist() == [10, 1]
+
+
+@pytest.mark.parametrize("version, divisor", [("1.0.5", 4.0), ("1.2.2", 2.0)])
+def test_so_is_the_release_that_decides_batch_normalization(version, divisor, tmp_path):
+    model = lk.Sequential([lk.Input((1,)), layers.BatchNormalization(epsilon=1e-9)])
+    path = write(tmp_path / "w.h5", [np.array([[1.0], [0], [0], [4]])])
+    with pytest.raises(ValueError, match="Pass source_version"):
+        model.load_weights(path)
+    model.load_weights(path, source_version=version)
+    assert model(np.ones((1, 1))).item() == pytest.approx(1 / divisor)
 
 
 def test_old_weights_go_into_a_model_written_today(old_files):
@@ -105,12 +125,18 @@ def test_old_weights_go_into_a_model_written_today(old_files):
     np.testing.assert_allclose(model(x).numpy(), recorded["y"], atol=1e-5)
 
 
-def test_such_a_model_is_told_what_it_does_differently(tmp_path):
-    model = lk.Sequential([lk.Input((4, 1)), layers.Conv1D(1, 2, padding="same", activation="hard_sigmoid")])
-    path = write(tmp_path / "w.h5", [model.get_weights()], keras_version="2.1.0", backend="theano")
-    with pytest.warns(UserWarning) as caught:
-        model.load_weights(path)
-    assert "keras2_hard_sigmoid" in str(caught[0].message) and "[[1, 0]]" in str(caught[1].message)
+@pytest.mark.parametrize(
+    "then, now, advice",
+    [
+        ({"activation": "hard_sigmoid"}, {"activation": "keras2_hard_sigmoid"}, "keras2_hard_sigmoid"),
+        ({"padding": "same"}, {"padding": [[1, 0]]}, r"\[\[1, 0\]\]"),
+    ],
+)
+def test_such_a_model_is_refused_if_it_would_compute_something_else(then, now, advice, tmp_path):
+    path = write(tmp_path / "w.h5", [[data(2, 1, 1), data(1)]], keras_version="2.1.0", backend="theano")
+    with pytest.raises(ValueError, match=advice):
+        lk.Sequential([lk.Input((4, 1)), layers.Conv1D(1, 2, **then)]).load_weights(path)
+    assert lk.Sequential([lk.Input((4, 1)), layers.Conv1D(1, 2, **now)]).load_weights(path).loaded
 
 
 @pytest.mark.parametrize("kind, gates", [("LSTM", 4), ("GRU", 3)])
@@ -194,13 +220,6 @@ def test_an_optimizer_s_decay_becomes_a_schedule():
     )
     model.fit(data(4, 2), data(4, 1), batch_size=1, verbose=0)
     assert float(model.optimizer.learning_rate) == 0.25
-
-
-def test_merging_masks_by_the_new_rule_is_announced():
-    masking = {"class_name": "Masking", "name": "m", "config": {}, "inbound_nodes": [[["x", 0, 0, {}]]]}
-    merge = {"class_name": "Add", "name": "sum", "config": {}, "inbound_nodes": [[["x", 0, 0, {}], ["m", 0, 0, {}]]]}
-    with pytest.warns(UserWarning, match="'sum' merges masked inputs"):
-        model_from_json(functional("2.2.4", masking, merge))
 
 
 def test_a_slash_in_a_name(tmp_path):

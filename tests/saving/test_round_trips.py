@@ -60,7 +60,7 @@ def test_copies_are_equal_and_apart(make, duplicate):
     model(x)
     twin = duplicate(model)
     assert_same(model, twin, x)
-    assert twin.get_config() == model.get_config()
+    assert twin.to_json() == model.to_json()
     assert twin.layers[-1].output is not model.layers[-1].output
     randomize(twin, seed=1)
     np.testing.assert_equal(model.get_weights(), weights)
@@ -160,7 +160,7 @@ class TestCustomObjects:
 
     @pytest.mark.parametrize("file", ["m.keras", "m.h5"])
     def test_registered_ones_need_no_argument(self, file, tmp_path, monkeypatch):
-        monkeypatch.setattr("layerkit._common.config._registered", {})
+        monkeypatch.setattr("layerkit._common.config.registry._registered", {})
 
         @lk.saving.register_keras_serializable("tests")
         def double(x):

@@ -30,9 +30,9 @@ from layerkit.layers.base.construction import (
     declared_shape,
     recorded_build,
 )
+from layerkit.layers.base.copying import Copyable
 from layerkit.layers.base.input_spec import check_inputs
 from layerkit.layers.base.spans import with_measured_origin
-from layerkit.layers.base.state import LayerState
 from layerkit.layers.base.structures import mask_of, masks_of, shapes_of, symbolic_like
 from layerkit.mixed_precision import Policy
 from layerkit.ops.basic.core import as_tensor
@@ -42,7 +42,7 @@ __all__ = ["Layer"]
 Arguments = tuple[Any, ...]
 
 
-class Layer(LayerState, Configurable):
+class Layer(Copyable, Configurable):
     """A function of tensors, with weights.
 
     A subclass makes its weights in `build(input_shape)`, with `add_weight`, and computes in `call(inputs)`, which may
@@ -355,10 +355,6 @@ class Layer(LayerState, Configurable):
             self.build(shapes_of(symbolic_like(config["input_shape"], self.dtype)))
         elif config and not self.built and "shapes_dict" in config:
             self.build(**shapes_of(symbolic_like(dict(config["shapes_dict"]), self.dtype)))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy leaves behind the graphs that the layer is in, unless it starts one. A model puts its own back."""
-        return {**vars(self), "_inbound_nodes": [node for node in self._inbound_nodes if not node.input_tensors]}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"

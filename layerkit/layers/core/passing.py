@@ -143,7 +143,7 @@ class Lambda(MaskAware):
 
     def _serialize_argument(self, name: str, value: Any) -> Any:
         if name == "function" and not hasattr(value, "__name__") and not hasattr(value, "get_config"):
-            return {"class_name": "function", "config": "<lambda>"}  # such as a partial: it has no name to go by
+            return serialize(value) | {"config": "<lambda>"}  # such as a partial: it has no name to go by
         return super()._serialize_argument(name, value)
 
     def get_config(self) -> dict[str, Any]:

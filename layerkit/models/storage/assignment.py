@@ -29,7 +29,7 @@ class Placed(NamedTuple):
     problem: str | None = None  # why they cannot be the layer's, if that is already known
 
 
-def target_of(layer: Any) -> Target:
+def target_of(layer: Layer) -> Target:
     built_in = next(cls for cls in type(layer).__mro__ if is_built_in(cls))
     return Target(
         built_in.__name__.removesuffix("Cell"),

@@ -7,11 +7,14 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from layerkit._common import config as configs
 from layerkit._common import nest
-from layerkit._common.context import context
+from layerkit._common.config.writer import tagged
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.backend.geometry import Sliding
+from layerkit.formats import bulk
 from layerkit.layers import Bidirectional, Layer, TimeDistributed
 from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.mask_aware import MaskAware
@@ -22,24 +25,30 @@ from layerkit.models.graph import Graph, Program
 Config = dict[str, Any]
 
 
-def describe(model: Any) -> Config:
-    departing, sizes = _departing(model), _known_sizes(model)
+class FileWriter(configs.ConfigWriter):
+    def __init__(self, model: Layer) -> None:
+        super().__init__()
+        self._departing, self._sizes = _departing(model), _known_sizes(model)
 
-    def amend(layer: Any, description: Config) -> None:
-        if not isinstance(layer, MaskAware):
-            return
-        config = description["config"]
-        follows_mask = layer.respect_mask and id(layer) in departing
+    def describe_array(self, array: np.ndarray) -> Config:
+        if array.size <= bulk.SMALL or array.dtype.kind not in "biuf":
+            return super().describe_array(array)
+        return tagged("numpy", value=array, dtype=array.dtype.name)  # it may never have to become text
+
+    def describe_object(self, value: Any) -> Config:
+        description = super().describe_object(value)
+        if isinstance(value, MaskAware):
+            self._amend(value, description["config"])
+        return description
+
+    def _amend(self, layer: MaskAware, config: Config) -> None:
+        follows_mask = layer.respect_mask and id(layer) in self._departing
         if "respect_mask" in configs.parameters_of(type(layer)):
             config.pop("respect_mask", None)
             if follows_mask:
                 config["respect_mask"] = True
         if isinstance(layer, Windowed) and configs.is_built_in(type(layer)) and not follows_mask:
-            _prefer_keras_padding(layer, config, sizes.get(id(layer)))
-
-    with context.changed(after_writing=amend):
-        description = configs.serialize(model)
-    return {**description, "build_config": configs.serialize(model.get_build_config())}
+            _prefer_keras_padding(layer, config, self._sizes.get(id(layer)))
 
 
 def replay(graph: Graph, inputs: Sequence[Any], call: Callable[..., Any]) -> Any:
@@ -48,7 +57,7 @@ def replay(graph: Graph, inputs: Sequence[Any], call: Callable[..., Any]) -> Any
     return Program(steps, graph.inputs, graph.output_structure)(inputs)
 
 
-def restore_mask_defaults(model: Any) -> None:
+def restore_mask_defaults(model: Layer) -> None:
     """A layer from a file is left with `respect_mask=False` only where that makes a difference."""
     departing = _departing(model)
     for layer in model._flatten_layers():
@@ -56,7 +65,7 @@ def restore_mask_defaults(model: Any) -> None:
             vars(layer)["respect_mask"] = True
 
 
-def _departing(model: Any) -> set[int]:
+def _departing(model: Layer) -> set[int]:
     """The ids of the layers whose result depends on their `respect_mask`."""
     aware = [(layer, mask) for layer, mask in _under_masks(model) if isinstance(layer, MaskAware)]
     return {id(layer) for layer, mask in aware if layer._departs_from_keras(mask)}
@@ -106,7 +115,7 @@ def _calls_under_mask(graph: Graph, args: Any, kwargs: Any) -> list[tuple[Any, A
     return calls
 
 
-def _known_sizes(model: Any) -> dict[int, list[tuple[Any, ...]]]:
+def _known_sizes(model: Layer) -> dict[int, list[tuple[Any, ...]]]:
     """For each windowed layer in a graph, the sizes of its inputs there."""
     sizes: dict[int, list[tuple[Any, ...]]] = {}
     for graph in filter(None, (getattr(layer, "_graph", None) for layer in model._flatten_layers())):
@@ -117,7 +126,7 @@ def _known_sizes(model: Any) -> dict[int, list[tuple[Any, ...]]]:
     return sizes
 
 
-def _prefer_keras_padding(layer: Any, config: Config, sizes: list[tuple[Any, ...]] | None) -> None:
+def _prefer_keras_padding(layer: Windowed, config: Config, sizes: list[tuple[Any, ...]] | None) -> None:
     slide = layer._slide
     if "padding" not in config or (slide.padding in ("valid", "same") and config.get("ignore_border", True)):
         names = []

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from layerkit import layers
-from layerkit._common import allocation, nest
+from layerkit._common import nest
 from layerkit._common.config import deserialize, serialize
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
 from layerkit.formats import graph_form
 from layerkit.layers.base.layer import Layer
@@ -58,12 +59,12 @@ def _reference(tensor: KerasTensor, name: str, call: int, output: int) -> Config
 
 
 def check_sizes(outputs: Any) -> None:
-    for tensor in symbolic_leaves(outputs):
-        allocation.check_tensor([size or 1 for size in tensor.shape[1:]])
+    for tensor in symbolic_leaves(outputs) if context.budget is not None else ():
+        context.budget.check_declared([size or 1 for size in tensor.shape[1:]])
 
 
-def connect(config: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Makes the layers and calls them. Returns the inputs and the outputs."""
+def connect(config: Mapping[str, Any]) -> tuple[Any, Any, list[KerasTensor]]:
+    """Makes the layers and calls them. Returns the inputs, the outputs, and the graph's side outputs."""
     entries = {entry["name"]: entry for entry in config["layers"]}
     if len(entries) < len(config["layers"]):
         twice = Counter(entry["name"] for entry in config["layers"]).most_common(1)[0][0]
@@ -82,7 +83,9 @@ def connect(config: Mapping[str, Any]) -> tuple[Any, Any]:
 
     outputs = endpoints(config["output_layers"])
     # Keras gives one tensor for a list of one, and some releases wrote every single output as such a list.
-    return endpoints(config["input_layers"]), outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+    outputs = outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+    is_side = {name for name, entry in entries.items() if entry["class_name"] in graph_form.SIDE_LAYERS}
+    return endpoints(config["input_layers"]), outputs, [y[0] for (name, _), y in results.items() if name in is_side]
 
 
 Results = dict[tuple[str, int], list[KerasTensor]]  # the outputs of each call, by its layer's name and its number

@@ -22,7 +22,7 @@ class Pairing(NamedTuple):
     unused: list[str]  # the file has weights for them, and the model no place
 
 
-def children(layer: Any, path: LayerPath, order: Order) -> list[Layer]:
+def children(layer: Layer, path: LayerPath, order: Order) -> list[Layer]:
     """The layers directly inside one, in the order of the config that it came from, if any."""
     layers = layer._sublayers()
     places = {name: index for index, name in enumerate(order.get(path, ()))}
@@ -39,9 +39,13 @@ def descendants(layer: Layer, path: LayerPath, order: Order) -> Iterator[tuple[L
             waiting += [((*path, child.name), child) for child in reversed(children(layer, path, order))]
 
 
-def pair(model: Any, contents: Contents, conventions: Conventions, order: Order, by_name: bool) -> Pairing:
+def pair(
+    model: Layer, contents: Contents, conventions: Conventions, order: Order, by_name: bool, skipped: Sequence[Any]
+) -> Pairing:
     if contents.layers is None:
-        return _by_path(model, contents, conventions, by_name)
+        return _by_path(model, contents, conventions, by_name, skipped)
+    if skipped:
+        raise ValueError(f"objects_to_skip needs a file in Keras 3's layout, and this is {contents.kind}")
     layers = [layer for layer in children(model, (), order) if layer.weights]
     stored = [each for each in contents.layers if each.arrays]
     if contents.writer.generation == 0:
@@ -148,7 +152,9 @@ def _looks_right(placed: Placed, by_role: bool = True) -> bool:
     return True
 
 
-def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: bool) -> Pairing:
+def _by_path(
+    model: Layer, contents: Contents, conventions: Conventions, by_name: bool, skipped: Sequence[Any]
+) -> Pairing:
     roots = _roots_by_name(model, contents.tree) if by_name else [("", model)]
     paths = {
         id(owner): _as_read(path, contents.tree)
@@ -156,7 +162,8 @@ def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: 
         for path, owner in tree.walk(layer, root)
     }
     pairing = Pairing([], [], [])
-    for layer in model._flatten_layers():
+    left_out = {id(inner) for each in skipped if isinstance(each, Layer) for inner in each._flatten_layers()}
+    for layer in (each for each in model._flatten_layers() if id(each) not in left_out):
         stored = contents.tree.get(paths[id(layer)]) if id(layer) in paths else None
         if stored is not None and stored.arrays:
             pairing.found.append((layer, [Placed(layer, stored.arrays, conventions, is_keyed=True)]))
@@ -167,7 +174,7 @@ def _by_path(model: Any, contents: Contents, conventions: Conventions, by_name: 
         is_weight = any(array.shape for array in stored.arrays) and not re.search(
             "optimizer|metric|seed|_lookup_layer", path
         )
-        if is_weight and path not in taken:
+        if is_weight and path not in taken and not skipped:
             pairing.unused.append(stored.name or path)
     return pairing
 
@@ -178,9 +185,9 @@ def _as_read(path: str, stored: dict[str, StoredLayer]) -> str:
     return public if public in stored else path
 
 
-def _roots_by_name(model: Any, stored: dict[str, StoredLayer]) -> list[tuple[str, Layer]]:
+def _roots_by_name(model: Layer, stored: dict[str, StoredLayer]) -> list[tuple[str, Layer]]:
     """The path in the file of each of the model's layers. Of several with one name, the least nested counts."""
     paths = {stored[path].name: path for path in sorted(stored, key=lambda path: -path.count("/")) if path}
     if not any(paths):
         raise ValueError("by_name=True needs names, and Keras saved none in this layout before 3.6")
-    return [(paths[layer.name], layer) for layer in model.layers if layer.name in paths]
+    return [(paths[layer.name], layer) for layer in model._sublayers() if layer.name in paths]

@@ -12,11 +12,12 @@ from layerkit.formats.old import arrays as old_arrays
 from layerkit.layers import RNN, Layer
 from layerkit.models.storage import tree
 from layerkit.models.storage.assignment import Placed, replace_value, target_of
+from layerkit.models.training.trainer import Trainer
 from layerkit.optimizers import Optimizer
 from layerkit.random import SeedGenerator
 
 
-def capture(model: Any) -> dict[str, Any]:
+def capture(model: Trainer) -> dict[str, Any]:
     """The part that Keras has no place for, as plain data."""
     places = {id(variable): index for index, variable in enumerate(model.weights)}
     state: dict[str, Any] = {"shuffling": model._shuffle_state, "generators": {}, "optimized": {}, "recurrent": {}}
@@ -30,7 +31,7 @@ def capture(model: Any) -> dict[str, Any]:
     return state
 
 
-def restore_rest(model: Any, state: Mapping[str, Any]) -> None:
+def restore_rest(model: Trainer, state: Mapping[str, Any]) -> None:
     """Takes back what `capture` gave, other than for optimizers."""
 
     def pair(values: Any) -> tuple[int, ...]:
@@ -48,7 +49,7 @@ def restore_rest(model: Any, state: Mapping[str, Any]) -> None:
                 transaction.change(generator, "state", pair(values))
 
 
-def stored_optimizers(model: Any, contents: Contents) -> list[tuple[str, Optimizer, list[StoredArray]]]:
+def stored_optimizers(model: Trainer, contents: Contents) -> list[tuple[str, Optimizer, list[StoredArray]]]:
     """The model's optimizers for which the file has state."""
     found = []
     for path, owner in tree.walk(model):
@@ -59,7 +60,12 @@ def stored_optimizers(model: Any, contents: Contents) -> list[tuple[str, Optimiz
 
 
 def restore_optimizer(
-    model: Any, path: str, optimizer: Optimizer, stored: list[StoredArray], contents: Contents, placed: Sequence[Placed]
+    model: Trainer,
+    path: str,
+    optimizer: Optimizer,
+    stored: list[StoredArray],
+    contents: Contents,
+    placed: Sequence[Placed],
 ) -> None:
     """Builds the optimizer as it was built before, and gives it the arrays. Raises if they do not fit."""
     weights = model.trainable_weights

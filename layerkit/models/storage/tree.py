@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from layerkit.layers import Layer, MultiHeadAttention, TextVectorization
 from layerkit.optimizers import Optimizer
 
 
-def walk(root: Layer, path: str = "") -> Iterator[tuple[str, Any]]:
+def walk(root: Layer, path: str = "", skipped: Iterable[Any] = ()) -> Iterator[tuple[str, Any]]:
     """Each layer and optimizer, once, with the first path that leads to it."""
-    return _walk(root, path, set())
+    return _walk(root, path, set(map(id, skipped)))
 
 
 def _walk(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -70,9 +70,9 @@ def optimizer_variables(model: Layer, optimizer: Optimizer) -> list[Variable]:
     return optimizer._variables_for(optimized_weights(model, optimizer))
 
 
-def gather(model: Layer, with_optimizers: bool = True) -> Tree:
+def gather(model: Layer, with_optimizers: bool = True, skipped: Iterable[Any] = ()) -> Tree:
     tree = {}
-    for path, owner in walk(model):
+    for path, owner in walk(model, skipped=skipped):
         store: dict[str, Any] = {}
         if isinstance(owner, Layer):
             owner.save_own_variables(store)
