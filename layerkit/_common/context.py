@@ -34,7 +34,7 @@ class CallContext(threading.local):
     custom_objects: Mapping[str, Any] = {}
     config_writer: Any = None  # the `ConfigWriter` of the config that is being written
     config_reader: Any = None  # the `ConfigReader` of the one that is being read
-    budget: Any = None  # a loader's `Budget`, which sees each allocation that a config asks for before it is made
+    allocator: Any = None  # a loader's `Allocator`, which sees each allocation before it is made
 
     def __init__(self) -> None:
         self.built_in_call: list[Any] = []  # the layers that the call under way has built

@@ -1,13 +1,14 @@
 """Holds a model that is being made from a config to the limits."""
 
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from layerkit._common.allocation import Allocator
 from layerkit._common.config import is_built_in
-from layerkit._common.context import context
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
 from layerkit.formats.bounds import limits
@@ -16,7 +17,7 @@ _SMALL = 2**16  # elements
 _SLACK = 2**22  # a config that is wrong by less than this is left to the check that can name both shapes
 
 
-class Budget:
+class Budget(Allocator):
     """In its block, large weights start as zeros that take no memory until they are written.
 
     With `stored_size`, the number of values in a file, they are to be loaded. Otherwise they are initialized when the
@@ -24,19 +25,18 @@ class Budget:
     """
 
     def __init__(self, stored_size: int | None = None) -> None:
+        super().__init__(self._make_weight)
         self._stored_size, self._size, self._bytes = stored_size, 0, 0
         self._waiting: list[tuple[Variable, Any]] = []
 
-    def __enter__(self) -> Self:
-        self._outer, context.budget = context.budget, self
-        return self
-
-    def __exit__(self, error_type: type | None, *_: object) -> None:
-        context.budget = self._outer
-        for variable, initializer in self._waiting if error_type is None and self._stored_size is None else ():
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with super().active():
+            yield
+        for variable, initializer in self._waiting if self._stored_size is None else ():
             variable.assign(initializer(variable.shape, dtype=variable.dtype))
 
-    def make_weight(self, layer: Any, initializer: Any, shape: Any, dtype: str, *args: Any, **kwargs: Any) -> Variable:
+    def _make_weight(self, layer: Any, initializer: Any, shape: Any, dtype: str, *args: Any, **kwargs: Any) -> Variable:
         if not callable(initializer) or not all(isinstance(size, (int, np.integer)) and size >= 0 for size in shape):
             return Variable(initializer, shape, dtype, *args, **kwargs)
         size = math.prod(map(int, shape))
@@ -58,11 +58,11 @@ class Budget:
         return variable
 
     def check_tensor(self, shape: Sequence[int]) -> None:
-        """For one sample of a tensor that is about to be computed. A file's weights vouch for one in proportion."""
+        """A file's weights vouch for a tensor in proportion to them."""
         if math.prod(shape) > (self._stored_size or 0) * limits.max_expansion:
             limits.check("max_tensor_size", f"the size of a sample of shape {tuple(shape)}", math.prod(shape))
 
     def check_declared(self, shape: Sequence[int]) -> None:
-        """For one that only `predict` would compute. It may be as large as a file's contents."""
+        """Loading takes no memory for it, so it may be as large as a file's contents."""
         if 4 * math.prod(shape) > limits.max_weight_bytes:
             self.check_tensor(shape)

@@ -10,7 +10,7 @@ import pytest
 
 import layerkit
 from layerkit import applications
-from layerkit._common.context import context
+from layerkit._common.allocation import Allocator
 from tests.support import require
 
 keras = require("keras")
@@ -167,7 +167,7 @@ def without_values(monkeypatch):
     monkeypatch.setattr(keras.src.utils.file_utils, "get_file", get_file)
     for library in keras, layerkit:
         monkeypatch.setattr(library.Model, "load_weights", lambda *_: None)
-    with keras.StatelessScope(initialize_variables=False), context.changed(make_weight=make_weight):
+    with keras.StatelessScope(initialize_variables=False), Allocator(make_weight).active():
         yield asked
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from layerkit import layers
 from layerkit._common import extras
-from layerkit._common.context import context
+from layerkit._common.allocation import Allocator
 from layerkit.autodiff.variable import Variable
 
 _SUFFIXES = {
@@ -79,7 +79,7 @@ class Tensors:
         def make(layer: layers.Layer, _: Any, shape: Sequence[int], *args: Any, name: str) -> Variable:
             return Variable(self._value(layer, name, tuple(shape)), shape, *args, name=name)
 
-        return context.changed(make_weight=make)
+        return Allocator(make).active()
 
     def check_all_used(self, left_out: Sequence[str]) -> None:
         """`left_out` names the layers that were not asked for."""

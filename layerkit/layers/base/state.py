@@ -124,7 +124,9 @@ class LayerState:
             initializer = initializers.get(initializer)
         if shape is None and callable(initializer):
             shape = ()
-        make = context.budget.make_weight if context.budget else lambda _, *args, **kwargs: Variable(*args, **kwargs)
+        make = (
+            context.allocator.make_weight if context.allocator else lambda _, *args, **kwargs: Variable(*args, **kwargs)
+        )
         is_trainable = trainable and self._trainable
         variable = make(self, initializer, shape, dtype, is_trainable, autocast, aggregation, name=name)
         variable.path = f"{self.name}/{variable.name}"

@@ -59,8 +59,8 @@ def _reference(tensor: KerasTensor, name: str, call: int, output: int) -> Config
 
 
 def check_sizes(outputs: Any) -> None:
-    for tensor in symbolic_leaves(outputs) if context.budget is not None else ():
-        context.budget.check_declared([size or 1 for size in tensor.shape[1:]])
+    for tensor in symbolic_leaves(outputs) if context.allocator is not None else ():
+        context.allocator.check_declared([size or 1 for size in tensor.shape[1:]])
 
 
 def connect(config: Mapping[str, Any]) -> tuple[Any, Any, list[KerasTensor]]:

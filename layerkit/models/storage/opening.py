@@ -46,7 +46,7 @@ def make_model(contents: Contents, reader: configs.ConfigReader, source_backend:
         contents.config, contents.writer if has_weights else None, source_backend
     )
     budget = Budget(sum(array.size for array in contents.arrays()) if has_weights else None)
-    with reporting_malformed("the model's config"), budget, reader.active():
+    with reporting_malformed("the model's config"), budget.active(), reader.active():
         model = reader.read(config)
         if not isinstance(model, Configured):
             raise ValueError(f"expected the config of a model, got that of a {config['class_name']}")
