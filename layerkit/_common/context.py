@@ -15,13 +15,16 @@ class CallContext(threading.local):
 
     # Calling layers.
     training: bool | None = None
-    in_call = False
+    layer: Any = None  # the innermost `Layer` whose `call` is running
+    masks_taken = 0  # counts the calls that were handed a mask
     joins_graphs = True  # whether a layer keeps a record of its call on symbolic tensors
     observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
 
     # Running ops and kernels.
     tapes: tuple[Any, ...] = ()  # the open `GradientTape`s
     carries_masks = True  # false inside ops and built-in layers, which say themselves where the steps go
+    # Whether another library has read a tensor that needs a gradient, in the layer or loss that is running, if one is.
+    has_escaped: bool | None = None
     kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
     routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine
 
@@ -37,9 +40,13 @@ class CallContext(threading.local):
     allocator: Any = None  # a loader's `Allocator`, which sees each allocation before it is made
 
     def __init__(self) -> None:
-        self.built_in_call: list[Any] = []  # the layers that the call under way has built
+        self.made_in_call: list[Any] = []  # the layers that the call under way has made
         self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
         self.cudnn_handles: dict[int, Any] = {}  # by GPU
+
+    @property
+    def in_call(self) -> bool:
+        return self.layer is not None
 
     @contextlib.contextmanager
     def changed(self, **values: Any) -> Iterator[None]:

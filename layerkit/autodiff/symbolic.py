@@ -10,19 +10,21 @@ import numpy as np
 
 from layerkit._common import allocation, nest
 from layerkit._common.checks import axis_indices, is_integer
+from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit._common.transaction import Transaction, current
+from layerkit.autodiff.annotations import inherit_origin, pass_on
 from layerkit.autodiff.complex import ComplexTensor
-from layerkit.autodiff.operators import OPS, TensorLike
+from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tape import Paused
-from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
+from layerkit.autodiff.tensor import BARE, Annotated, Annotations, Origin, Tensor, WindowMask
 from layerkit.backend import devices
 
 Shape = tuple[Any, ...]  # integers, and None for sizes that are not known yet
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class KerasTensor(TensorLike):
+class KerasTensor(Annotated):
     """A stand-in for a tensor, from which functional models are built."""
 
     def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None) -> None:
@@ -30,13 +32,16 @@ class KerasTensor(TensorLike):
         self.dtype = standardize_dtype(dtype)
         self.name = name
         self.node: Node | None = None  # the call that made it
-        self.mask: Any = None
-        self.origin: Origin | None = None
+        self.annotations = BARE
         self.is_window_mask = False  # whether it stands for a WindowMask
 
-    @property
-    def _keras_mask(self) -> Any:
-        return self.mask
+    def detached(self, shape: Shape | None = None, dtype: str | None = None, mask: Any = None) -> "KerasTensor":
+        """One like it, annotations included, that belongs to no graph. Any of the arguments replaces its own."""
+        twin, known = KerasTensor(self.shape if shape is None else shape, dtype or self.dtype), self.annotations
+        masks = (known.mask, known.moved_mask) if mask is None else (mask, None)
+        own, moved = nest.map_leaves(lambda each: each.detached() if isinstance(each, KerasTensor) else each, masks)
+        twin.annotations, twin.is_window_mask = Annotations(own, moved, known.origin), self.is_window_mask
+        return twin
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ValueError(
@@ -61,6 +66,13 @@ class Node:
         self.output_tensors = symbolic_leaves(outputs)
         for tensor in self.output_tensors:
             tensor.node = self
+            if isinstance(tensor.mask, KerasTensor) and tensor.mask.node is None:
+                Node(mask_of, (tensor,), {}, tensor.mask)
+
+
+def mask_of(x: Tensor) -> Tensor:
+    """The op behind a symbolic tensor's mask, for graphs that pass the mask on by hand."""
+    return x.mask
 
 
 def symbolic_leaves(structure: Any) -> list[KerasTensor]:
@@ -78,23 +90,39 @@ def is_symbolic(values: Any) -> bool:
 
 
 def operation(function: Function) -> Function:
-    """Makes a function of tensors an op: called on symbolic tensors, it becomes a node of the graph."""
+    """Makes a function of tensors an op: it passes annotations on, and on symbolic tensors it becomes a node."""
+
+    def carrying_masks(*args: Any, **kwargs: Any) -> Any:
+        with context.changed(carries_masks=True):  # as it will be when the graph runs
+            return pass_on(function, args, kwargs)
 
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
         if is_symbolic(args) or (kwargs and is_symbolic(kwargs.values())):
-            outputs = infer_outputs(function, args, kwargs, vary_booleans=True)
+            is_masked = any(x.is_masked for x in symbolic_leaves((args, kwargs)))
+            outputs = infer_outputs(carrying_masks if is_masked else function, args, kwargs, vary_booleans=True)
             inherit_origin(outputs, (args, kwargs))
             return Node(op, args, kwargs, outputs).outputs
-        result = function(*args, **kwargs)
-        for argument in args:
-            if type(argument) is Tensor and argument.origin is not None and type(result) is Tensor:
-                result.origin = result.origin or argument.origin
-                break
-        return result
+        return pass_on(function, args, kwargs)
 
     OPS[function.__name__] = op
     return cast(Function, op)
+
+
+@functools.cache
+def dropping_masks(op: Function) -> Function:
+    """The op as Keras has it, whose result has no mask. It is for graphs that Keras made."""
+
+    @functools.wraps(op)
+    def variant(*args: Any, **kwargs: Any) -> Any:
+        with context.changed(carries_masks=False):
+            outputs = op(*args, **kwargs)
+        for output in symbolic_leaves(outputs):
+            output.mask, cast(Node, output.node).operation = None, variant
+        return nest.map_leaves(lambda y: y.with_mask(None) if type(y) is Tensor and y.is_masked else y, outputs)
+
+    vars(variant)["drops_masks"] = True
+    return cast(Function, variant)
 
 
 def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable[[Function], Function]:
@@ -117,17 +145,6 @@ def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable
         return cast(Function, op)
 
     return decorate
-
-
-def inherit_origin(outputs: Any, inputs: Any) -> None:
-    """Passes on what the first input says of the original sequences. An input that says nothing is the original."""
-    for source in nest.flatten(inputs):
-        if isinstance(source, (Tensor, KerasTensor)) and (source.origin or len(source.shape) > 1):
-            origin = source.origin or Origin(source.shape[1])
-            for output in nest.flatten(outputs):
-                if type(output) in (Tensor, KerasTensor) and output.origin is None:
-                    output.origin = origin
-            return
 
 
 def infer_outputs(
@@ -187,8 +204,9 @@ def _rehearse(
             return Tensor(np.full(shape, "", object))
         values = np.full(shape, truth and leaf.dtype == "bool", leaf.dtype)
         tensor = WindowMask(values, shifted=False) if leaf.is_window_mask else Tensor(devices.to_device(values))
-        tensor.host, tensor.mask = values, nest.map_leaves(fill, leaf.mask)
-        tensor.origin = leaf.origin and Origin(leaf.origin.width or other)
+        mask, moved_mask = nest.map_leaves(fill, leaf.annotations[:2])
+        origin = leaf.origin and Origin(leaf.origin.width or other)
+        tensor.annotations = Annotations(mask, moved_mask, origin, host=values)
         return tensor
 
     with Transaction(rehearsal=True), Paused(), np.errstate(all="ignore"), warnings.catch_warnings():
@@ -204,6 +222,7 @@ def _generalize(one: Any, other: Any) -> Any:
     shape = [size if size == twin else None for size, twin in zip(one.shape, other.shape, strict=True)]
     symbolic = KerasTensor(shape, one.dtype)
     symbolic.is_window_mask = isinstance(one, WindowMask)
-    if isinstance(one.mask, Tensor):
-        symbolic.mask = _generalize(one.mask, other.mask)
+    pairs = zip(one.annotations[:2], other.annotations[:2], strict=True)
+    masks = [_generalize(*pair) if all(isinstance(each, Tensor) for each in pair) else None for pair in pairs]
+    symbolic.annotations = Annotations(*masks)
     return symbolic

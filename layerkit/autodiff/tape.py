@@ -34,6 +34,14 @@ def is_followed(*tensors: Tensor) -> bool:
     return any(tensor.key in tape._tracked for tape in context.tapes for tensor in tensors)
 
 
+def watch_results(results: Any) -> None:
+    """Lets users ask for gradients with respect to what a layer gave them, even if nothing before it is watched."""
+    for tape in context.tapes:
+        if tape._watches_variables and tape._watches_results:
+            leaves = nest.flatten(results)
+            tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.data.dtype.kind == "f")
+
+
 def read(variable: Variable) -> Tensor:
     """A variable's value, which the open tapes start to watch if it is trainable."""
     if variable.lives_on_host:
@@ -120,8 +128,20 @@ class Paused:
 class GradientTape:
     """Records the ops that this thread runs in a `with` block, so that they can be differentiated. Tapes nest.
 
-    `gradient` frees the record, unless the tape is `persistent`.
+    Args:
+        persistent: Whether `gradient` can be called more than once. Otherwise it frees the record.
+        watch_accessed_variables: Whether trainable variables, and the outputs of layers, are watched unasked.
+
+    Examples:
+        >>> from layerkit import GradientTape, Variable
+        >>> x = Variable(3.0)
+        >>> with GradientTape() as tape:
+        ...     y = x * x
+        >>> float(tape.gradient(y, x))
+        6.0
     """
+
+    _watches_results = True
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent, self._watches_variables = persistent, watch_accessed_variables
@@ -174,10 +194,11 @@ class GradientTape:
         gradients = self._seeds(_tensors("gradient", target), output_gradients)
         keys = {leaf.key for leaf in leaves}
         if self._persistent:
-            self._backpropagate(list(self._records), gradients, keys)
+            with context.changed(carries_masks=False):
+                self._backpropagate(list(self._records), gradients, keys)
         else:
             records, self._records, self._spent = self._records, [], True
-            with Paused(self):
+            with Paused(self), context.changed(carries_masks=False):
                 self._backpropagate(records, gradients, keys)
         found = [gradients.get(leaf.key) for leaf in leaves]
         if unconnected_gradients == "zero":
@@ -219,6 +240,12 @@ class GradientTape:
             for key, is_wanted, gradient in zip(inputs, wanted, rule(upstream, wanted), strict=True):
                 if is_wanted and gradient is not None:
                     _accumulate(gradients, key, gradient)
+
+
+class WeightsTape(GradientTape):
+    """A tape that will be asked about weights alone, and so need not record what frozen layers at the start do."""
+
+    _watches_results = False
 
 
 def _accumulate(gradients: dict[int, Tensor], key: int, gradient: Tensor) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import TensorLike
 from layerkit.backend import devices
@@ -20,25 +21,77 @@ class Origin(NamedTuple):
     mask: "Tensor | None" = None
 
 
-class Tensor(TensorLike):
+class Annotations(NamedTuple):
+    """What is known of a tensor besides its values. `annotations.pass_on` says how much of it a result inherits."""
+
+    mask: Any = None  # true at the steps that are not padding; it lies along the leading axes
+    moved_mask: Any = None  # once an op has moved the steps, the same with size 1 along each axis that has none
+    origin: Origin | None = None
+    logits: "tuple[str, Tensor] | None" = None  # the activation that made it, and that activation's input
+    host: np.ndarray | None = None  # what was uploaded, kept so that checks need no read back
+
+
+BARE = Annotations()
+
+
+class Annotated(TensorLike):
+    """What carries annotations: a real or a symbolic tensor."""
+
+    __slots__ = ("annotations",)
+    annotations: Annotations
+
+    @property
+    def mask(self) -> Any:
+        return self.annotations.mask
+
+    @mask.setter
+    def mask(self, mask: Any) -> None:
+        self.annotations = self.annotations._replace(mask=mask, moved_mask=None)
+
+    @property
+    def _keras_mask(self) -> Any:
+        return self.mask
+
+    @_keras_mask.setter
+    def _keras_mask(self, mask: Any) -> None:
+        self.mask = mask
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether it has a mask, wherever its steps lie."""
+        return self.annotations.mask is not None or self.annotations.moved_mask is not None
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.annotations.origin
+
+
+class Tensor(Annotated):
     """An array that ops can differentiate. Make one with `ops.convert_to_tensor`."""
 
-    __slots__ = ("data", "key", "mask", "origin", "logits", "host", "__weakref__")
+    __slots__ = ("data", "key", "__weakref__")
 
-    def __init__(self, data: Array, key: int | None = None) -> None:
+    def __init__(self, data: Array, key: int | None = None, annotations: Annotations = BARE) -> None:
         # NumPy returns scalars where there are no axes left.
         self.data: Array = np.asarray(data) if isinstance(data, np.generic) else data
         self.key = next(_keys) if key is None else key  # how tapes know it without keeping it alive
-        self.mask: Any = None  # True at the steps that are not padding
-        self.origin: Origin | None = None
-        self.logits: tuple[str, Tensor] | None = None  # the activation that made it, and that activation's input
-        self.host: np.ndarray | None = None  # what was uploaded, kept so that checks need no read back
+        self.annotations = annotations
+
+    def annotated(self, **changes: Any) -> "Tensor":
+        """The same tensor, to any tape, with some other annotations."""
+        return Tensor(self.data, self.key, self.annotations._replace(**changes))
 
     def with_mask(self, mask: Any) -> "Tensor":
         """The same tensor, to any tape, with another mask."""
-        twin = Tensor(self.data, self.key)
-        twin.mask, twin.origin, twin.logits, twin.host = mask, self.origin, self.logits, self.host
-        return twin
+        return self.annotated(mask=mask, moved_mask=None)
+
+    @property
+    def logits(self) -> "tuple[str, Tensor] | None":
+        return self.annotations.logits
+
+    @property
+    def host(self) -> np.ndarray | None:
+        return self.annotations.host
 
     def on_host(self) -> np.ndarray:
         """The values, for reading only."""
@@ -56,14 +109,6 @@ class Tensor(TensorLike):
     def dtype(self) -> str:
         return standardize_dtype(self.data.dtype)
 
-    @property
-    def _keras_mask(self) -> Any:
-        return self.mask
-
-    @_keras_mask.setter
-    def _keras_mask(self, mask: Any) -> None:
-        self.mask = mask
-
     def numpy(self) -> np.ndarray:
         """A copy of the values."""
         return self.on_host().copy()
@@ -77,7 +122,14 @@ class Tensor(TensorLike):
     def tolist(self) -> Any:
         return self.on_host().tolist()
 
+    def _note_escape(self) -> None:
+        """Another library is taking the values. If floats then come back from one, a gradient has been cut."""
+        if context.has_escaped is False and context.tapes and self.data.dtype.kind == "f":
+            is_followed = any(self.key in tape._tracked for tape in context.tapes)
+            context.has_escaped = is_followed or getattr(self, "trainable", False)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._note_escape()
         if copy is False:
             view = np.asarray(self.on_host(), dtype, copy=False).view()
             view.flags.writeable = False
@@ -86,6 +138,7 @@ class Tensor(TensorLike):
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         """A copy, as `__array__` gives. With `copy=False` the memory is shared, and must only be read."""
+        self._note_escape()
         return (self.data if copy is False else self.data.copy()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -127,6 +180,15 @@ class WindowMask(Tensor):
     __slots__ = ("shifted",)
 
     def __init__(self, values: np.ndarray, shifted: bool) -> None:
-        super().__init__(devices.to_device(values))
-        self.host = values
+        super().__init__(devices.to_device(values), annotations=Annotations(host=values))
         self.shifted = shifted  # whether any sample has been moved to the left on the way
+
+
+class JoinedMask(Tensor):
+    """The mask of sequences that were joined along the steps with their padding, which windows are to step over."""
+
+    __slots__ = ("inside",)
+
+    def __init__(self, values: np.ndarray, inside: np.ndarray) -> None:
+        super().__init__(devices.to_device(values), annotations=Annotations(host=values))
+        self.inside = inside  # true from the first real step of each part to its last

@@ -21,8 +21,7 @@ _SHARING = (activations.softmax, activations.log_softmax, activations.sparsemax)
 def _among_real(function: Callable[..., Tensor], x: Tensor, real: Tensor, axis: Any) -> Tensor:
     y = function(ops.where(real, x.with_mask(None), -1e9), axis)
     result = ops.where(real, y, 0)
-    result.logits = y.logits
-    return result
+    return result.annotated(logits=y.logits)
 
 
 class Pointwise(Layer):

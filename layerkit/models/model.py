@@ -24,6 +24,8 @@ def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 class Model(Persistent):
     """`Model(inputs, outputs)` is the graph between symbolic tensors. Or subclass it, and define `call`."""
 
+    _ops_carry_masks = True
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(Functional if cls is Model and _describes_graph(args, kwargs) else cls, *args, **kwargs)  # type: ignore[return-value]
 
@@ -34,6 +36,9 @@ class Model(Persistent):
             self._set_graph(Graph(*nest.map_leaves(lambda leaf: leaf, (inputs, outputs))))
             if trainable is not None:
                 self.trainable = trainable
+
+    def _derived_from(self) -> frozenset[str]:
+        return frozenset()
 
     def _set_graph(self, graph: Graph) -> None:
         self._graph, self.built = graph, True
@@ -95,10 +100,10 @@ class Model(Persistent):
         masks = [None] * len(inputs) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
         for index, (x, mask) in enumerate(zip(inputs, masks, strict=True)):
             if x is not None:
-                inputs[index] = twin = KerasTensor(graph.check_shape(index, x.shape), graph.inputs[index].dtype)
-                twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
+                stand_in = x if isinstance(x, KerasTensor) else KerasTensor(x.shape)
+                inputs[index] = stand_in.detached(graph.check_shape(index, x.shape), graph.inputs[index].dtype, mask)
         with outside_graphs():
-            return nest.map_leaves(_detached, graph.program(inputs))
+            return nest.map_leaves(KerasTensor.detached, graph.program(inputs))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self._runs_graph():
@@ -185,10 +190,3 @@ def _shapes(structure: Any) -> Any:
     leaves = nest.flatten(structure)
     is_single = len(leaves) == 1 and not isinstance(structure, dict)
     return leaves[0].shape if is_single else nest.map_leaves(lambda tensor: tensor.shape, structure)
-
-
-def _detached(tensor: KerasTensor) -> KerasTensor:
-    twin = KerasTensor(tensor.shape, tensor.dtype)
-    twin.origin, twin.is_window_mask = tensor.origin, tensor.is_window_mask
-    twin.mask = _detached(tensor.mask) if isinstance(tensor.mask, KerasTensor) else None
-    return twin

@@ -7,7 +7,7 @@ from layerkit._common import config as configs
 from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers import deserialize as deserialize_layer
-from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.arguments import signature_of
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like

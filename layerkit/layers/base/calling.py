@@ -1,38 +1,16 @@
-"""What surrounds a call of a layer: `call`'s signature, and errors."""
+"""What surrounds a call of a layer: errors that name it, and checks that it loses no gradient."""
 
 import contextlib
-import functools
-import inspect
+import operator
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
+from layerkit._common import nest
 from layerkit._common.context import context
-
-
-class CallSignature(NamedTuple):
-    positional: tuple[str, ...]
-    names: frozenset[str]
-    default_training: bool | None
-    masked_arguments: tuple[str, ...]  # each `x` that has an `x_mask` beside it
-
-
-@functools.lru_cache(maxsize=1024)
-def _signature(function: Callable[..., Any], is_method: bool) -> CallSignature:
-    parameters = list(inspect.signature(function).parameters.values())[is_method:]
-    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    default = named["training"].default if "training" in named else None
-    return CallSignature(
-        tuple(name for name, parameter in named.items() if parameter.kind is not parameter.KEYWORD_ONLY),
-        frozenset(named),
-        default if isinstance(default, bool) else None,
-        tuple(name for name in named if f"{name}_mask" in named),
-    )
-
-
-def signature_of(method: Callable[..., Any]) -> CallSignature:
-    function = getattr(method, "__func__", None)
-    return _signature(function or method, function is not None)
+from layerkit.autodiff.tape import is_followed, is_recording
+from layerkit.autodiff.tensor import Annotated, Tensor
+from layerkit.ops.basic.core import NO_GRADIENT_OUTSIDE, convert_to_tensor
 
 
 def blame(layer: Any, error: BaseException) -> None:
@@ -59,27 +37,35 @@ def blaming(layer: Any) -> Iterator[None]:
         raise
 
 
-def warn_of_strays(caller: Any) -> None:
-    """Warns of layers that a call has built and that the caller does not hold, since they would never learn."""
-    built, context.built_in_call = context.built_in_call, []
-    held = caller._flatten_layers()
-    for layer in built:
-        if layer.trainable_weights and not any(layer is each for each in held):
-            warnings.warn(
-                f"{caller.name!r} called a new {type(layer).__name__} that is in none of its attributes, so fit will"
-                " not train it and no file will hold it. Make layers in __init__ or build, and not in call.",
-                stacklevel=4,
+def check_layers_made_in_call(caller: Any) -> None:
+    """A layer that a call makes and does not keep has new weights each time."""
+    made, context.made_in_call = context.made_in_call, []
+    held = set(map(id, caller._flatten_layers()))
+    for layer in made:
+        if id(layer) not in held and layer.trainable_weights:
+            message = (
+                f"{caller.name!r} makes a new {type(layer).__name__} at each call, with new random weights, so it"
+                " cannot learn and no file will hold it. Make layers in __init__ or build, and not in call."
             )
+            if is_recording():
+                raise ValueError(message)
+            warnings.warn(message, stacklevel=4)
 
 
-def warn_if_mask_is_lost(layer: Any, outputs: list[Any]) -> None:
-    """For a layer that was given a masked sequence, and neither takes nor passes on the mask."""
-    if any(len(output.shape) > 2 and output.mask is None for output in outputs):
-        warnings.warn(
-            f"{type(layer).__name__} {layer.name!r} drops its input's mask, so padding will change what later layers"
-            " compute. If it keeps each step in its place, set supports_masking = True on it.",
-            stacklevel=4,
-        )
+def as_outputs(outputs: Any, args: Any) -> Any:
+    """What `call` returned, with another library's arrays as tensors. They are refused where a gradient is lost."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, Annotated) or not (hasattr(leaf, "__array__") and getattr(leaf, "shape", ()) != ()):
+            return leaf
+        y = convert_to_tensor(leaf)
+        if "float" in y.dtype and is_followed(*(x for x in nest.flatten(args) if isinstance(x, Tensor))):
+            raise ValueError(f"expected call to return tensors, got a {type(leaf).__name__}. {NO_GRADIENT_OUTSIDE}")
+        return y
+
+    leaves = nest.flatten(outputs)
+    converted = list(map(convert, leaves))
+    return outputs if all(map(operator.is_, leaves, converted)) else nest.pack_like(outputs, converted)
 
 
 def outside_graphs() -> contextlib.AbstractContextManager[None]:

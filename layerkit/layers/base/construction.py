@@ -1,13 +1,17 @@
 """What surrounds a layer's constructor and its `build`."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from layerkit._common import checks, transaction
 from layerkit._common.config import is_built_in
+from layerkit._common.context import context
 from layerkit.autodiff.tape import Paused
-from layerkit.layers.base.calling import blame, signature_of
+from layerkit.layers.base.arguments import signature_of
+from layerkit.layers.base.calling import blame
 from layerkit.layers.base.structures import is_shape
 
 # With these a Sequential is built from its first layer. Any layer accepts them.
@@ -16,20 +20,36 @@ _WEIGHT_LISTS = ("_trainable_variables", "_non_trainable_variables")
 
 
 def checked_constructor(constructor: Callable[..., None]) -> Callable[..., None]:
+    """Names the layer in a built-in constructor's errors, and notes when the outermost constructor is done."""
+
     @functools.wraps(constructor)
     def construct(self: Any, *args: Any, **kwargs: Any) -> None:
         try:
             constructor(self, *args, **kwargs)
-        except ValueError as error:
-            blame(self, error)
+        except (ValueError, TypeError) as error:
+            if is_built_in(constructor) and isinstance(error, ValueError):
+                blame(self, error)
+            elif is_built_in(constructor):
+                # A misspelt argument, not the missing one that it was meant to be, is the thing to report.
+                known = {*checks.constructor_parameters(type(self)), *INPUT_ARGUMENTS, "weights"}
+                checks.refuse_arguments(type(self), {name: None for name in kwargs if name not in known})
             raise
-        except TypeError:
-            # A misspelt argument, not the missing one that it was meant to be, is the thing to report.
-            known = {*checks.constructor_parameters(type(self)), *INPUT_ARGUMENTS, "weights"}
-            checks.refuse_arguments(type(self), {name: None for name in kwargs if name not in known})
-            raise
+        if type(self).__init__ is construct:
+            vars(self)["_is_settled"] = True
 
     return construct
+
+
+@contextlib.contextmanager
+def one_builder(layer: Any) -> Iterator[None]:
+    """A block that one thread at a time is in. Meanwhile `_building` is its lock."""
+    lock = vars(layer).setdefault("_building", own := threading.RLock())
+    with lock:
+        try:
+            yield
+        finally:
+            if lock is own:
+                vars(layer).pop("_building", None)
 
 
 def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +60,8 @@ def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
             return  # building again would add a second set of weights
         before = vars(self) | {name: list(getattr(self, name)) for name in _WEIGHT_LISTS}
         try:
-            with transaction.permanent(), Paused():
+            vars(self)["_is_settled"] = False
+            with transaction.permanent(), Paused(), context.changed(made_in_call=[], carries_masks=True):
                 build(self, *args, **kwargs)
         except BaseException as error:
             vars(self).clear()
@@ -48,7 +69,7 @@ def recorded_build(build: Callable[..., None]) -> Callable[..., None]:
             blame(self, error)
             raise
         self._build_shapes = dict(zip(signature_of(self.build).positional, args, strict=False)) | kwargs
-        self.built = True
+        self.built, vars(self)["_is_settled"] = True, before.get("_is_settled", False)
 
     return build_once
 

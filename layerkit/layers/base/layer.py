@@ -1,65 +1,83 @@
 """The base class of layers and models: building, and calling on real or symbolic tensors."""
 
 import contextlib
-import inspect
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
 from typing import Any, ClassVar
-
-import numpy as np
 
 from layerkit import activations, ops, regularizers
 from layerkit._common import checks, nest, transaction
+from layerkit._common.advice import Advising
 from layerkit._common.config import Configurable, is_built_in
 from layerkit._common.context import context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
-from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, inherit_origin, is_symbolic, symbolic_leaves
+from layerkit.autodiff.annotations import inherit_origin, unshared
+from layerkit.autodiff.symbolic import Node, infer_outputs, is_symbolic
+from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.layers.base.calling import (
-    CallSignature,
-    blame,
-    blaming,
-    signature_of,
-    warn_if_mask_is_lost,
-    warn_of_strays,
-)
+from layerkit.layers.base import changing, output_masks, tf_data
+from layerkit.layers.base.arguments import Arguments, add_masks, bound, shape_arguments, signature_of
+from layerkit.layers.base.calling import as_outputs, blame, blaming, check_layers_made_in_call, outside_graphs
 from layerkit.layers.base.construction import (
     INPUT_ARGUMENTS,
     Derived,
     checked_constructor,
     declared_shape,
+    one_builder,
     recorded_build,
 )
 from layerkit.layers.base.copying import Copyable
 from layerkit.layers.base.input_spec import check_inputs
 from layerkit.layers.base.spans import with_measured_origin
-from layerkit.layers.base.structures import mask_of, masks_of, shapes_of, symbolic_like
+from layerkit.layers.base.state import LayerState
+from layerkit.layers.base.structures import masks_of, shapes_of, symbolic_like
 from layerkit.mixed_precision import Policy
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["Layer"]
 
-Arguments = tuple[Any, ...]
 
-
-class Layer(Copyable, Configurable):
+class Layer(Copyable, Configurable, Advising):
     """A function of tensors, with weights.
 
     A subclass makes its weights in `build(input_shape)`, with `add_weight`, and computes in `call(inputs)`, which may
     also take `training` and `mask`. Without a `compute_output_shape`, shapes are found by running `call`.
+
+    Args:
+        activity_regularizer: A penalty on the output, which is added to the loss.
+        trainable: Whether training changes the weights.
+        dtype: The type of the weights and of the arithmetic: "float32" or "float64". None is `config.floatx()`.
+        autocast: Whether float inputs are cast to that type.
+        name: What models, files and errors call the layer. By default it is made from the class's name.
+        **kwargs: `input_shape`, for the first layer of a `Sequential`, and `weights`, the first values.
+
+    Shapes:
+        Whatever `call` takes and gives.
+
+    Examples:
+        >>> class Double(layers.Layer):
+        ...     def call(self, x):
+        ...         return 2 * x
+        >>> Double()(np.array([[1.0, 2.0]])).tolist()
+        [[2.0, 4.0]]
     """
 
     _own_arguments: ClassVar[tuple[str, ...]] = ("activity_regularizer", "autocast")
     _casts_integers = False  # whether integer and boolean inputs become floats, as float inputs of another width do
     _starts_sequences = False  # whether dynamic k-max pooling measures lengths at this layer's output
+    _ops_carry_masks = False  # whether the ops in a built-in `call` pass masks on, as they do in a user's
+    _is_settled = False  # whether neither the constructor nor `build` is running
+    _building: Any = None
+    autograph_info__ = None  # tells TensorFlow's AutoGraph not to rewrite our source
     supports_masking = False
     input_spec: Any = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         own = vars(cls)
-        if "__init__" in own and is_built_in(cls):
-            cls.__init__ = checked_constructor(own["__init__"])  # type: ignore[method-assign]
+        if "__init__" in own or not hasattr(cls.__init__, "__wrapped__"):
+            cls.__init__ = checked_constructor(cls.__init__)  # type: ignore[method-assign]
         if "build" in own:
             cls.build = recorded_build(own["build"])  # type: ignore[method-assign]
         if "compute_mask" in own and "supports_masking" not in own:
@@ -68,6 +86,7 @@ class Layer(Copyable, Configurable):
             {name: None for base in cls.__mro__ for name in vars(base).get("_own_arguments", ())}
         )
 
+    @checked_constructor
     def __init__(
         self,
         *,
@@ -89,6 +108,23 @@ class Layer(Copyable, Configurable):
         self._first_weights = kwargs.pop("weights", None)
         self._batch_input_shape = declared_shape(*(kwargs.pop(argument, None) for argument in INPUT_ARGUMENTS))
         checks.refuse_arguments(type(self), kwargs)
+        if context.in_call:
+            context.made_in_call.append(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Our own code, such as `adapt`, sets along with an argument whatever follows from it.
+        is_ours = not self._is_settled or sys._getframe(1).f_globals.get("__name__", "").startswith("layerkit.")
+        if not (is_ours or context.layer is self or name.startswith("_")):
+            value = regularizers.get(value) if name == "activity_regularizer" else value
+            is_derived_from = name in self._derived_from()
+            (changing.change_argument if is_derived_from else LayerState.__setattr__)(self, name, value)
+            if "_arguments" in vars(self):
+                changing.note_changed_argument(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _derived_from(self) -> frozenset[str]:
+        return changing.derived_from(type(self))
 
     # What a subclass overrides.
 
@@ -117,7 +153,7 @@ class Layer(Copyable, Configurable):
         if not is_built_in(self.call) and not all(layer.built for layer in self._sublayers()):
             with contextlib.suppress(Exception):  # a layer that cannot run on zeros is built by its first real call
                 self._probe(args, kwargs)
-        shapes = self._shape_arguments(self.compute_output_shape, args, kwargs)
+        shapes = shape_arguments(self.compute_output_shape, self.call, args, kwargs)
         return symbolic_like(self.compute_output_shape(*shapes[0], **shapes[1]), self._output_dtype(args[0]))
 
     def _output_dtype(self, inputs: Any) -> str:
@@ -136,26 +172,17 @@ class Layer(Copyable, Configurable):
         try:
             if len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
                 return self._run((x if x.data.dtype == self.dtype else self._convert(x),), kwargs)
-            args, kwargs = self._bind(args, kwargs)
+            args, kwargs = bound(signature_of(self.call), args, kwargs)
             if is_symbolic(args) or is_symbolic(kwargs.values()):
                 return self._connect(args, kwargs)
-            kwargs = {name: value if "mask" in name else self._convert_leaves(value) for name, value in kwargs.items()}
-            return self._run((self._convert_input(args[0]), *map(self._convert_leaves, args[1:])), kwargs)
+            if tf_data.is_being_traced((args, kwargs)):
+                return tf_data.call_in_graph(self, self._symbolic_outputs, args, kwargs)
+            named = {name: value if "mask" in name else self._convert_leaves(value) for name, value in kwargs.items()}
+            outputs = self._run((self._convert_input(args[0]), *map(self._convert_leaves, args[1:])), named)
+            return unshared(outputs, nest.flatten((args, kwargs)))
         except Exception as error:
             blame(self, error)
             raise
-
-    def _bind(self, args: Arguments, kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
-        """Puts the input first, and `training` and `mask` among the keywords."""
-        names = signature_of(self.call).positional
-        if not args:
-            if not names or names[0] not in kwargs:
-                raise ValueError("expected an input as the first argument, got none")
-            args = (kwargs.pop(names[0]),)
-        for index, name in enumerate(names[: len(args)]):
-            if name in ("training", "mask") and len(args) <= len(names):
-                return args[:index], dict(zip(names[index:], args[index:], strict=False)) | kwargs
-        return args, kwargs
 
     def _convert(self, value: Any) -> Any:
         if not (isinstance(value, Tensor) or hasattr(value, "__array__") or hasattr(value, "__cuda_array_interface__")):
@@ -171,103 +198,87 @@ class Layer(Copyable, Configurable):
             return self._convert(as_tensor(value, self.dtype if self._casts_integers else None))
         return self._convert_leaves(value)
 
-    def _shape_arguments(
-        self, method: Any, args: Arguments, kwargs: dict[str, Any]
-    ) -> tuple[Arguments, dict[str, Any]]:
-        """What to pass to `build` or `compute_output_shape`: one shape, or `x_shape` for each argument `x`."""
-        wanted = signature_of(method).positional
-        given = dict(zip(signature_of(self.call).positional, args, strict=False)) | kwargs
-        named = {name: shapes_of(given[name[:-6]]) for name in wanted if name.endswith("_shape") and name[:-6] in given}
-        if len(wanted) > 1 and named:
-            return (), named
-        return ((shapes_of(args[0]),) if inspect.signature(method).parameters else ()), {}
-
     def _prepare(self, args: Arguments, kwargs: dict[str, Any]) -> None:
         """Checks the input, and builds the layer for it if need be."""
         if self.input_spec is not None:
             check_inputs(self.input_spec, args[0])
-        if not self.built:
-            self._build_for(args, kwargs)
-            if context.in_call:
-                context.built_in_call.append(self)
+        if not self.built or self._building is not None or self._first_weights is not None:
+            with one_builder(self):
+                if not self.built:
+                    self._build_for(args, kwargs)
+                if self._first_weights is not None:
+                    with transaction.permanent():
+                        self.set_weights(self._first_weights)
+                    self._first_weights = None
             if self.input_spec is not None:
                 check_inputs(self.input_spec, args[0])
-        if self._first_weights is not None:
-            with transaction.permanent():
-                self.set_weights(self._first_weights)
-            self._first_weights = None
 
     def _build_for(self, args: Arguments, kwargs: dict[str, Any]) -> None:
-        positional, named = self._shape_arguments(self.build, args, kwargs)
+        positional, named = shape_arguments(self.build, self.call, args, kwargs)
         self.build(*positional, **named)
 
     def _run(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
         self._prepare(args, kwargs)
-        signature, inputs = signature_of(self.call), args[0]
-        outer_training, is_nested = context.training, context.in_call
-        training = kwargs.pop("training", None)
+        signature, is_users = signature_of(self.call), not is_built_in(self.call)
+        outer = context.training, context.layer, context.carries_masks, context.has_escaped
+        caller, training = outer[1], kwargs.pop("training", None)
         if training is None:
-            training = signature.default_training if outer_training is None else outer_training
-        mask = self._pass_on(signature, args, kwargs, training)
-        if type(mask) is type(inputs) is Tensor:
-            args = (with_measured_origin(inputs, mask), *args[1:])
-            inputs = args[0]
-        if not is_nested and context.added_losses:
+            training = signature.default_training if outer[0] is None else outer[0]
+        if training is not None and "training" in signature.names:
+            kwargs["training"] = training
+        if (mask := add_masks(signature, args, kwargs)) is not None:
+            masks_taken = context.masks_taken
+            context.masks_taken += "mask" in signature.names or bool(signature.masked_arguments)
+            if type(mask) is type(args[0]) is Tensor:
+                args = (with_measured_origin(args[0], mask), *args[1:])
+        if caller is None and context.added_losses:
             for layer in self._flatten_layers():
                 context.added_losses.pop(layer, None)
         if context.observer is not None:
             context.observer(self, args, kwargs)
-        context.training, context.in_call = training, True
         try:
+            context.training, context.layer, context.has_escaped = training, self, False
+            context.carries_masks = is_users or self._ops_carry_masks
             outputs = self.call(*args, **kwargs)
+            if type(outputs) is not Tensor:
+                outputs = as_outputs(outputs, args)
         except BaseException:
-            context.built_in_call.clear()
+            context.made_in_call.clear()
             raise
         finally:
-            context.training, context.in_call = outer_training, is_nested
-        if context.built_in_call and not is_nested:
-            warn_of_strays(self)
+            context.training, context.layer, context.carries_masks, context.has_escaped = outer
+        if caller is None and context.made_in_call:
+            check_layers_made_in_call(self)
+        if context.tapes and (caller is None or not is_built_in(caller.call)):
+            watch_results(outputs)
         if self.activity_regularizer is not None:
             for output in nest.flatten(outputs):
                 self.add_loss(ops.divide(self.activity_regularizer(output), max(len(output), 1) if output.ndim else 1))
-        if self.supports_masking and (mask is not None or self._may_make_masks()):
-            outputs = self._attach_masks(outputs, lambda: self.compute_mask(inputs, mask))
-        if type(outputs) is Tensor and type(inputs) is Tensor and inputs.origin is not None:
-            outputs.origin = outputs.origin or inputs.origin
-        else:
-            inherit_origin(outputs, inputs)
+        if self.supports_masking:
+            outputs = output_masks.with_moved_mask(self._with_masks(outputs, args[0], mask), args[0])
+        elif mask is not None and is_users and masks_taken == context.masks_taken:
+            output_masks.refuse_lost_padding(outputs, mask)
+        inherit_origin(outputs, args[0])
         return outputs
-
-    def _pass_on(self, signature: CallSignature, args: Arguments, kwargs: dict[str, Any], training: Any) -> Any:
-        """Adds `training` and masks to the keywords, where `call` takes them. Returns the input's mask."""
-        if training is not None and "training" in signature.names:
-            kwargs["training"] = training
-        mask = kwargs.pop("mask", None)
-        if mask is None:
-            mask = masks_of(args[0])
-        elif not is_symbolic([mask]):
-            mask = as_tensor(mask) if nest.is_literal(mask) else nest.map_leaves(_optional_tensor, mask)
-        if mask is not None and "mask" in signature.names:
-            kwargs["mask"] = mask
-        for name in signature.masked_arguments:
-            if kwargs.get(f"{name}_mask") is None:
-                given = dict(zip(signature.positional, args, strict=False)) | kwargs
-                kwargs[f"{name}_mask"] = masks_of(given.get(name))
-        return mask
 
     def _may_make_masks(self) -> bool:
         """Whether the output can have a mask when the input has none."""
         return not is_built_in(self.compute_mask)
 
-    @staticmethod
-    def _attach_masks(outputs: Any, compute: Callable[[], Any]) -> Any:
-        leaves = nest.flatten(outputs)
-        if all(getattr(leaf, "mask", True) is not None for leaf in leaves):
+    def _with_masks(self, outputs: Any, inputs: Any, mask: Any) -> Any:
+        if mask is None and not self._may_make_masks():
             return outputs
-        for index, mask in enumerate(nest.flatten(compute())[: len(leaves)]):
-            if mask is not None and getattr(leaves[index], "mask", True) is None:
-                leaves[index] = leaves[index].with_mask(as_tensor(mask))
-        return nest.pack_like(outputs, leaves)
+
+        def compute() -> Any:
+            if type(self).compute_mask is Layer.compute_mask:
+                return mask
+            with context.changed(carries_masks=False):
+                is_real = not is_symbolic([inputs])
+                return (
+                    self.compute_mask(inputs, mask) if is_real else infer_outputs(self.compute_mask, (inputs, mask), {})
+                )
+
+        return output_masks.with_masks(outputs, compute, not is_built_in(self.compute_mask), mask is not None)
 
     # Calling on symbolic tensors.
 
@@ -283,28 +294,20 @@ class Layer(Copyable, Configurable):
         with context.changed(joins_graphs=True):  # `build` may make graphs of its own
             self._prepare(args, kwargs)
             outputs = self.compute_output_spec(*args, **kwargs)
-        if any(isinstance(leaf, np.ndarray) for leaf in nest.flatten(outputs)):
-            raise ValueError(
-                "expected call to return tensors, got a NumPy array. Use layerkit.ops, which has gradients"
-            )
-        tensors, mask = symbolic_leaves(outputs), masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
-        if self.supports_masking and (mask is not None or self._may_make_masks()):
-            is_passed_on = type(self).compute_mask is Layer.compute_mask
-            masks = mask if is_passed_on else infer_outputs(self.compute_mask, (args[0], mask), {})
-            for tensor, each in zip(tensors, nest.flatten(masks), strict=False):
-                tensor.mask = each if tensor.mask is None else tensor.mask
-        elif mask is not None and "mask" not in signature_of(self.call).names:
-            warn_if_mask_is_lost(self, tensors)
-        for tensor in tensors:
-            if isinstance(tensor.mask, KerasTensor) and tensor.mask.node is None:
-                Node(mask_of, (tensor,), {}, tensor.mask)
+        if self.supports_masking:
+            mask = masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
+            outputs = self._with_masks(outputs, args[0], mask)
         if self._starts_sequences:
-            outputs.origin = Origin(outputs.shape[1])
+            outputs.annotations = outputs.annotations._replace(origin=Origin(outputs.shape[1]))
         inherit_origin(outputs, args[0])
         node = Node(self, args, kwargs, outputs)
         if context.joins_graphs:
             self._inbound_nodes.append(node)
         return outputs
+
+    def _symbolic_outputs(self, *args: Any, **kwargs: Any) -> Any:
+        with outside_graphs():
+            return self(*args, **kwargs)
 
     def _first_node(self, what: str) -> Node:
         if not self._inbound_nodes:
@@ -358,7 +361,3 @@ class Layer(Copyable, Configurable):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"
-
-
-def _optional_tensor(value: Any) -> Tensor | None:
-    return None if value is None else as_tensor(value)

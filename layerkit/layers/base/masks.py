@@ -8,20 +8,8 @@ import numpy as np
 
 from layerkit import ops
 from layerkit.autodiff.symbolic import Shape
-from layerkit.autodiff.tensor import Tensor, WindowMask
-from layerkit.backend.devices import to_device
+from layerkit.autodiff.tensor import JoinedMask, Tensor, WindowMask
 from layerkit.ops.basic.core import as_tensor
-
-
-class JoinedMask(Tensor):
-    """The mask of sequences that were joined along the steps with their padding, which windows are to step over."""
-
-    __slots__ = ("inside",)
-
-    def __init__(self, values: np.ndarray, inside: np.ndarray) -> None:
-        super().__init__(to_device(values))
-        self.host = values
-        self.inside = inside  # true from the first real step of each part to its last
 
 
 def values_of(mask: Any) -> np.ndarray:

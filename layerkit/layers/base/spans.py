@@ -94,9 +94,7 @@ def shift_steps(x: Tensor, kept: np.ndarray, offsets: np.ndarray | int, width: i
     rows = ops.reshape(x.with_mask(None), (batch * steps, math.prod(features)))
     moved = _move_rows(rows, to_device(sources), to_device(targets))
     y = ops.reshape(moved, (batch, width, *features))
-    if x.logits is not None:
-        y.logits = x.logits[0], shift_steps(x.logits[1], kept, offsets, width)
-    return y
+    return y.annotated(logits=x.logits and (x.logits[0], shift_steps(x.logits[1], kept, offsets, width)))
 
 
 def _move_rows(x: Tensor, sources: np.ndarray, targets: np.ndarray) -> Tensor:
@@ -105,9 +103,8 @@ def _move_rows(x: Tensor, sources: np.ndarray, targets: np.ndarray) -> Tensor:
 
 def fresh_origin(y: Tensor, mask: Tensor | None) -> Tensor:
     """Marks a tensor as the original sequences, which dynamic k-max pooling measures."""
-    y = y.with_mask(mask)
-    y.origin = Origin(y.shape[1], mask if mask is not None and mask.ndim > 1 else None) if y.ndim > 1 else None
-    return y
+    origin = Origin(y.shape[1], mask if mask is not None and mask.ndim > 1 else None) if y.ndim > 1 else None
+    return y.annotated(mask=mask, moved_mask=None, origin=origin)
 
 
 def with_measured_origin(x: Tensor, mask: Tensor) -> Tensor:
@@ -118,4 +115,4 @@ def with_measured_origin(x: Tensor, mask: Tensor) -> Tensor:
         or (x.origin and (x.origin.mask is not None or x.origin.width != x.shape[1]))
     ):
         return x
-    return fresh_origin(x, mask).with_mask(x.mask)
+    return x.annotated(origin=fresh_origin(x, mask).origin)

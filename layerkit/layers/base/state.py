@@ -1,5 +1,6 @@
 """The half of a layer that holds things: weights, other layers, metrics and losses."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from layerkit import constraints, initializers, regularizers
 from layerkit._common import checks, transaction
+from layerkit._common.config import is_built_in
 from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import is_symbolic
@@ -18,31 +20,33 @@ from layerkit.ops.basic.core import as_tensor
 from layerkit.random import SeedGenerator
 
 T = TypeVar("T")
-_PLAIN = frozenset({type(None), bool, int, float, str})
+_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
+_CONTAINERS = (list, tuple, dict, deque)
 
 
 def _unique(items: list[T]) -> list[T]:
     return list({id(item): item for item in items}.values())
 
 
-def _find(values: Any, kind: type[T]) -> Iterator[T]:
+def _find(values: Any, kind: type[T], seen: set[int]) -> Iterator[T]:
     for value in values:
-        if type(value) in _PLAIN:
-            continue
         if isinstance(value, kind):
             yield value
-        elif isinstance(value, (list, tuple, dict)) and value:
-            inner = value.values() if isinstance(value, dict) else value
-            # A vocabulary or a table of numbers is not worth walking through.
-            if len(value) < 100 or type(next(iter(inner))) not in _PLAIN:
-                yield from _find(inner, kind)
+        elif isinstance(value, _CONTAINERS) and id(value) not in seen and not _is_plain(value):
+            seen.add(id(value))
+            yield from _find(value.values() if isinstance(value, dict) else value, kind, seen)
+
+
+def _is_plain(container: Any) -> bool:
+    """Whether it holds numbers and strings alone. Even for a vocabulary this is quick, since it runs in C."""
+    return _PLAIN.issuperset(map(type, container.values() if isinstance(container, dict) else container))
 
 
 def _may_hold(value: Any) -> bool:
     """Whether this is or holds something to track, or could come to without being assigned again."""
     if isinstance(value, tuple):
         return any(map(_may_hold, value))
-    return isinstance(value, (list, dict, Variable, Metric, LayerState, SeedGenerator))
+    return isinstance(value, (*_CONTAINERS, Variable, Metric, LayerState, SeedGenerator))
 
 
 class LayerState:
@@ -66,20 +70,26 @@ class LayerState:
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
+        self._note_change(name)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._note_change(name)
+
+    def _note_change(self, name: str) -> None:
         vars(self)["_holders"] = None
         if name not in self._passing_attributes:  # a fusion or a plan may have frozen the old value
             vars(self)["_revision"] = self._revision + 1
             Changes.structure += 1
 
-    def __delattr__(self, name: str) -> None:
-        object.__delattr__(self, name)
-        self._holders = None
-
     def _held(self, kind: type[T]) -> list[T]:
         if (holders := self._holders) is None:
             values = (value for name, value in vars(self).items() if name not in self._untracked)
-            holders = vars(self)["_holders"] = list(filter(_may_hold, values))
-        return _unique(list(_find(holders, kind))) if holders else []
+            holders = list(filter(_may_hold, values))
+            if is_built_in(type(self)):  # which adds no layer to a table
+                holders = [each for each in holders if not (isinstance(each, _CONTAINERS) and each and _is_plain(each))]
+            vars(self)["_holders"] = holders
+        return _unique(list(_find(holders, kind, set()))) if holders else []
 
     def _sublayers(self) -> list[Any]:
         return self._held(LayerState)

@@ -4,7 +4,6 @@ from typing import Any
 
 from layerkit._common import checks, nest
 from layerkit.autodiff.symbolic import KerasTensor
-from layerkit.autodiff.tensor import Tensor
 
 
 def shapes_of(structure: Any) -> Any:
@@ -17,11 +16,6 @@ def masks_of(structure: Any) -> Any:
         return getattr(structure, "mask", None)
     masks = nest.map_leaves(lambda leaf: getattr(leaf, "mask", None), structure)
     return masks if any(mask is not None for mask in nest.flatten(masks)) else None
-
-
-def mask_of(x: Tensor) -> Tensor:
-    """The op behind a symbolic tensor's mask, for graphs that pass the mask on by hand."""
-    return x.mask
 
 
 def is_shape(value: Any) -> bool:

@@ -90,8 +90,7 @@ class TimeDistributed(Wrapper):
         def fold(x: Tensor, mask: Any) -> Tensor:
             if mask is not None and mask.shape[:2] != x.shape[:2]:
                 raise ValueError(f"expected a mask of shape {x.shape[:2]} for an input of {x.shape}, got {mask.shape}")
-            folded = ops.reshape(x.with_mask(None), _folded_shape(x.shape))
-            folded.origin = None
+            folded = ops.reshape(x.with_mask(None), _folded_shape(x.shape)).annotated(origin=None)
             if mask is not None and mask.ndim > 2:
                 folded.mask = ops.reshape(mask, _folded_shape(mask.shape))
             elif mask is not None:  # a mask of steps becomes one of samples, which only statistics care about
@@ -99,8 +98,8 @@ class TimeDistributed(Wrapper):
             return folded
 
         def unfold(y: Tensor) -> Tensor:
-            result = ops.reshape(y.with_mask(None), (*leading, *y.shape[1:]))
-            result.origin, result.logits = None, y.logits and (y.logits[0], unfold(y.logits[1]))
+            logits = y.logits and (y.logits[0], unfold(y.logits[1]))
+            result = ops.reshape(y.with_mask(None), (*leading, *y.shape[1:])).annotated(origin=None, logits=logits)
             return result if y.mask is None or y.mask.ndim < 2 else result.with_mask(unfold(y.mask))
 
         leaves = nest.flatten(inputs)

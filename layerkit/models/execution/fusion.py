@@ -14,7 +14,7 @@ from layerkit import activations, ops
 from layerkit._common import nest
 from layerkit._common.config import is_built_in
 from layerkit._common.context import context
-from layerkit.autodiff.symbolic import inherit_origin
+from layerkit.autodiff.annotations import inherit_origin
 from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run

@@ -140,7 +140,7 @@ class Planner:
 
     def call(self, model: Any, tensors: list[Any]) -> Any:
         """`model.call`, for conformed inputs."""
-        is_bare = all(x is not None and x.mask is None and x.origin is None for x in tensors)
+        is_bare = all(x is not None and not x.is_masked and x.origin is None for x in tensors)
         if self._may_plan(model, "call") and is_bare and not context.training:
             plan = self._plan(model, "call", inputs := [x.data for x in tensors])
             if plan is not None and (results := plan(inputs)) is not None:

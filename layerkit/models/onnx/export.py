@@ -5,15 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from layerkit import ops
 from layerkit._common import nest, transaction
 from layerkit._common.atomic import replacing
 from layerkit._common.config import is_built_in
+from layerkit._common.context import context
 from layerkit._version import __version__
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.autodiff.tape import Paused
 from layerkit.layers import Layer, Softmax
-from layerkit.layers.base.calling import outside_graphs, signature_of
+from layerkit.layers.base.arguments import signature_of
+from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.structures import masks_of, symbolic_like
 from layerkit.models.onnx import layers, operations
 from layerkit.models.onnx.builder import IR_VERSION, OPSET, Builder, Unsupported, Value
@@ -101,15 +106,13 @@ class Exporter:
                 raise Unsupported(f"the op {name!r} has no ONNX form") from error
             finally:
                 self._expanding.pop()
-        windowed = [x for x in sources if x.mask is not None and x.mask_kind != "plain"]
-        if len({id(x.mask) for x in windowed}) > 1:
+        masked = [x for x in sources if x.mask is not None]
+        if len({id(x.mask) for x in masked}) > 1:
             raise Unsupported(f"the op {name!r} joins sequences with different masks")
-        # An elementwise op keeps the mask that a convolution made.
-        keeps_mask = bool(windowed) and hasattr(function.__wrapped__, "__wrapped__")
-        source = (windowed or sources)[0]
-        return nest.map_leaves(
-            lambda y: _passed_on(y.replace(mask=None), source, keeps_mask and y.shape[:2] == source.shape[:2]), outputs
-        )
+        source, keeps_mask = (masked or sources)[0], False
+        if masked and not hasattr(function, "drops_masks"):
+            keeps_mask = _keeps_mask(function, args, kwargs, source)
+        return nest.map_leaves(lambda y: _passed_on(y.replace(mask=None), source, keeps_mask), outputs)
 
     def trace(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Runs a function on symbolic tensors, and converts the layers and ops that it called."""
@@ -128,6 +131,25 @@ class Exporter:
             result = self.call(node.operation, *nest.map_leaves(fill, node.args), **nest.map_leaves(fill, node.kwargs))
             values.update(zip(node.output_tensors, (y for y in nest.flatten(result) if y is not None), strict=True))
         return nest.map_leaves(fill, outputs)
+
+
+def _keeps_mask(op: Callable[..., Any], args: Any, kwargs: Any, source: Value) -> bool:
+    """Whether an op's results have the mask of `source`, or none. It is tried on a mask with a pattern."""
+
+    def trial(x: Any) -> Any:
+        if not isinstance(x, Value):
+            return x
+        tensor = ops.ones([size or 5 for size in x.shape], x.dtype)
+        pattern = np.random.default_rng(0).random(tensor.shape[:2]) < 0.5
+        return tensor if x.mask is None else tensor.with_mask(ops.convert_to_tensor(pattern))
+
+    with transaction.Transaction(rehearsal=True), context.changed(carries_masks=True):
+        results = nest.flatten(op(*nest.map_leaves(trial, args), **nest.map_leaves(trial, kwargs)))
+    if all(y.mask is None for y in results):
+        return False
+    if not all(y.mask is not None and np.array_equal(y.mask, trial(source).mask) for y in results):
+        raise Unsupported(f"the op {op.__name__!r} moves the steps of masked sequences")
+    return True
 
 
 def _nodes_between(known: Any, outputs: Any) -> list[Node]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from layerkit._common import config as configs
 from layerkit.formats import graph_form
 from layerkit.formats.old.provenance import Provenance
-from layerkit.layers.base.calling import signature_of
+from layerkit.layers.base.arguments import signature_of
 from layerkit.layers.base.structures import symbolic_like
 from layerkit.models.graph import Graph
 from layerkit.models.storage import graph_config

@@ -107,9 +107,7 @@ def _calls_under_mask(graph: Graph, args: Any, kwargs: Any) -> list[tuple[Any, A
 
     given = graph.arrange(args[0])
     masks = [None] * len(given) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
-    inputs = [KerasTensor(x.shape, x.dtype) for x in given]
-    for twin, x, mask in zip(inputs, given, masks, strict=True):
-        twin.mask, twin.origin = x.mask if mask is None else mask, x.origin
+    inputs = [KerasTensor.detached(x, mask=mask) for x, mask in zip(given, masks, strict=True)]
     with outside_graphs():
         replay(graph, inputs, call)
     return calls

@@ -12,9 +12,8 @@ from layerkit._common.checks import is_integer
 from layerkit._common.config import Catalog, deserialize, serialize
 from layerkit._common.names import snake_case
 from layerkit.autodiff.operators import OPS
-from layerkit.autodiff.symbolic import Node, is_symbolic, symbolic_leaves
+from layerkit.autodiff.symbolic import Node, is_symbolic, mask_of, symbolic_leaves
 from layerkit.formats.graph_form import OPS_MODULE
-from layerkit.layers.base.structures import mask_of
 
 _KERAS_OPS = "keras.src.ops."
 # Keras's classes, by their module and by how many of the op's first arguments go to the call.

@@ -12,8 +12,9 @@ import numpy as np
 
 from layerkit._common import nest, seeds, transaction
 from layerkit._common.context import context
+from layerkit.autodiff.annotations import with_rows_moved
 from layerkit.autodiff.tape import Paused
-from layerkit.autodiff.tensor import Origin, Tensor, WindowMask
+from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
 from layerkit.distribution import ranks
 from layerkit.distribution.ranks import Share
@@ -42,19 +43,6 @@ def broadcast_weights(model: Layer, world: World) -> None:
         seeds.set_state(seed_state)
 
 
-def _carry(x: Any, move: Callable[[Tensor], Tensor]) -> Any:
-    """Applies a function of rows to a tensor and to all that it carries."""
-    if not isinstance(x, Tensor) or not x.ndim:
-        return x
-    y = move(x)
-    if isinstance(x, WindowMask):
-        return WindowMask(y.on_host(), x.shifted)
-    y.mask = nest.map_leaves(lambda mask: _carry(mask, move), x.mask)
-    y.origin = x.origin and Origin(x.origin.width, _carry(x.origin.mask, move))
-    y.logits = x.logits and (x.logits[0], move(x.logits[1]))
-    return y
-
-
 def _run(model: Layer, call: Call) -> list[Any]:
     """The outputs, and then the losses that the call added."""
     outputs = Layer._run(model, call[0], dict(call[1]))
@@ -65,7 +53,7 @@ def _run(model: Layer, call: Call) -> list[Any]:
 def _run_share(model: Layer, call: Call, share: Share, sums: set[int]) -> list[Any]:
     """`_run`, with the work divided. Scalars are means over the batch, except those whose places are in `sums`."""
     counters = {variable: variable.data for variable in model.metrics_variables}
-    own = nest.map_leaves(lambda x: _carry(x, lambda rows: sharing.divide(rows, share)), call)
+    own = nest.map_leaves(lambda x: with_rows_moved(x, lambda rows: sharing.divide(rows, share)), call)
     context.share = share
     try:
         results = _run(model, own)
@@ -75,7 +63,7 @@ def _run_share(model: Layer, call: Call, share: Share, sums: set[int]) -> list[A
     def whole(place: int, x: Any) -> Any:
         if isinstance(x, Tensor) and not x.ndim:
             return sharing.total(x if place in sums else x * (share.count / share.total), share.world)
-        return _carry(x, lambda rows: sharing.join(rows, share))
+        return with_rows_moved(x, lambda rows: sharing.join(rows, share))
 
     joined = nest.pack_like(results, [whole(*each) for each in enumerate(nest.flatten(results))])
     for added, terms in zip(results[1], joined[1], strict=True):
@@ -138,7 +126,7 @@ def run_jointly(model: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     tried, training = trials.setdefault(model, {}), bool(kwargs.get("training"))
     if training not in tried:
         few = Share(world, min(total, 2 * world.size + 1))
-        sample = nest.map_leaves(lambda x: _carry(x, lambda rows: Tensor(rows.data[: few.total])), call)
+        sample = nest.map_leaves(lambda x: with_rows_moved(x, lambda rows: Tensor(rows.data[: few.total])), call)
         tried[training] = world.broadcast(_try_sharing(model, sample, few), "a trial of the model")
         if tried[training] is None and world.rank == 0:
             warnings.warn(

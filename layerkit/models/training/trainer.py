@@ -20,7 +20,8 @@ from layerkit.callbacks.progress import checked_verbosity
 from layerkit.data import intake
 from layerkit.data.arrays import count_samples
 from layerkit.data.source import Batch, Source, pack_x_y_sample_weight, unpack_x_y_sample_weight
-from layerkit.layers.base.calling import blaming, signature_of
+from layerkit.layers.base.arguments import signature_of
+from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.layer import Layer
 from layerkit.metrics import Metric
 from layerkit.models.execution.planner import ALWAYS_EAGER, Planner

@@ -17,8 +17,7 @@ from layerkit.distribution.world import World
 def divide(x: Tensor, share: Share) -> Tensor:
     """This rank's rows of a tensor that every rank has."""
     part = record(x.data[share.rows], (x, lambda g: join(g, share) / share.world.size))
-    part.host = None if x.host is None else x.host[share.rows]
-    return part
+    return part if x.host is None else part.annotated(host=x.host[share.rows])
 
 
 def join(x: Tensor, share: Share) -> Tensor:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit._common.settings import floatx, standardize_dtype
 from layerkit.autodiff.operators import OPS, TensorLike
 from layerkit.autodiff.symbolic import KerasTensor, is_symbolic, operation
 from layerkit.autodiff.tape import is_recording, read, record
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
 
@@ -29,6 +30,10 @@ __all__ = [
 
 _FLOATS = (np.dtype("float32"), np.dtype("float64"))
 _SCALARS = (bool, int, float)
+NO_GRADIENT_OUTSIDE = (
+    "No gradient passes through NumPy or another framework: compute with layerkit.ops. If none is meant to, read the"
+    " tensor with .numpy(), and make the result a tensor with ops.convert_to_tensor"
+)
 
 
 def as_tensor(x: Any, dtype: Any = None) -> Tensor:
@@ -42,6 +47,8 @@ def as_tensor(x: Any, dtype: Any = None) -> Tensor:
 
 
 def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
+    if (twin := getattr(x, "_layerkit_twin", None)) is not None:  # another framework's tensor, which a tape watches
+        return as_tensor(twin, dtype)
     name = None if dtype is None else standardize_dtype(dtype)
     if isinstance(x, (list, tuple)) and _holds_tensor(x):
         return as_tensor(OPS["stack"]([as_tensor(each, name) for each in x]), name)
@@ -56,13 +63,13 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
         raise ValueError(
             f"Expected real numbers, booleans or strings, got {type(x).__name__} of {array.dtype}: {x!r:.80}"
         )
-    array = devices.namespace(array).array(
-        array, name or array.dtype.newbyteorder("="), copy=True if copy and array is x else None
-    )
+    if context.has_escaped and array.dtype.kind == "f" and hasattr(x, "dtype"):
+        raise ValueError(f"A {type(x).__name__} may have been computed from a tensor. {NO_GRADIENT_OUTSIDE}")
+    # Only an array can be recognised later as the caller's: a data frame, say, may lend its memory unseen.
+    needs_copy = copy if array is x else not (array.flags.owndata and isinstance(x, (list, tuple, *_SCALARS)))
+    array = devices.namespace(array).array(array, name or array.dtype.newbyteorder("="), copy=needs_copy or None)
     tensor = Tensor(devices.to_device(array))
-    if tensor.data is not array and isinstance(array, np.ndarray):
-        tensor.host = array
-    return tensor
+    return tensor.annotated(host=array) if tensor.data is not array and isinstance(array, np.ndarray) else tensor
 
 
 def _holds_tensor(values: list[Any] | tuple[Any, ...]) -> bool:
@@ -78,8 +85,8 @@ def _host_array(x: Any, dtype: str | None) -> np.ndarray:
         if not type(x).__module__.startswith("tensorflow"):
             raise
         raise ValueError(
-            "Expected values, got a symbolic TensorFlow tensor: layerkit cannot run inside tf.data's map or a"
-            " tf.function. Put the layer in the model, or call it on the batches of dataset.as_numpy_iterator()"
+            "Expected values, got a symbolic TensorFlow tensor. Inside tf.data's map or a tf.function, wrap what"
+            " you compute in a layer, such as layers.Lambda"
         ) from None
     except ValueError as error:
         if "inhomogeneous" not in str(error):
@@ -101,10 +108,9 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
         return x
     if "string" in (source, dtype):
         raise ValueError(f"Expected a tensor of type {dtype}, got {source}")
-    result = record(x.data.astype(dtype), (x, lambda g: _cast(g, source)))
-    result.mask, result.origin = x.mask, x.origin
-    if x.host is not None:
-        result.host = x.host.astype(dtype)
+    result = record(x.data.astype(dtype), (x, lambda g: _cast(g, source) if "float" in source else g))
+    if x.annotations is not BARE:
+        result.annotations = x.annotations._replace(logits=None, host=None if x.host is None else x.host.astype(dtype))
     return result
 
 
@@ -190,10 +196,7 @@ def cast(x: Any, dtype: Any) -> Tensor:
 @operation
 def stop_gradient(variable: Any) -> Tensor:
     """The same values, as a constant."""
-    source = as_tensor(variable)
-    result = Tensor(source.data)
-    result.mask = source.mask
-    return result
+    return Tensor(as_tensor(variable).data)
 
 
 def shape(x: Any) -> tuple[Any, ...]:

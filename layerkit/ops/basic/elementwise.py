@@ -4,13 +4,12 @@ import functools
 import math
 from collections.abc import Callable
 from typing import Any
-from typing import cast as typed
 
 import numpy as np
 
 from layerkit.autodiff.complex import ComplexTensor
 from layerkit.autodiff.operators import OPS
-from layerkit.autodiff.symbolic import Function, operation
+from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import Rule, is_recording, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
@@ -19,7 +18,6 @@ from layerkit.backend.dispatch import run
 from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
 from layerkit.ops.basic.integers import promote_to_compare
 from layerkit.ops.basic.shapes import unbroadcast
-from layerkit.ops.basic.window_masks import keep_window_mask
 
 __all__ = [
     "add", "subtract", "multiply", "divide", "true_divide", "divide_no_nan", "floor_divide", "mod", "power", "negative",
@@ -29,14 +27,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def elementwise(function: Function) -> Function:
-    """Makes an op that keeps every step in its place, so that a convolution's mask still holds after it."""
-
-    @functools.wraps(function)
-    def keeping_mask(*args: Any, **kwargs: Any) -> Tensor:
-        return keep_window_mask(function(*args, **kwargs), args)
-
-    return typed(Function, operation(keeping_mask))
+elementwise = operation
 
 
 def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
@@ -352,5 +343,4 @@ def sigmoid(x: Any) -> Tensor:
     """
     x = floating(x)
     y = record_kernel("sigmoid", x, lambda g, y: g * y * (1 - y))
-    y.logits = "sigmoid", x
-    return y
+    return y.annotated(logits=("sigmoid", x))

@@ -17,7 +17,6 @@ from layerkit.backend import devices
 from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import as_tensor, promote, sizes
 from layerkit.ops.basic.integers import check_total, exactly_as, whole_numbers
-from layerkit.ops.basic.window_masks import keep_window_mask
 
 __all__ = [
     "reshape",
@@ -49,9 +48,7 @@ def reshape(x: Any, newshape: Any) -> Tensor:
     if newshape and min(newshape) < -1:
         raise ValueError(f"Each size must be a non-negative integer or -1, got newshape={newshape}")
     result = record(x.data.reshape(newshape), (x, lambda g: reshape(g, shape)))
-    if x.host is not None:
-        result.host = x.host.reshape(result.shape)
-    return result
+    return result if x.host is None else result.annotated(host=x.host.reshape(result.shape))
 
 
 @operation
@@ -151,16 +148,14 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
         return lambda g: get_item(g, (*front, slice(start, stop)))
 
     bounds = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
-    result = record(joined, *((part, cut(*bound)) for part, bound in zip(parts, bounds, strict=True)))
-    return keep_window_mask(result, parts) if len(front) > 1 else result
+    return record(joined, *((part, cut(*bound)) for part, bound in zip(parts, bounds, strict=True)))
 
 
 @operation
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis. As NumPy's `stack`."""
     parts = promote(*x)
-    result = concatenate([expand_dims(part, axis) for part in parts], axis)
-    return keep_window_mask(result, parts) if axis % result.ndim > 1 else result
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
 
 
 def _index(index: Any) -> Any:

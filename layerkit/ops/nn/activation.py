@@ -397,8 +397,7 @@ def softmax(x: Any, axis: Any = -1) -> Tensor:
     if checks.axis_indices(axis, x.ndim) != (x.ndim - 1,):
         return exp(log_softmax(x, axis))
     y = record_kernel("softmax", x, lambda g, y: y * (g - sum(g * y, -1, keepdims=True)))
-    y.logits = "softmax", x
-    return y
+    return y.annotated(logits=("softmax", x))
 
 
 @elementwise

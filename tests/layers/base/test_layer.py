@@ -126,15 +126,6 @@ def test_a_layer_made_anew_in_each_call_gets_a_warning():
     assert len(caught) == 1
 
 
-def test_a_layer_that_computes_with_numpy_is_refused_in_a_graph():
-    class WithNumPy(layers.Layer):
-        def call(self, inputs):
-            return np.tanh(inputs)
-
-    with pytest.raises(ValueError, match=r"WithNumPy.*layerkit\.ops"):
-        WithNumPy()(Input((3,)))
-
-
 def test_forgetting_the_base_constructor_is_named():
     class Hasty(layers.Layer):
         def __init__(self):
