@@ -43,12 +43,33 @@ __all__ = [
 
 
 def linear(x: Any) -> Any:
-    """The input, unchanged."""
+    """The input, unchanged.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> activations.linear(-2)
+        -2
+    """
     return x
 
 
 def relu(x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0) -> Any:
-    """`x` above `threshold` and up to `max_value`; below, a line of `negative_slope`."""
+    """`x` above `threshold` and up to `max_value`; below, a line of `negative_slope`.
+
+    Args:
+        x: A tensor.
+        negative_slope: The slope below the threshold.
+        max_value: The largest result.
+        threshold: Where the slope becomes 1.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> activations.relu([-4.0, 1.0, 9.0], negative_slope=0.5, max_value=6).tolist()
+        [-2.0, 1.0, 6.0]
+    """
     if negative_slope or threshold:
         x = ops.convert_to_tensor(x)
         y = ops.where(x <= threshold, (x - threshold) * negative_slope if negative_slope else 0.0, x)
@@ -58,17 +79,45 @@ def relu(x: Any, negative_slope: float = 0.0, max_value: float | None = None, th
 
 
 def gelu(x: Any, approximate: bool = False) -> Any:
-    """`x` times the normal distribution function of `x`. Unlike `ops.gelu`, it is exact by default."""
+    """`x` times the normal distribution function of `x`. Unlike `ops.gelu`, it is exact by default.
+
+    Args:
+        x: A tensor.
+        approximate: Whether to use the formula with `tanh`.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> [round(each, 2) for each in activations.gelu([-1.0, 0.0, 1.0]).tolist()]
+        [-0.16, 0.0, 0.84]
+    """
     return ops.gelu(x, approximate)
 
 
 def mish(x: Any) -> Any:
-    """`x * tanh(softplus(x))`."""
+    """`x * tanh(softplus(x))`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> [round(each, 2) for each in activations.mish([-1.0, 0.0, 4.0]).tolist()]
+        [-0.3, 0.0, 4.0]
+    """
     return ops.multiply(x, tanh(softplus(x)))
 
 
 def exponential(x: Any) -> Any:
-    """`exp(x)`."""
+    """`exp(x)`.
+
+    Args:
+        x: A tensor.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> [round(each, 2) for each in activations.exponential([0.0, 1.0]).tolist()]
+        [1.0, 2.72]
+    """
     return ops.exp(x)
 
 
@@ -77,5 +126,14 @@ serialize, deserialize = _catalog.serialize, _catalog.deserialize
 
 
 def get(identifier: Any) -> Any:
-    """The function that a name or config stands for. None is `linear`."""
+    """The function that a name or config stands for. None is `linear`.
+
+    Args:
+        identifier: A name or a config. A function passes through.
+
+    Examples:
+        >>> from layerkit import activations
+        >>> activations.get("relu")([-1.0, 2.0]).tolist()
+        [0.0, 2.0]
+    """
     return linear if identifier is None else _catalog.get(identifier)

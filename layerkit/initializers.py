@@ -1,7 +1,7 @@
 """The first values of weights. They are drawn on the host, so a seed gives the same model on every device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,24 @@ __all__ = [
     "TruncatedNormal", "VarianceScaling", "GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform", "LecunNormal",
     "LecunUniform", "zeros", "ones", "constant", "identity", "orthogonal", "IdentityInitializer",
     "OrthogonalInitializer", "random_normal", "random_uniform", "truncated_normal", "variance_scaling", "glorot_normal",
-    "glorot_uniform", "he_normal", "he_uniform", "lecun_normal", "lecun_uniform", "get", "serialize", "deserialize",
+    "glorot_uniform", "he_normal", "he_uniform", "lecun_normal", "lecun_uniform", "STFT", "STFTInitializer", "stft",
+    "get", "serialize", "deserialize",
 ]  # fmt: skip
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal distribution cut off at two deviations
 
 
 class Initializer(Configurable):
-    """Makes a weight's first value. A subclass overrides `__call__`."""
+    """Makes a weight's first value. A subclass overrides `__call__`.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> class Counting(initializers.Initializer):
+        ...     def __call__(self, shape, dtype=None):
+        ...         return ops.reshape(ops.arange(np.prod(shape), dtype=dtype), shape)
+        >>> layers.Dense(2, kernel_initializer=Counting())(np.ones((1, 2))).tolist()
+        [[2.0, 4.0]]
+    """
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> Tensor:
         return as_tensor(self._values(sizes(shape)), standardize_dtype(dtype))
@@ -40,21 +50,42 @@ class Initializer(Configurable):
 
 
 class Zeros(Initializer):
-    """All zeros."""
+    """All zeros.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.Zeros()((2,)).tolist()
+        [0.0, 0.0]
+    """
 
     def _values(self, shape: tuple[int, ...]) -> np.ndarray:
         return np.zeros(shape)
 
 
 class Ones(Initializer):
-    """All ones."""
+    """All ones.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.Ones()((2,), "int32").tolist()
+        [1, 1]
+    """
 
     def _values(self, shape: tuple[int, ...]) -> np.ndarray:
         return np.ones(shape)
 
 
 class Constant(Initializer):
-    """A number, or an array that broadcasts to the weight's shape."""
+    """A number, or an array that broadcasts to the weight's shape.
+
+    Args:
+        value: The number or array.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.Constant([1, 2])((2, 2)).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+    """
 
     def __init__(self, value: Any = 0.0) -> None:
         self.value = value
@@ -67,7 +98,16 @@ class Constant(Initializer):
 
 
 class Identity(Initializer):
-    """`gain` on the diagonal of a matrix."""
+    """`gain` on the diagonal of a matrix.
+
+    Args:
+        gain: The value on the diagonal.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.Identity(2)((2, 3)).tolist()
+        [[2.0, 0.0, 0.0], [0.0, 2.0, 0.0]]
+    """
 
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = gain
@@ -76,6 +116,57 @@ class Identity(Initializer):
         if len(shape) != 2:
             raise ValueError(f"The Identity initializer expects a matrix, got shape {shape}")
         return self.gain * np.eye(shape[0], shape[1])
+
+
+def _tukey(length: int) -> np.ndarray:
+    """Flat in its middle half, with half a cosine at each end."""
+    from_the_end = 1 - np.abs(np.linspace(-1, 1, length)) if length > 1 else np.ones(length)
+    return (1 - np.cos(np.pi * np.minimum(2 * from_the_end, 1))) / 2
+
+
+_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
+    "hann": np.hanning, "hamming": np.hamming, "blackman": np.blackman, "bartlett": np.bartlett, "tukey": _tukey,
+    "boxcar": np.ones,
+}  # fmt: skip
+
+
+class STFT(Initializer):
+    """A kernel `(frame_length, 1, fft_length // 2 + 1)` with which a convolution is a short-time Fourier transform.
+
+    Args:
+        side: "real" or "imag": which part of the transform.
+        window: "hann", "hamming", "blackman", "bartlett", "tukey", "boxcar", a vector, or None.
+        scaling: "density" divides the window by its norm, "spectrum" by its sum, and None leaves it.
+        periodic: Whether a named window is one period, and not symmetric.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.STFT(window=None)((4, 1, 3))[:, 0, 2].tolist()  # the highest frequency
+        [1.0, -1.0, 1.0, -1.0]
+    """
+
+    def __init__(
+        self, side: str = "real", window: Any = "hann", scaling: str | None = "density", periodic: bool = False
+    ) -> None:
+        self.side, self.periodic = check_choice("side", side, ("real", "imag")), periodic
+        self.window = check_choice("window", window, _WINDOWS) if isinstance(window, str) else window
+        self.scaling = None if scaling is None else check_choice("scaling", scaling, ("density", "spectrum"))
+
+    def _weights(self, length: int) -> np.ndarray:
+        if self.window is None:
+            return np.ones(length)
+        if isinstance(self.window, str):
+            window = _WINDOWS[self.window](length + (self.periodic and length > 1))[:length]
+        elif (window := np.asarray(self.window, float)).shape != (length,):
+            raise ValueError(f"window must have the frame's shape ({length},), got {window.shape}")
+        return window / {None: 1, "density": np.linalg.norm(window), "spectrum": np.abs(window).sum()}[self.scaling]
+
+    def _values(self, shape: tuple[int, ...]) -> np.ndarray:
+        if len(shape) != 3 or shape[2] < 2:
+            raise ValueError(f"STFT expects a shape (frame_length, 1, frequencies), got {shape}")
+        angles = np.outer(np.arange(shape[0]), np.arange(shape[2])) * (-np.pi / (shape[2] - 1))
+        waves = (np.cos if self.side == "real" else np.sin)(angles) * self._weights(shape[0])[:, None]
+        return np.repeat(waves[:, None], shape[1], 1)
 
 
 def _generator(seed: Seed) -> "np.random.Generator":
@@ -91,8 +182,26 @@ def _truncated_normal(seed: Seed, shape: tuple[int, ...]) -> np.ndarray:
     return values.reshape(shape)
 
 
-class Orthogonal(Initializer):
-    """A random orthogonal matrix, with the last axis as its columns, times `gain`."""
+class _Random(Initializer):
+    """What the random initializers share.
+
+    Args:
+        seed: An integer for the same values at every call, or a `SeedGenerator`. By default each call draws anew.
+    """
+
+
+class Orthogonal(_Random):
+    """A random orthogonal matrix, with the last axis as its columns, times `gain`.
+
+    Args:
+        gain: The factor of the matrix.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> matrix = initializers.Orthogonal(gain=2)((5, 3))
+        >>> round(float(ops.norm(matrix[:, 0])), 3)
+        2.0
+    """
 
     def __init__(self, gain: float = 1.0, seed: Seed = None) -> None:
         self.gain, self.seed = gain, seed
@@ -106,8 +215,18 @@ class Orthogonal(Initializer):
         return self.gain * (q.T if rows < columns else q).reshape(shape)
 
 
-class RandomNormal(Initializer):
-    """A normal distribution."""
+class RandomNormal(_Random):
+    """A normal distribution.
+
+    Args:
+        mean: The distribution's mean.
+        stddev: Its standard deviation.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.RandomNormal(stddev=0.5, seed=0)((200, 50)))), 2)
+        0.5
+    """
 
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Seed = None) -> None:
         self.mean, self.stddev, self.seed = mean, checks.number("stddev", stddev, 0), seed
@@ -117,14 +236,33 @@ class RandomNormal(Initializer):
 
 
 class TruncatedNormal(RandomNormal):
-    """A normal distribution, without the values more than two deviations from its mean."""
+    """A normal distribution, without the values more than two deviations from its mean.
+
+    Args:
+        stddev: Its standard deviation, before the ends are cut off.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.max(initializers.TruncatedNormal(stddev=1, seed=0)((10000,)))), 1)
+        2.0
+    """
 
     def _values(self, shape: tuple[int, ...]) -> np.ndarray:
         return self.mean + self.stddev * _truncated_normal(self.seed, shape)
 
 
-class RandomUniform(Initializer):
-    """A uniform distribution."""
+class RandomUniform(_Random):
+    """A uniform distribution.
+
+    Args:
+        minval: The lower end.
+        maxval: The upper end.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.mean(initializers.RandomUniform(2, 4, seed=0)((10000,)))), 1)
+        3.0
+    """
 
     def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Seed = None) -> None:
         self.minval, self.maxval, self.seed = minval, maxval, seed
@@ -133,10 +271,20 @@ class RandomUniform(Initializer):
         return _generator(self.seed).uniform(self.minval, self.maxval, shape)
 
 
-class VarianceScaling(Initializer):
-    """A variance of `scale / n`, where `mode` says whether n counts a unit's inputs, its outputs, or their mean.
+class VarianceScaling(_Random):
+    """A variance of `scale / n`, so that signals keep their size from layer to layer.
 
-    The last two axes are the inputs and the outputs, unless `input_axes` and `output_axes` say otherwise.
+    Args:
+        scale: The variance times n.
+        mode: Whether n counts a unit's inputs ("fan_in"), its outputs ("fan_out"), or their mean ("fan_avg").
+        distribution: "truncated_normal", "untruncated_normal" or "uniform".
+        input_axes: The axes that count inputs. By default all but the last.
+        output_axes: The axes that count outputs. By default all but the last but one.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.VarianceScaling(8, "fan_out", seed=0)((200, 50)))), 2)
+        0.4
     """
 
     _own_arguments = "input_axes", "output_axes"  # only the newest versions of Keras have them
@@ -184,43 +332,80 @@ class _Preset(VarianceScaling):
 
 
 class GlorotUniform(_Preset):
-    """Uniform, with a variance of 2 / (inputs + outputs)."""
+    """Uniform, with a variance of 2 / (inputs + outputs).
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.GlorotUniform(seed=0)((200, 50)))), 2)
+        0.09
+    """
 
     _settings = 1.0, "fan_avg", "uniform"
 
 
 class GlorotNormal(_Preset):
-    """Truncated normal, with a variance of 2 / (inputs + outputs)."""
+    """Truncated normal, with a variance of 2 / (inputs + outputs).
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.GlorotNormal(seed=0)((200, 50)))), 2)
+        0.09
+    """
 
     _settings = 1.0, "fan_avg", "truncated_normal"
 
 
 class HeUniform(_Preset):
-    """Uniform, with a variance of 2 / inputs."""
+    """Uniform, with a variance of 2 / inputs.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.HeUniform(seed=0)((200, 50)))), 2)
+        0.1
+    """
 
     _settings = 2.0, "fan_in", "uniform"
 
 
 class HeNormal(_Preset):
-    """Truncated normal, with a variance of 2 / inputs."""
+    """Truncated normal, with a variance of 2 / inputs.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.HeNormal(seed=0)((200, 50)))), 2)
+        0.1
+    """
 
     _settings = 2.0, "fan_in", "truncated_normal"
 
 
 class LecunUniform(_Preset):
-    """Uniform, with a variance of 1 / inputs."""
+    """Uniform, with a variance of 1 / inputs.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.LecunUniform(seed=0)((200, 50)))), 2)
+        0.07
+    """
 
     _settings = 1.0, "fan_in", "uniform"
 
 
 class LecunNormal(_Preset):
-    """Truncated normal, with a variance of 1 / inputs."""
+    """Truncated normal, with a variance of 1 / inputs.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> round(float(ops.std(initializers.LecunNormal(seed=0)((200, 50)))), 2)
+        0.07
+    """
 
     _settings = 1.0, "fan_in", "truncated_normal"
 
 
 zeros, ones, constant, variance_scaling = Zeros, Ones, Constant, VarianceScaling
 identity = IdentityInitializer = Identity
+stft = STFTInitializer = STFT
 orthogonal = OrthogonalInitializer = Orthogonal
 random_normal, random_uniform, truncated_normal = RandomNormal, RandomUniform, TruncatedNormal
 glorot_normal, he_normal, lecun_normal = GlorotNormal, HeNormal, LecunNormal
@@ -228,5 +413,22 @@ glorot_uniform, he_uniform, lecun_uniform = GlorotUniform, HeUniform, LecunUnifo
 
 _aliases = {"uniform": "RandomUniform", "normal": "RandomNormal", "zero": "Zeros", "one": "Ones"}
 _catalog = Catalog("initializer", globals(), _aliases)
-get, serialize, deserialize = _catalog.get, _catalog.serialize, _catalog.deserialize
+serialize, deserialize = _catalog.serialize, _catalog.deserialize
+
+
+def get(identifier: Any) -> Any:
+    """The initializer that a name, a config, a class or an array stands for.
+
+    Args:
+        identifier: Any of those. An array becomes a `Constant` of a copy. A function and None pass through.
+
+    Examples:
+        >>> from layerkit import initializers
+        >>> initializers.get(np.array([1, 2]))((2,)).tolist()
+        [1.0, 2.0]
+    """
+    is_array = isinstance(identifier, (np.ndarray, np.generic, Tensor))
+    return Constant(np.array(identifier)) if is_array else _catalog.get(identifier)
+
+
 OPS["find_initializer"] = get

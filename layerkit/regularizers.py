@@ -4,9 +4,8 @@ import sys
 from typing import Any
 
 from layerkit import ops
-from layerkit._common import checks
 from layerkit._common.config import Catalog, Configurable
-from layerkit._common.names import check_choice
+from layerkit._common.tunable import Tunable, between, checking, one_of
 from layerkit.ops.arrays.splitting import triu
 from layerkit.ops.nn.normalization import normalize
 
@@ -17,51 +16,101 @@ __all__ = [
 
 
 class Regularizer(Configurable):
-    """A function from a tensor to its penalty. A subclass overrides `__call__`."""
+    """A function from a tensor to its penalty. A subclass overrides `__call__`.
+
+    Examples:
+        >>> from layerkit import regularizers
+        >>> class Largest(regularizers.Regularizer):
+        ...     def __call__(self, x):
+        ...         return ops.max(x)
+        >>> float(Largest()([1.0, 3.0]))
+        3.0
+    """
 
     def __call__(self, x: Any) -> Any:
         return 0.0
 
 
-def _strength(argument: str, value: Any, default: float) -> float:
-    return default if value is None else checks.number(argument, value, 0, sys.float_info.max)
+class _Penalty(Regularizer, Tunable):
+    """What the built-in regularizers share.
+
+    Args:
+        l1: The factor of the absolute values. It may be a `Variable`, or be changed, during training.
+        l2: The factor of the squares. It may be a `Variable`, or be changed, during training.
+    """
+
+    _checks = checking(
+        **dict.fromkeys(("l1", "l2", "factor"), between(0, sys.float_info.max)), mode=one_of("rows", "columns")
+    )
 
 
-class L1(Regularizer):
-    """`l1 * sum(abs(x))`."""
+def _or(value: Any, default: float) -> Any:
+    return default if value is None else value
+
+
+class L1(_Penalty):
+    """`l1 * sum(abs(x))`.
+
+    Examples:
+        >>> from layerkit import regularizers
+        >>> float(regularizers.L1(0.5)([3.0, -1.0]))
+        2.0
+    """
 
     def __init__(self, l1: float = 0.01) -> None:
-        self.l1 = _strength("l1", l1, 0.01)
+        self.l1 = _or(l1, 0.01)
 
     def __call__(self, x: Any) -> Any:
         return ops.sum(ops.abs(x)) * self.l1
 
 
-class L2(Regularizer):
-    """`l2 * sum(square(x))`."""
+class L2(_Penalty):
+    """`l2 * sum(square(x))`.
+
+    Examples:
+        >>> from layerkit import regularizers
+        >>> float(regularizers.L2(0.5)([3.0, -1.0]))
+        5.0
+    """
 
     def __init__(self, l2: float = 0.01) -> None:
-        self.l2 = _strength("l2", l2, 0.01)
+        self.l2 = _or(l2, 0.01)
 
     def __call__(self, x: Any) -> Any:
         return ops.sum(ops.square(x)) * self.l2
 
 
-class L1L2(Regularizer):
-    """The sum of `L1` and `L2`."""
+class L1L2(_Penalty):
+    """The sum of `L1` and `L2`.
+
+    Examples:
+        >>> from layerkit import regularizers
+        >>> float(regularizers.L1L2(l1=1, l2=0.5)([3.0, -1.0]))
+        9.0
+    """
 
     def __init__(self, l1: float = 0.0, l2: float = 0.0) -> None:
-        self.l1, self.l2 = _strength("l1", l1, 0.0), _strength("l2", l2, 0.0)
+        self.l1, self.l2 = _or(l1, 0.0), _or(l2, 0.0)
 
     def __call__(self, x: Any) -> Any:
-        return L1(self.l1)(x) + L2(self.l2)(x)
+        return ops.sum(ops.abs(x)) * self.l1 + ops.sum(ops.square(x)) * self.l2
 
 
-class OrthogonalRegularizer(Regularizer):
-    """`factor` times the mean absolute cosine between the "rows" or the "columns" of a matrix."""
+class OrthogonalRegularizer(_Penalty):
+    """`factor` times the mean absolute cosine between the rows or the columns of a matrix.
+
+    Args:
+        factor: The penalty when all are parallel.
+        mode: "rows" or "columns".
+
+    Examples:
+        >>> from layerkit import regularizers
+        >>> [float(regularizers.OrthogonalRegularizer(1.0)(x)) for x in (ops.eye(2), ops.array([[2.0, 0], [4, 0]]))]
+        [0.0, 1.0]
+    """
 
     def __init__(self, factor: float = 0.01, mode: str = "rows") -> None:
-        self.factor, self.mode = _strength("factor", factor, 0.01), check_choice("mode", mode, ("rows", "columns"))
+        self.factor, self.mode = _or(factor, 0.01), mode
 
     def __call__(self, x: Any) -> Any:
         if ops.ndim(x) != 2:

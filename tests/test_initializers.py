@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import layerkit
 from layerkit import initializers
+from tests.support import require
 
 SHAPE, INPUTS, OUTPUTS = (3, 3, 40, 90), 360, 810
 UNIFORM, TRUNCATED = np.sqrt(3), 2 / 0.8796  # the largest value, in standard deviations
@@ -67,3 +69,28 @@ def test_without_a_seed_each_call_differs():
 def test_bad_input(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_an_array_is_an_initializer_and_is_copied():
+    layer = layerkit.layers.Dense(1, kernel_initializer=(values := np.array([[2.0], [3.0]])))
+    values[:] = 0
+    assert float(type(layer).from_config(layer.get_config())(np.ones((1, 2)))) == 5
+
+
+def test_a_seed_generator_survives_a_config():
+    initializer = initializers.HeNormal(seed=layerkit.random.SeedGenerator(1))
+    np.testing.assert_array_equal(
+        initializers.deserialize(initializers.serialize(initializer))((3,)), initializer((3,))
+    )
+
+
+@pytest.mark.parametrize("window", ["hann", "hamming", "blackman", "bartlett", "tukey", "boxcar"])
+@pytest.mark.parametrize("periodic", [False, True])
+def test_stft_kernels_give_the_fourier_transform(window, periodic):
+    weights = require("scipy.signal").get_window(window, 12, periodic)
+    frame = np.random.default_rng(0).normal(size=12)
+    real, imag = (
+        frame @ initializers.STFT(side, window, "spectrum", periodic)((12, 1, 9)).numpy()[:, 0]
+        for side in ("real", "imag")
+    )
+    np.testing.assert_allclose(real + 1j * imag, np.fft.rfft(frame * weights / weights.sum(), 16), atol=1e-6)

@@ -49,6 +49,10 @@ def checked(check: Check, argument: str, value: Any) -> Any:
     return value if is_variable(value) else number
 
 
+def _is_same(one: Any, other: Any) -> bool:
+    return one is other or (np.array_equal(one, other) if isinstance(other, np.ndarray) else one == other)
+
+
 class Tunable(Configurable):
     """Checks each attribute in `_checks` whenever it is set, and refuses a change to one in `_fixed`.
 
@@ -68,7 +72,7 @@ class Tunable(Configurable):
     def __setattr__(self, name: str, value: Any) -> None:
         if check := self._checks.get(name):
             value = checked(check, name, value)
-        if name in self._fixed and self._is_settled() and not np.array_equal(old := vars(self).get(name, value), value):
+        if name in self._fixed and self._is_settled() and not _is_same(old := vars(self).get(name, value), value):
             raise ValueError(
                 f"The state of this {type(self).__name__} was made for {name}={old!r:.100}, so that cannot become"
                 f" {value!r:.100}. Make a new one"

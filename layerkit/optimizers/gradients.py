@@ -32,7 +32,8 @@ def require_finite(variables: list[Variable], gradients: list[Array], step: Tran
     """Refuses a step if its losses, its gradients or the statistics that it has staged are not finite."""
     losses, changes = (step.losses, step.changes) if step else ([], [])
     staged: list[Any] = [owner for owner, _, _ in changes if getattr(owner, "must_stay_finite", False)]
-    if run("all_finite", None, gradients + losses + [variable.data for variable in staged]):
+    arrays = gradients + losses + [variable.data for variable in staged]
+    if not arrays or run("all_finite", None, arrays):
         return
     suspects = [(loss, f"The loss is {float(loss.sum())}") for loss in losses]
     suspects += [(g, f"The gradient of {v.path!r} is not finite") for v, g in zip(variables, gradients, strict=True)]

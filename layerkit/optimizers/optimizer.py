@@ -4,10 +4,12 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from layerkit._common import checks, transaction
 from layerkit._common.config import CustomObjectScope
+from layerkit._common.names import unique_name
+from layerkit._common.tunable import between, checked, checking, is_variable, optional
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import HostVariable, Variable
@@ -28,20 +30,51 @@ def _average(xp: Any, average: Array, weight: Array, momentum: float) -> tuple[A
     return (average * momentum + weight * (1 - momentum),)
 
 
-def _optional(argument: str, value: Any) -> Any:
-    return None if value is None else checks.number(argument, value, 0)
+class ScheduledRateError(TypeError, ValueError):
+    """Keras raises the first, and a bad value is otherwise the second."""
+
+
+_CLIPPINGS = "clipnorm", "clipvalue", "global_clipnorm"
 
 
 class Optimizer(OptimizerState):
     """Applies gradients to variables: all of them, or if any is not finite, none. Every optimizer takes these options.
 
-    `learning_rate` is a number, a schedule, or a function without arguments. Each step first shrinks the weights by
-    `weight_decay * learning_rate`. One of `clipnorm` (for each weight), `global_clipnorm` and `clipvalue` limits the
-    gradients. With `gradient_accumulation_steps`, that many gradients are averaged into one update. `use_ema` keeps a
-    moving average of the weights, which replaces them every `ema_overwrite_frequency` updates and when `fit` ends.
+    A setting may be changed between steps, and a number may be a `Variable`, whose value is read at each step.
+    A subclass defines `update_step`, and `build` if it keeps state.
 
-    Your subclass defines `build` and `update_step`. A built-in one gives an element-wise `_rule` and its `_scalars`.
+    Args:
+        learning_rate: A number, a schedule, or a function without arguments.
+        weight_decay: Each step first shrinks the weights by this times the learning rate.
+        clipnorm: The largest norm of each weight's gradient. Only one kind of clipping may be given.
+        clipvalue: The largest size of each element of the gradients.
+        global_clipnorm: The largest norm of all gradients together.
+        use_ema: Whether to keep moving averages of the weights, which replace them when `fit` ends.
+        ema_momentum: The share of those averages that each step keeps.
+        ema_overwrite_frequency: The averages also replace the weights after every so many updates.
+        loss_scale_factor: `scale_loss` multiplies by it, and `apply` divides the gradients by it.
+        gradient_accumulation_steps: So many steps' gradients are averaged into one update.
+        name: Its name in logs.
+        **kwargs: None is accepted. A name from an old Keras gets an error with its replacement.
+
+    Examples:
+        >>> from layerkit import Variable, optimizers
+        >>> class Signs(optimizers.Optimizer):
+        ...     def update_step(self, gradient, variable, learning_rate):
+        ...         self.assign_sub(variable, learning_rate * ops.sign(gradient))
+        >>> Signs(0.25).apply([[8.0, -2.0]], [weight := Variable([1.0, 1.0])])
+        >>> weight.tolist()
+        [0.75, 1.25]
     """
+
+    # A built-in optimizer gives an element-wise `_rule` and its `_scalars` in place of `update_step`.
+    _fixed: ClassVar[tuple[str, ...]] = ("gradient_accumulation_steps",)
+    _checks = checking(
+        **dict.fromkeys(("weight_decay", "loss_scale_factor", *_CLIPPINGS), optional(between(0))),
+        ema_momentum=between(0, 1),
+        ema_overwrite_frequency=lambda argument, value: value and checks.integer(argument, value),
+        gradient_accumulation_steps=lambda argument, value: value and checks.integer(argument, value, 2),
+    )
 
     def __init__(
         self,
@@ -60,21 +93,24 @@ class Optimizer(OptimizerState):
     ) -> None:
         checks.refuse_arguments(type(self), kwargs)
         super().__init__()
-        self.name = name or type(self).__name__.lower()
+        self.name = name or unique_name(type(self).__name__)
         self._learning_rate: Any = None
         self.learning_rate = learning_rate
-        self.weight_decay = _optional("weight_decay", weight_decay)
-        self.clipnorm, self.clipvalue = _optional("clipnorm", clipnorm), _optional("clipvalue", clipvalue)
-        self.global_clipnorm = _optional("global_clipnorm", global_clipnorm)
-        if [clipnorm, clipvalue, global_clipnorm].count(None) < 2:
-            raise ValueError(f"Expected one kind of clipping, got {clipnorm=}, {clipvalue=} and {global_clipnorm=}")
-        self.use_ema, self.ema_momentum = use_ema, checks.number("ema_momentum", ema_momentum, 0, 1)
-        every, steps = ema_overwrite_frequency, gradient_accumulation_steps
-        self.ema_overwrite_frequency = every and checks.integer("ema_overwrite_frequency", every)
-        self.gradient_accumulation_steps = steps and checks.integer("gradient_accumulation_steps", steps, 2)
-        self.loss_scale_factor = _optional("loss_scale_factor", loss_scale_factor)
+        self.weight_decay, self.loss_scale_factor = weight_decay, loss_scale_factor
+        self.clipnorm, self.clipvalue, self.global_clipnorm = clipnorm, clipvalue, global_clipnorm
+        self.use_ema, self.ema_momentum, self.ema_overwrite_frequency = use_ema, ema_momentum, ema_overwrite_frequency
+        self.gradient_accumulation_steps = gradient_accumulation_steps
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[re.Pattern[str]] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _CLIPPINGS and value is not None:
+            for other in _CLIPPINGS:
+                if other != name and vars(self).get(other) is not None:
+                    raise ValueError(f"Expected one kind of clipping, got both {other} and {name}")
+        if name == "gradient_accumulation_steps" and is_variable(value):
+            raise ValueError("gradient_accumulation_steps cannot change, so it must be an integer, got a variable")
+        super().__setattr__(name, value)
 
     @property
     def learning_rate(self) -> Any:
@@ -90,15 +126,31 @@ class Optimizer(OptimizerState):
             self._learning_rate = value
             return
         if hasattr(self._learning_rate, "get_config"):
-            raise ValueError(
+            raise ScheduledRateError(
                 f"The learning rate follows the schedule {type(self._learning_rate).__name__}, so it cannot be set to"
                 f" {value!r}. Give the optimizer a number if a callback is to change it"
             )
-        value = checks.number("learning_rate", float(value) if hasattr(value, "dtype") else value, 0)
-        if isinstance(self._learning_rate, Variable):
-            self._learning_rate.assign(value)
+        value = checked(between(0), "learning_rate", value)
+        if isinstance(value, Variable) and not value.shape and not isinstance(value, HostVariable):
+            self._learning_rate = value  # a user's is followed. Another optimizer's is that one's to change
+        elif isinstance(self._learning_rate, Variable):
+            self._learning_rate.assign(float(value))
         else:
-            self._learning_rate = HostVariable(value, name="learning_rate")
+            self._learning_rate = HostVariable(float(value), name="learning_rate")
+
+    @property
+    def lr(self) -> Any:
+        """`learning_rate`, under its name in Keras 2."""
+        return self.learning_rate
+
+    @lr.setter
+    def lr(self, value: Any) -> None:
+        self.learning_rate = value
+
+    @property
+    def _parts(self) -> list["Optimizer"]:
+        """The optimizers that make the updates, and have learning rates."""
+        return [self]
 
     @property
     def iterations(self) -> Any:
@@ -133,13 +185,28 @@ class Optimizer(OptimizerState):
             unused = [variable.path for variable, gradient in zip(given, grads, strict=True) if gradient is None]
             warnings.warn(f"The loss does not depend on {unused}, so they have no gradient", stacklevel=2)
         self._prepare(given)
-        scale = self.loss_scale_factor
+        scale = float(self.loss_scale_factor or 0)
         self._step(variables, [gradient / scale for gradient in gradients] if scale else gradients)
+
+    def stateless_apply(
+        self, optimizer_variables: Sequence[Any], grads: Sequence[Any], trainable_variables: Sequence[Any]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """The values of the weights and of `variables` after `apply`, if they had these before. Nothing changes."""
+        if not self.built:
+            raise ValueError("stateless_apply needs to know the weights. Call build(variables) first")
+        weights, state = self._trainable_variables, self.variables
+        with transaction.supposing(weights, trainable_variables), transaction.supposing(state, optimizer_variables):
+            self.apply(grads)
+            return [each.value for each in weights], [each.value for each in state]
 
     def _step(self, variables: list[Variable], gradients: list[Array]) -> None:
         """`apply`, for prepared variables and raw gradients of their shapes and types. The gradients are only read."""
         gradients = ranks.averaged(gradients)
         gradient_tools.require_finite(variables, gradients, transaction.current())
+        self._take(variables, gradients)
+
+    def _take(self, variables: list[Variable], gradients: list[Array]) -> None:
+        """`_step`, for gradients that are finite and the same on all ranks."""
         calls, rate, period = int(self._iterations.data), self._current_rate(), self.gradient_accumulation_steps or 1
         step, is_due = calls // period + 1, (calls + 1) % period == 0
         if period > 1:
@@ -147,13 +214,15 @@ class Optimizer(OptimizerState):
             gradients = [self._accumulators[variable].data + gradient for variable, gradient in pairs]
             gradients = [gradient / period for gradient in gradients] if is_due else gradients
         if is_due and (self.clipnorm or self.clipvalue or self.global_clipnorm):
-            gradients = gradient_tools.clipped(gradients, self.clipnorm, self.clipvalue, self.global_clipnorm)
+            gradients = gradient_tools.clipped(gradients, *(float(getattr(self, name) or 0) for name in _CLIPPINGS))
         with transaction.uninterrupted():
             if not is_due:
                 for variable, total in zip(variables, gradients, strict=True):
                     self._accumulators[variable].assign(total)
             else:
                 self._update(variables, gradients, rate, step)
+                for accumulator in self._accumulators.values():
+                    accumulator.writable()[...] = 0
             if self.use_ema:
                 self._update_averages(step)
             for variable in variables:
@@ -163,17 +232,20 @@ class Optimizer(OptimizerState):
             transaction.commit()
 
     def _current_rate(self) -> float:
+        """Raises if it, or any setting that is a variable, is of no use."""
+        self._check_variables()
         rate = float(self._learning_rate.data if type(self._learning_rate) is HostVariable else self.learning_rate)
         if not math.isfinite(rate):
             raise FloatingPointError(f"The learning rate is {rate}, so no weight was changed")
         return rate
 
     def _update(self, variables: list[Variable], gradients: list[Array], rate: float, step: int) -> None:
-        decayed = [variable for variable in variables if self._decays(variable)] if self.weight_decay else []
         if type(self).update_step is Optimizer.update_step:
-            if decayed:
+            if decayed := self.weight_decay and [variable for variable in variables if self._decays(variable)]:
                 weights = [variable.writable() for variable in decayed]
-                run("optimizer_step", _decay, weights, weights, [[]] * len(weights), [rate * self.weight_decay])
+                run(
+                    "optimizer_step", _decay, weights, weights, [[]] * len(weights), [rate * self._decay_of(decayed[0])]
+                )
                 del weights  # or `writable` would take them for shared, and copy them
             self._before_update(step)
             weights = [variable.writable() for variable in variables]
@@ -181,13 +253,15 @@ class Optimizer(OptimizerState):
             run("optimizer_step", self._rule, weights, gradients, slots, self._scalars(rate, step))
         else:
             with transaction.Transaction(), Paused():  # a user's code may raise halfway, so it only assigns
-                for variable in decayed:
-                    variable.assign_sub(variable * (rate * self.weight_decay))
+                for variable in variables:
+                    if (decay := self._decay_of(variable)) and self._decays(variable):
+                        variable.assign_sub(variable * (rate * decay))
                 self._before_update(step)
                 for variable, gradient in zip(variables, gradients, strict=True):
                     self.update_step(as_tensor(gradient), variable, as_tensor(rate, variable.dtype))
-        for total in self._accumulators.values():
-            total.writable()[...] = 0
+
+    def _decay_of(self, variable: Variable) -> float:
+        return float(self.weight_decay or 0)
 
     def _decays(self, variable: Variable) -> bool:
         return variable not in self._undecayed and not any(name.search(variable.name) for name in self._undecayed_names)
@@ -196,9 +270,9 @@ class Optimizer(OptimizerState):
         if not (variables := [variable for variable in self._averages if variable.trainable]):
             return
         averages = [self._averages[variable].writable() for variable in variables]
-        weights, momentum = [variable.data for variable in variables], self.ema_momentum if step > 1 else 0.0
+        weights, momentum = [variable.data for variable in variables], float(self.ema_momentum) if step > 1 else 0.0
         run("optimizer_step", _average, averages, weights, [[]] * len(averages), [momentum])
-        if self.ema_overwrite_frequency and step % self.ema_overwrite_frequency == 0:
+        if self.ema_overwrite_frequency and step % int(self.ema_overwrite_frequency) == 0:
             self.finalize_variable_values(variables)
 
     def finalize_variable_values(self, var_list: Sequence[Variable]) -> None:
@@ -210,12 +284,12 @@ class Optimizer(OptimizerState):
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         """Moves one variable, with `assign` and its kin."""
-        state, scalars = (
-            [variable, *self._slots[variable]],
-            self._scalars(float(learning_rate), int(self.iterations) + 1),
-        )
+        self._apply_rule(self._rule, gradient, variable, self._scalars(float(learning_rate), int(self.iterations) + 1))
+
+    def _apply_rule(self, rule: UpdateRule, gradient: Any, variable: Variable, scalars: Sequence[float]) -> None:
+        state = [variable, *self._slots[variable]]
         weight, *slots = (each.data for each in state)
-        results = self._rule(namespace(weight), weight, as_tensor(gradient, variable.dtype).data, *slots, *scalars)
+        results = rule(namespace(weight), weight, as_tensor(gradient, variable.dtype).data, *slots, *scalars)
         for each, result in zip(state, results, strict=True):
             each.assign(result)
 

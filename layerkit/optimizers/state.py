@@ -1,5 +1,6 @@
 """The variables that an optimizer keeps, and the order in which files hold them."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,34 +8,77 @@ import numpy as np
 
 from layerkit import initializers
 from layerkit._common import transaction
-from layerkit._common.config import Configurable
+from layerkit._common.advice import Advising
+from layerkit._common.tunable import Tunable, is_variable
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import HostVariable, Variable
 
 
-def _like(reference: Variable, name: str, initializer: Any) -> Variable:
+def _like(reference: Variable, name: str, initializer: Any, shape: Sequence[int] | None = None) -> Variable:
     name = f"{reference.path.replace('/', '_')}_{name}"
-    return Variable(initializer, reference.shape, reference.dtype, trainable=False, name=name)
+    return Variable(
+        initializer, reference.shape if shape is None else shape, reference.dtype, trainable=False, name=name
+    )
 
 
-class OptimizerState(Configurable):
+Groups = tuple[tuple[str, ...], ...]
+
+
+class OptimizerState(Tunable, Advising):
     """The half of an optimizer that holds variables."""
 
     # The names of the slots that the rule takes. A file has one group after another, each weight by weight.
-    _slot_groups: tuple[tuple[str, ...], ...] = ()
-    _slot_initializer: Any = "zeros"
+    _slot_groups: Groups = ()
+    _switches: tuple[tuple[str, str], ...] = ()  # each a setting, and a further slot that it needs unless it is 0
     _learning_rate: Any
     use_ema: bool
     gradient_accumulation_steps: int | None
+    built = False
 
     def __init__(self) -> None:
         self._iterations = HostVariable(0, "int64", "iteration")  # counts the steps that only accumulate, too
         self._indices: dict[Variable, int] = {}
         self._slots: dict[Variable, list[Variable]] = {}
+        self._named_slots: dict[Variable, dict[str, Variable]] = {}
         self._averages: dict[Variable, Variable] = {}
         self._accumulators: dict[Variable, Variable] = {}
         self._added: list[Variable] = []
         self.built = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if self.built and (name == "use_ema" or name in dict(self._switches)):
+            for variable in self._indices:
+                self._make_state(variable)
+
+    def _is_settled(self) -> bool:
+        return self.built
+
+    def _groups(self, in_files: bool = False) -> Groups:
+        """A variable may stop being 0 at any time, so it has its slot. A file holds only the variable's value."""
+        settings = [(getattr(self, setting), slot) for setting, slot in self._switches]
+        return self._slot_groups + tuple((slot,) for on, slot in settings if (is_variable(on) and not in_files) or on)
+
+    def _slot_shape(self, variable: Variable, name: str) -> tuple[int, ...] | None:
+        """None if this weight needs no such slot."""
+        return variable.shape
+
+    def _slot_start(self, variable: Variable, name: str) -> Any:
+        return "zeros"
+
+    def _make_state(self, variable: Variable) -> None:
+        """Gives a weight the state that the settings ask for, and keeps what it has of that."""
+        if not self.use_ema:
+            self._averages.pop(variable, None)
+        elif variable not in self._averages:
+            self._averages[variable] = _like(variable, "average", Tensor(variable.data))
+        kept, slots = self._named_slots.get(variable, {}), {}
+        for name in itertools.chain(*self._groups()):
+            if name in kept:
+                slots[name] = kept[name]
+            elif (shape := self._slot_shape(variable, name)) is not None:
+                slots[name] = _like(variable, name, self._slot_start(variable, name), shape)
+        self._named_slots[variable], self._slots[variable] = slots, list(slots.values())
 
     def build(self, variables: Iterable[Variable]) -> None:
         """Makes the state for these variables. One that is first seen later gets its state then."""
@@ -43,12 +87,9 @@ class OptimizerState(Configurable):
                 continue
             if variable.constraint is not None:
                 variable.constraint(Tensor(variable.data))  # one that cannot work fails here, and not inside a step
-            if self.use_ema:
-                self._averages[variable] = _like(variable, "average", Tensor(variable.data))
             if self.gradient_accumulation_steps:
                 self._accumulators[variable] = _like(variable, "gradient_accumulator", "zeros")
-            names = [name for group in self._slot_groups for name in group]
-            self._slots[variable] = [_like(variable, name, self._slot_initializer) for name in names]
+            self._make_state(variable)
             self._indices[variable] = len(self._indices)
         self.built = True
 
@@ -121,11 +162,11 @@ class OptimizerState(Configurable):
         weights = weights if self.built else []
         found = [each for each in (self._iterations, self._learning_rate) if isinstance(each, Variable)]
         found += [state[weight] for state in (self._averages, self._accumulators) if state for weight in weights]
-        start = 0
-        for group in self._slot_groups:
-            found += [slot for weight in weights for slot in self._slots[weight][start : start + len(group)]]
-            start += len(group)
-        attributes = [each for each in vars(self).values() if isinstance(each, Variable)] if self.built else []
+        for group in self._groups(in_files=True):
+            named = [self._named_slots[weight] for weight in weights]
+            found += [slots[name] for slots in named for name in group if name in slots]
+        own = [each for name, each in vars(self).items() if name not in self._followed] if self.built else []
+        attributes = [each for each in own if isinstance(each, Variable)]
         return list(dict.fromkeys([*found, *self._added, *attributes]))
 
     def set_weights(self, weights: Sequence[Any]) -> None:

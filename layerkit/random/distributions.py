@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import operation
@@ -16,7 +17,7 @@ from layerkit.ops.arrays.special import inverse_erf
 from layerkit.ops.basic.core import as_tensor, floating, sizes
 from layerkit.ops.basic.elementwise import where
 from layerkit.ops.basic.shapes import take
-from layerkit.random.generator import Seed, draw_key, subkey
+from layerkit.random.generator import ARGUMENTS, Seed, draw_key, subkey
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
@@ -53,26 +54,47 @@ def standard_normal(key: Key, shape: tuple[int, ...], dtype: str = "float64") ->
     return xp.sqrt(-2 * xp.log(unit(key, shape, dtype))) * xp.cos(2 * math.pi * unit(subkey(key, 1), shape, dtype))
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """Floats from `minval` up to but not including `maxval`."""
+    """Floats from `minval` up to but not including `maxval`.
+
+    Examples:
+        >>> from layerkit import random
+        >>> round(float(ops.mean(random.uniform((10000,), 2, 4, seed=0))), 1)
+        3.0
+    """
     shape, dtype = checked_shape(shape), float_type(dtype)
     low, high = parameter("minval", minval, shape, dtype), parameter("maxval", maxval, shape, dtype)
     values = low + (high - low) * as_tensor(Tensor(unit(draw_key(seed, shape), shape, dtype)), dtype)
     return where(values == high, low, values)  # rounding can reach the end
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """Normally distributed floats."""
+    """Normally distributed floats.
+
+    Examples:
+        >>> from layerkit import random
+        >>> random.normal((2,), mean=[1, 5], stddev=0).tolist()
+        [1.0, 5.0]
+    """
     shape, dtype = checked_shape(shape), float_type(dtype)
     mean, stddev = parameter("mean", mean, shape, dtype), parameter("stddev", stddev, shape, dtype)
     return mean + stddev * as_tensor(Tensor(standard_normal(draw_key(seed, shape), shape, dtype)), dtype)
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """Like `normal`, without the values that are more than two `stddev` from the mean."""
+    """Like `normal`, without the values that are more than two `stddev` from the mean.
+
+    Examples:
+        >>> from layerkit import random
+        >>> round(float(ops.max(random.truncated_normal((10000,), seed=0))), 1)
+        2.0
+    """
     shape, dtype = checked_shape(shape), float_type(dtype)
     mean, stddev = parameter("mean", mean, shape, dtype), parameter("stddev", stddev, shape, dtype)
     levels = (2 * unit(draw_key(seed, shape), shape, dtype) - 1) * math.erf(math.sqrt(2))
@@ -80,9 +102,16 @@ def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any 
     return mean + stddev * as_tensor(Tensor(values), dtype)
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Seed = None) -> Tensor:
-    """Integers from `minval` up to but not including `maxval`."""
+    """Integers from `minval` up to but not including `maxval`.
+
+    Examples:
+        >>> from layerkit import random
+        >>> sorted(set(random.randint((100,), 1, 4, seed=0).tolist()))
+        [1, 2, 3]
+    """
     shape, dtype = checked_shape(shape), np.dtype(standardize_dtype(dtype))
     if dtype.kind not in "iu":
         raise ValueError(f"randint expects an integer dtype, got {dtype}")
@@ -94,9 +123,20 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Se
     return Tensor((offsets.astype("int64") + to_device(low)).astype(dtype))
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed = None) -> Tensor:
-    """For each row of `(batch, classes)`, `num_samples` classes drawn with the probabilities `softmax(logits)`."""
+    """For each row of `(batch, classes)`, `num_samples` classes drawn with the probabilities `softmax(logits)`.
+
+    Args:
+        logits: The logarithms of the probabilities, up to a constant in each row.
+        num_samples: How many to draw for each row, with replacement.
+
+    Examples:
+        >>> from layerkit import random
+        >>> random.categorical([[0, -np.inf], [-np.inf, 0]], 3).tolist()
+        [[0, 0, 0], [1, 1, 1]]
+    """
     scores, count = floating(logits).data.astype("float64"), checks.integer("num_samples", num_samples, 0)
     if scores.ndim != 2 or not scores.shape[1]:
         raise ValueError(f"categorical expects logits of shape (batch, classes), got {scores.shape}")
@@ -113,9 +153,20 @@ def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed 
     return Tensor(found.astype(standardize_dtype(dtype)))
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def shuffle(x: Any, axis: int = 0, seed: Seed = None) -> Tensor:
-    """The slices along an axis in a random order."""
+    """The slices along an axis in a random order.
+
+    Args:
+        x: A tensor.
+        axis: The axis to reorder.
+
+    Examples:
+        >>> from layerkit import random
+        >>> random.shuffle([1, 2, 3, 4], seed=0).tolist()
+        [2, 1, 4, 3]
+    """
     x = as_tensor(x)
     count = x.shape[checks.axis_index(axis, x.ndim)]
     return take(x, Tensor(namespace().argsort(_wide_bits(draw_key(seed), count))), axis)

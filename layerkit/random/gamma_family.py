@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import is_rehearsal, operation
 from layerkit.autodiff.tensor import Tensor
@@ -14,7 +15,7 @@ from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.basic.elementwise import exp, log, record_unary, sigmoid
 from layerkit.ops.basic.shapes import broadcast_to
 from layerkit.random.distributions import checked_shape, float_type, parameter, standard_normal, unit
-from layerkit.random.generator import Seed, draw_key, subkey
+from layerkit.random.generator import ARGUMENTS, Seed, draw_key, subkey
 
 
 def _draw(key: Key, alpha: Array) -> Array:
@@ -58,23 +59,55 @@ def _log_gamma(key: Key, argument: str, alpha: Any, shape: tuple[int, ...]) -> T
     return log(sample) + log(Tensor(unit(key, shape))) / alpha
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """Floats from the gamma distribution with concentration `alpha` and a scale of 1."""
+    """Floats from the gamma distribution with concentration `alpha` and a scale of 1.
+
+    Args:
+        alpha: The concentration, above 0, which is also the mean.
+
+    Examples:
+        >>> from layerkit import random
+        >>> round(float(ops.mean(random.gamma((10000,), 3, seed=0))), 1)
+        3.0
+    """
     return as_tensor(exp(_log_gamma(draw_key(seed), "alpha", alpha, checked_shape(shape))), float_type(dtype))
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """Floats from the beta distribution."""
+    """Floats from the beta distribution.
+
+    Args:
+        alpha: The pull towards 1, above 0.
+        beta: The pull towards 0, above 0.
+
+    Examples:
+        >>> from layerkit import random
+        >>> round(float(ops.mean(random.beta((10000,), 1, 3, seed=0))), 2)
+        0.25
+    """
     key, shape = draw_key(seed), checked_shape(shape)
     odds = _log_gamma(subkey(key, 0), "alpha", alpha, shape) - _log_gamma(subkey(key, 1), "beta", beta, shape)
     return as_tensor(sigmoid(odds), float_type(dtype))
 
 
+@shares_arguments(ARGUMENTS)
 @operation
 def binomial(shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Seed = None) -> Tensor:
-    """The number of successes in `counts` trials, as floats by default."""
+    """The number of successes in `counts` trials, as floats by default.
+
+    Args:
+        counts: The number of trials.
+        probabilities: The chance that one succeeds.
+
+    Examples:
+        >>> from layerkit import random
+        >>> random.binomial((2,), 10, [0, 1]).tolist()
+        [0.0, 10.0]
+    """
     key, shape, xp = draw_key(seed), checked_shape(shape), namespace()
     trials, chance = (
         parameter("counts", counts, shape, "float64"),

@@ -3,23 +3,56 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from layerkit._common import checks, transaction
-from layerkit._common.config import Configurable
+from layerkit._common.config import Configurable, register_built_in
 from layerkit._common.seeds import new_seed
+from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import to_device
 from layerkit.backend.matmul.random import Key
 from layerkit.distribution import ranks
 
 _BITS_64 = 2**64 - 1
 
+ARGUMENTS = {
+    "shape": "The result's shape, to which the distribution's parameters must broadcast.",
+    "dtype": "The result's type.",
+    "seed": "An integer for the same values at every call, or a `SeedGenerator`. By default each call draws anew.",
+    "minval": "The lower end.",
+    "maxval": "The upper end.",
+    "mean": "The distribution's mean.",
+    "stddev": "Its standard deviation, before any ends are cut off.",
+}
 
+
+@register_built_in
 class SeedGenerator(Configurable):
-    """A source of random numbers that gives new ones at each use. Pass it as the `seed` of a random function."""
+    """A source of random numbers that gives new ones at each use. Pass it as the `seed` of a random function.
+
+    Args:
+        seed: An integer that fixes the whole series. By default one is drawn.
+        name: Its name in configs.
+        **kwargs: None is accepted.
+
+    Examples:
+        >>> from layerkit import random
+        >>> seed = random.SeedGenerator(1)
+        >>> float(random.uniform((), seed=seed)) == float(random.uniform((), seed=seed))
+        False
+    """
 
     def __init__(self, seed: int | None = None, name: str | None = None, **kwargs: Any) -> None:
         checks.refuse_arguments(type(self), kwargs)
         self.seed, self.name = seed, name
         # The seed in force and the number of draws so far: all that resuming a run needs.
         self.state = (new_seed() if seed is None else checks.integer("seed", seed, 0), 0)
+
+    def next(self, ordered: bool = True) -> Tensor:
+        """The seed and the count of earlier draws, which this call is one of. `ordered` changes nothing."""
+        before = np.array(self.state, "int64")
+        self.next_key()
+        return Tensor(to_device(before))
 
     def next_key(self) -> Key:
         seed, count = self.state

@@ -26,6 +26,22 @@ OPTIMIZERS = [
     ("Nadam", {"learning_rate": 0.1, "beta_1": 0.6, "beta_2": 0.7, "epsilon": 0.1, "gradient_accumulation_steps": 2}),
     ("Lion", {}),
     ("Lion", {"learning_rate": 0.1, "beta_1": 0.6, "beta_2": 0.7, "weight_decay": 0.1}),
+    ("Adafactor", {}),
+    ("Adafactor", {"learning_rate": 0.6, "beta_2_decay": -0.5, "epsilon_1": 0.1, "epsilon_2": 1.0}),
+    ("Adafactor", {"learning_rate": 0.1, "clip_threshold": 0.5, "relative_step": False, "weight_decay": 0.2}),
+    ("Ftrl", {}),
+    ("Ftrl", {"learning_rate": 0.5, "learning_rate_power": -0.3, "initial_accumulator_value": 0.4, "beta": 0.2}),
+    ("Ftrl", {"learning_rate": 0.5, "l1_regularization_strength": 0.8, "l2_regularization_strength": 0.3}),
+    ("Ftrl", {"learning_rate": 0.5, "l2_shrinkage_regularization_strength": 0.2, "gradient_accumulation_steps": 2}),
+    ("Lamb", {}),
+    ("Lamb", {"learning_rate": 0.1, "beta_1": 0.6, "beta_2": 0.7, "epsilon": 0.1, "gradient_accumulation_steps": 2}),
+    ("Muon", {}),
+    ("Muon", {"learning_rate": 0.1, "adam_beta_1": 0.6, "adam_beta_2": 0.7, "adam_weight_decay": 0.3, "epsilon": 0.1}),
+    ("Muon", {"learning_rate": 0.1, "weight_decay": 0.3, "momentum": 0.5, "nesterov": False, "rms_rate": None}),
+    ("Muon", {"learning_rate": 0.1, "muon_a": 1.5, "muon_b": -0.5, "muon_c": 0.0, "ns_steps": 3, "adam_lr_ratio": 2}),
+    ("Muon", {"learning_rate": 0.1, "adam_beta_2": 0.7, "exclude_layers": ["ern"], "exclude_embeddings": False}),
+    ("ScheduleFreeAdamW", {}),
+    ("ScheduleFreeAdamW", {"learning_rate": 0.1, "beta_1": 0.6, "beta_2": 0.7, "epsilon": 0.1, "warmup_steps": 3}),
 ]
 
 SCHEDULES = [

@@ -109,6 +109,94 @@ def test_a_copy_carries_on_alike(name, options):
         np.testing.assert_equal(snapshot(twin), snapshot(optimizer))
 
 
+SETTINGS = [
+    ("SGD", "learning_rate", 0.1, 0.4),
+    ("SGD", "momentum", 0.0, 0.5),
+    ("SGD", "momentum", 0.9, 0.0),
+    ("SGD", "weight_decay", 0.0, 0.5),
+    ("SGD", "clipnorm", 9.0, 0.5),
+    ("RMSprop", "momentum", 0.0, 0.5),
+    ("RMSprop", "centered", False, True),
+    ("Adam", "beta_1", 0.9, 0.5),
+    ("Adam", "amsgrad", False, True),
+    ("Adam", "use_ema", False, True),
+    ("AdamW", "weight_decay", 0.1, 0.5),
+    ("Nadam", "beta_2", 0.9, 0.5),
+    ("Lamb", "epsilon", 0.1, 0.5),
+    ("Ftrl", "l1_regularization_strength", 0.0, 0.5),
+]
+
+
+@pytest.mark.parametrize(("name", "setting", "first", "then"), SETTINGS)
+@pytest.mark.parametrize("is_variable", [False, True])
+def test_a_changed_setting_takes_effect_and_is_saved(name, setting, first, then, is_variable):
+    held = keras.Variable(first, trainable=False) if is_variable and type(first) is float else None
+    changed = getattr(optimizers, name)(**{setting: first if held is None else held})
+    changed.build([weight := keras.Variable(np.ones(37, "float32"))])
+    setattr(changed, setting, then) if held is None else held.assign(then)
+    for gradient in GRADIENTS:
+        changed.apply([gradient])
+    fresh = getattr(optimizers, name)(**{setting: then}, name=changed.name)
+    np.testing.assert_allclose(weight, descend(fresh), rtol=1e-5)
+    assert changed.get_config() == pytest.approx(fresh.get_config())
+    assert [each.shape for each in changed.variables] == [each.shape for each in fresh.variables]
+
+
+def test_a_plan_follows_settings_that_change_between_steps():
+    def train(run_eagerly):
+        rate, momentum, strength = (keras.Variable(each, trainable=False) for each in (0.1, 0.0, 0.0))
+        penalty = keras.regularizers.L1L2(l2=strength)
+        dense = keras.layers.Dense(1, kernel_initializer="ones", kernel_regularizer=penalty, use_bias=False)
+        model = keras.Sequential([keras.Input((1,)), dense])
+        model.compile(optimizers.SGD(rate, momentum), "mse", run_eagerly=run_eagerly)
+        for step in range(6):
+            rate.assign(0.1 + step / 100), momentum.assign(step / 10), strength.assign(step / 20)
+            penalty.l1 = step / 50
+            model.train_on_batch(np.ones((1, 1)), np.full((1, 1), 3))
+        return float(dense.kernel)
+
+    weight, speed = 1, 0
+    for step in range(6):
+        speed = speed * step / 10 - (0.1 + step / 100) * (2 * (weight - 3) + 2 * weight * step / 20 + step / 50)
+        weight += speed
+    assert [train(False), train(True)] == pytest.approx([weight, weight], rel=1e-5)
+
+
+def test_another_optimizers_learning_rate_is_copied():
+    second = optimizers.SGD((first := optimizers.SGD(0.5)).learning_rate)
+    second.lr = 0.25
+    assert (float(first.lr), float(second.learning_rate)) == (0.5, 0.25)
+
+
+def test_a_variable_with_a_bad_value_changes_nothing():
+    descend(optimizer := optimizers.AdamW(beta_1=(beta := keras.Variable(0.5))))
+    before = snapshot(optimizer)
+    beta.assign(1.0)
+    with pytest.raises(ValueError, match="beta_1"):
+        optimizer.apply([GRADIENTS[0]])
+    np.testing.assert_equal(snapshot(optimizer), before)
+
+
+@every_optimizer
+def test_stateless_apply_gives_the_next_values_and_changes_nothing(name, options):
+    descend(optimizer := getattr(optimizers, name)(**options), GRADIENTS[:, :36].reshape(5, 4, 9))
+    before, gradients = snapshot(optimizer), [np.ones((4, 9))]
+    weights, state = optimizer.stateless_apply(before[1:], gradients, before[:1])
+    np.testing.assert_equal(snapshot(optimizer), before)
+    optimizer.apply(gradients)
+    np.testing.assert_equal([each.numpy() for each in weights + state], snapshot(optimizer))
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optimizers.Adafactor(), optimizers.Ftrl(initial_accumulator_value=0), optimizers.Ftrl(0.0), optimizers.Muon(),
+     optimizers.Lamb()],
+    ids=type,
+)  # fmt: skip
+def test_idle_rows_and_columns_stay_finite(optimizer):
+    assert np.isfinite(descend(optimizer, np.array([np.zeros((2, 2)), np.diag([0, 1]), np.diag([0, 1])]))).all()
+
+
 def test_ctrl_c_waits_for_the_step():
     variables, optimizer = [keras.Variable([1.0]), keras.Variable([1.0])], optimizers.SGD(0.5)
     optimizer.build(variables)
@@ -197,10 +285,14 @@ def test_fit_uses_rmsprop_by_default_and_undoes_the_loss_scale():
     [
         (lambda v: optimizers.SGD(-1), "learning_rate"),
         (lambda v: optimizers.SGD("0.1"), "learning_rate"),
-        (lambda v: optimizers.Adam(beta_1=1), "beta_1 must be less than 1"),
+        (lambda v: optimizers.Adam(beta_1=1), "beta_1 must be at least 0 and below 1"),
         (lambda v: optimizers.Adam(clip_norm=1), "clipnorm"),
         (lambda v: optimizers.Adam(clipnorm=1, clipvalue=1), "one kind of clipping"),
         (lambda v: optimizers.Adam(gradient_accumulation_steps=1), "at least 2"),
+        (lambda v: setattr(optimizers.Adam(clipnorm=1), "clipvalue", 1), "one kind of clipping"),
+        (lambda v: setattr(optimizers.Adam(), "beta_2", 2), "beta_2"),
+        (lambda v: ((o := optimizers.SGD()).build([v]), setattr(o, "gradient_accumulation_steps", 2)), "new one"),
+        (lambda v: optimizers.SGD(momentum=keras.Variable([0.5, 0.5])), "one number"),
         (lambda v: optimizers.get("adm"), "'adam'"),
         (lambda v: optimizers.SGD().apply([[1.0, 2.0]], [v]), r"shape \(1,\)"),
         (lambda v: optimizers.SGD().apply([None], [v]), "No variable has a gradient"),
