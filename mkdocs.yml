@@ -46,6 +46,7 @@ nav:
       - Ops and gradients: ops.md
       - Training: training.md
       - Optimizers, losses and metrics: compile.md
+      - Callbacks: callbacks.md
       - Extending: extending.md
   - Data and files:
       - Your own data: data.md

@@ -15,7 +15,7 @@ from tests.support import require
 MODULES = (
     "layers", "ops", "ops.image", "ops.linalg", "ops.nn", "models", "losses", "metrics", "optimizers",
     "optimizers.schedules", "callbacks", "activations", "initializers", "regularizers", "constraints", "random",
-    "utils", "applications", "tree", "saving",
+    "utils", "applications", "tree", "data", "saving",
 )  # fmt: skip
 MODEL_METHODS = (
     "compile", "fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch", "train_step",

@@ -17,7 +17,7 @@ from layerkit.data.arrays import count_samples, take
 from layerkit.data.elements import INFINITE_CARDINALITY as ENDLESS
 from layerkit.data.elements import UNKNOWN_CARDINALITY as UNKNOWN
 from layerkit.data.elements import leaves
-from layerkit.data.orders import FIXED, LISTED, Lap, Orders
+from layerkit.data.orders import FIRST, LISTED, Lap, Shuffle, View
 from layerkit.ops.basic.core import as_tensor
 
 AUTOTUNE = -1
@@ -38,11 +38,30 @@ def _skipping(read: Callable[[Lap], Iterable[Any]]) -> Reader:
     return lambda lap, start: itertools.islice(read(lap), start, None)
 
 
+def _ours(dataset: Any, method: str) -> "Dataset":
+    if isinstance(dataset, Dataset):
+        return dataset
+    if not isinstance(dataset, tf_twins.dataset_class() or ()):
+        raise ValueError(f"{method} expects a dataset, got {type(dataset).__name__}")
+    read = _skipping(lambda _: (elements.as_element(each, "the dataset's element") for each in dataset))
+    return Dataset(read, int(dataset.cardinality()))
+
+
+class _Pass(map):  # type: ignore[type-arg]
+    """An iterator with the methods of TensorFlow's."""
+
+    next = get_next = map.__next__
+
+
 class Dataset:
     """A pipeline with the meaning of `tf.data.Dataset`, in plain Python. Each method returns a new one.
 
     The loaders of `utils` return one, and `from_tensor_slices`, `from_generator`, `list_files` and their kin make one.
     Iterating gives tensors.
+
+    Args:
+        entries: For those functions alone: what gives the elements of one pass.
+        length: Their number, as `cardinality` gives it.
 
     Examples:
         >>> from layerkit.data import Dataset
@@ -53,7 +72,7 @@ class Dataset:
     class_names: list[str] | None = None
     _class_folders: list[str] | None = None  # the names, where they decide the labels
     _load: Loader | None = None  # with one, `_entries` gives just samples' numbers, which are cheap to shuffle
-    _shuffles: tuple[Orders, ...] = ()  # those that give each pass a new order
+    _shuffles: tuple[View, ...] = ()  # those that give each pass a new order
     _is_batched = False
 
     def __init__(self, entries: Reader, length: int) -> None:
@@ -84,7 +103,7 @@ class Dataset:
             return np.random.default_rng((seed, *lap)).permutation(count)[start:]
 
         samples = Dataset(entries, count)
-        samples._load, samples._shuffles = load, () if seed is None else (Orders(),)
+        samples._load, samples._shuffles = load, () if seed is None else (View(Shuffle()),)
         return samples if batch_size is None else samples.batch(batch_size)
 
     @staticmethod
@@ -144,9 +163,7 @@ class Dataset:
         """Elements side by side until the shortest ends: `Dataset.zip(a, b)`, `a.zip(b)`, or a dict of them."""
         given = datasets if datasets is not None else args[0] if len(args) == 1 else args
         given = tuple(given) if isinstance(given, list) else given
-        parts: list[Dataset] = nest.flatten(given)
-        if not parts or not all(isinstance(part, Dataset) for part in parts):
-            raise ValueError(f"zip expects layerkit's datasets, got {[type(part).__name__ for part in parts]}")
+        parts = [_ours(part, "zip") for part in nest.flatten(given) or [given]]
 
         def read(lap: Lap, start: int) -> Iterator[Any]:
             for row in zip(*(part._read(lap, start) for part in parts), strict=False):
@@ -158,7 +175,7 @@ class Dataset:
 
     # Reading one.
 
-    def _pass(self, convert: Callable[[Any], Any]) -> Iterator[Any]:
+    def _pass(self) -> Iterator[Any]:
         lap = orders.for_iterating(self._shuffles)
 
         def note_end() -> None:
@@ -168,24 +185,24 @@ class Dataset:
         for count, element in enumerate(self._read(lap, 0), 1):
             if count == self._length:  # a reader that knows the length need not ask for more
                 note_end()
-            yield leaves(convert, element)
+            yield element
         note_end()
 
     def __iter__(self) -> Iterator[Any]:
-        return self._pass(as_tensor)
+        return _Pass(functools.partial(leaves, as_tensor), self._pass())
 
     def as_numpy_iterator(self) -> Iterator[Any]:
         """The elements as NumPy arrays and scalars."""
-        return self._pass(lambda array: np.array(array)[()])
+        return _Pass(functools.partial(leaves, lambda array: np.array(array)[()]), self._pass())
 
     def cardinality(self) -> int:
         """The number of elements: -1 if there is no end, and -2 if it is not known."""
         return elements.Cardinality(self._length)
 
-    @property
+    @functools.cached_property
     def element_spec(self) -> Any:
         """The `shape` and `dtype` of each part of an element, as the first few show them."""
-        return tf_twins.specs(list(itertools.islice(self._read(FIXED, 0), 4)), self._is_batched)
+        return tf_twins.specs(list(itertools.islice(self._read(FIRST, 0), 4)), self._is_batched)
 
     def __len__(self) -> int:
         if self._length < 0:
@@ -198,15 +215,18 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset cardinality={self._length}, class_names={self.class_names}>"
 
-    @functools.cached_property
     def _twin(self) -> Any:
-        return tf_twins.twin(self.as_numpy_iterator, self.element_spec, self._length)
+        """Each counts its own passes, so that those which TensorFlow zips together are in step."""
+        laps = itertools.count()
+        twin = tf_twins.twin(lambda: self._read((next(laps),), 0), self.element_spec, self._length)
+        vars(self).setdefault("_twins", []).append(twin)  # its generator must outlive what is made of it
+        return twin
 
     def __getattr__(self, name: str) -> Any:
         """The rest of tf.data, where the program has imported TensorFlow."""
         is_theirs = hasattr(tf_dataset := tf_twins.dataset_class(), name) or name in ("_graph_attr", "_options_attr")
         if tf_dataset and is_theirs and not name.startswith("__"):
-            return getattr(self._twin, name)
+            return getattr(self._twin(), name)
         raise AttributeError(f"Dataset has no attribute {name!r}")
 
     # Changing the elements.
@@ -235,7 +255,7 @@ class Dataset:
 
         def read(lap: Lap) -> Iterator[Any]:
             for element in self._read(lap, 0):
-                yield from elements.call(map_func, element)._read(lap, 0)
+                yield from _ours(elements.call(map_func, element), "flat_map")._read(lap, 0)
 
         return self._derive(_skipping(read), UNKNOWN, _is_batched=False)
 
@@ -306,20 +326,24 @@ class Dataset:
         return self._derive(entries, length, _load=self._load, **changes)
 
     def take(self, count: int) -> "Dataset":
-        """The first `count` elements: the same at each pass, and never those of `skip`. -1 changes nothing."""
+        """The first `count` elements, or with -1 all. Once `skip` is called too, they are the same in each pass."""
         if (count := _integer("count", count, -1)) == -1:
             return self._reorder(self._entries)
         length = UNKNOWN if self._length == UNKNOWN else count if self._length < 0 else min(count, self._length)
-        return self._reorder(
-            lambda _, start: itertools.islice(self._entries(FIXED, start), max(count - start, 0)), length, _shuffles=()
-        )
+
+        def head(lap: Lap, start: int) -> Iterable[Any]:
+            entries = self._entries(orders.for_taking(self._shuffles, count, lap), start)
+            return itertools.islice(entries, max(count - start, 0))
+
+        return self._reorder(head, length, _shuffles=tuple(View(view.shuffle, True) for view in self._shuffles))
 
     def skip(self, count: int) -> "Dataset":
-        """All but the elements of `take(count)`."""
+        """All but the elements of `take(count)`, with which it never shares one. So its order is fixed."""
         if (count := _integer("count", count, -1)) == -1:
             return self.take(0)
         length = self._length if self._length < 0 else max(self._length - count, 0)
-        return self._reorder(lambda _, start: self._entries(FIXED, start + count), length, _shuffles=())
+        lap = orders.for_skipping(self._shuffles, count)
+        return self._reorder(lambda _, start: self._entries(lap, start + count), length, _shuffles=())
 
     def shuffle(self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: bool = True) -> "Dataset":
         """Draws each element from the next `buffer_size`. Where the elements are batches, they stay whole."""
@@ -339,7 +363,9 @@ class Dataset:
                 yield buffer.pop()
                 buffer.extend(itertools.islice(remaining, 1))
 
-        return self._reorder(_skipping(shuffled), _shuffles=self._shuffles + (Orders(),) * bool(is_new_each_time))
+        return self._reorder(
+            _skipping(shuffled), _shuffles=self._shuffles + (View(Shuffle()),) * bool(is_new_each_time)
+        )
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """`count` passes, or with None passes without end."""
@@ -362,7 +388,7 @@ class Dataset:
 
     def concatenate(self, dataset: "Dataset") -> "Dataset":
         """These elements, and then those of another."""
-        check_same_classes(self, dataset)
+        check_same_classes(self, dataset := _ours(dataset, "concatenate"))
         lengths = self._length, dataset._length
         length = ENDLESS if ENDLESS in lengths else UNKNOWN if UNKNOWN in lengths else sum(lengths)
         both = _skipping(lambda lap: (each for part in (self, dataset) for each in part._read(lap, 0)))
@@ -382,7 +408,7 @@ class Dataset:
 
         def filling(_: Lap) -> Iterator[Any]:
             shelf = elements.Shelf(folder)
-            for element in self._read(FIXED, 0):
+            for element in self._read(orders.first(self._shuffles), 0):
                 shelf.add(element)
                 if len(shelf) == self._length:  # a reader that knows the length need not ask for more
                     kept[:] = [shelf]

@@ -12,8 +12,8 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice, suggest
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx
+from layerkit.data import orders
 from layerkit.data.dataset import Dataset
-from layerkit.data.orders import LISTED, Orders
 from layerkit.distribution import ranks
 
 
@@ -175,13 +175,13 @@ class FolderDataset(Dataset):
         whole = self._samples if batch_size is None else self._samples.batch(batch_size)
         super().__init__(whole._entries, len(whole))
         self._load, self._is_batched = whole._load, whole._is_batched
-        self._shuffles = () if seed is None else (Orders(LISTED),)
+        self._shuffles = () if seed is None else (orders.View(orders.Shuffle(orders.LISTED)),)
         self.class_names, self._class_folders = files.class_names, files.class_names if files.is_inferred else None
 
     @property
     def file_paths(self) -> list[str]:
         """In the order that `predict` has."""
-        lap = self._shuffles[0].for_listing() if self._shuffles else LISTED
+        lap = orders.for_listing(self._shuffles[0]) if self._shuffles else orders.FIRST
         return [self._paths[row] for row in self._samples._entries(lap, 0)]
 
 

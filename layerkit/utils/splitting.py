@@ -84,7 +84,8 @@ def split_dataset(
             )
         return half
 
-    return converted(whole.take(left)), converted(whole.skip(len(whole) - right))
+    head, tail = whole.take(left), whole.skip(len(whole) - right)
+    return converted(head), converted(tail)
 
 
 def _read(items: Iterable[Any]) -> Dataset:

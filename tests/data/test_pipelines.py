@@ -1,10 +1,13 @@
 import itertools
 import threading
 import traceback
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import layerkit as keras
 from layerkit.data import AUTOTUNE, Dataset, TextLineDataset
@@ -66,6 +69,38 @@ def test_pipelines(name):
 def test_the_table_is_what_tensorflow_does():
     for name in PIPELINES:
         check_pipeline(require("tensorflow").data.Dataset, name)
+
+
+# A step on a dataset, and the same on a list.
+STEPS = [
+    (lambda d, n: d.take(n), lambda rows, n: rows[:n]),
+    (lambda d, n: d.skip(n), lambda rows, n: rows[n:]),
+    (lambda d, n: d.repeat(n), lambda rows, n: rows * n),
+    (lambda d, n: d.repeat().take(n * 2), lambda rows, n: (rows * 8)[: n * 2]),
+    (lambda d, n: d.map(lambda x: x + n, n + 1), lambda rows, n: [x + n for x in rows]),
+    (lambda d, n: d.filter(lambda x: x != n), lambda rows, n: [x for x in rows if x != n]),
+    (lambda d, n: d.batch(n + 1, True).unbatch(), lambda rows, n: rows[: len(rows) // (n + 1) * (n + 1)]),
+    (
+        lambda d, n: d.batch(n + 1).map(lambda x: x[-1]),
+        lambda rows, n: [rows[i : i + n + 1][-1] for i in range(0, len(rows), n + 1)],
+    ),
+    (lambda d, n: d.cache().shuffle(1).prefetch(n), lambda rows, n: rows),
+    (
+        lambda d, n: d.zip(d.skip(n)).map(lambda a, b: a - b),
+        lambda rows, n: [a - b for a, b in zip(rows, rows[n:], strict=False)],
+    ),
+    (lambda d, n: d.concatenate(d.take(n)), lambda rows, n: rows + rows[:n]),
+]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 9), st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 4)), max_size=5))
+def test_any_chain_is_what_a_list_gives(count, steps):
+    dataset, rows = Dataset.range(count), list(range(count))
+    for (on_dataset, on_list), number in steps:
+        dataset, rows = on_dataset(dataset, number), on_list(rows, number)
+    assert plain(dataset) == plain(dataset) == rows[:50]
+    assert dataset.cardinality() in (len(rows), -2)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +221,7 @@ def test_predictions_match_labels_and_names_from_other_passes(folder, steps, shu
     actions = {
         "peek": lambda: next(iter(dataset)),
         "L": lambda: found.append([x for batch, _ in dataset for x in batch.tolist()]),
-        "N": lambda: found.append([int(path.rpartition("/")[2][:-4]) for path in texts.file_paths]),
+        "N": lambda: found.append([int(Path(path).stem) for path in texts.file_paths]),
         "P": lambda: found.append(model.predict(dataset, verbose=0).tolist()),
     }
     for step in steps.split():
@@ -202,6 +237,24 @@ def test_predict_refuses_to_choose_between_two_orders_and_fit_still_shuffles(fol
     model.predict(dataset := numbered(folder, seed=0)[1].map(lambda x, y: x[:, None]), verbose=0)
     first, second = seen_by_fit(dataset, epochs=2)
     assert first != second
+
+
+def test_take_draws_anew_unless_it_is_half_of_a_split(folder):
+    texts, _ = numbered(folder, seed=0)
+    assert plain(texts.take(6)) != plain(texts.take(6))
+    with pytest.raises(ValueError, match="before you read either"):
+        texts.skip(6)
+    head, cached, tail = texts.map(lambda x, y: (x, y)).take(5), texts.cache(), texts.skip(5)
+    assert plain(head) + plain(tail) == plain(head) + plain(cached.skip(5)) == plain(cached)
+    assert [int(text) for text, _ in plain(cached)] == [int(Path(path).stem) for path in texts.file_paths]
+
+
+@pytest.mark.parametrize("predicts_first", [False, True])
+def test_predictions_for_a_few_batches_match_their_labels(folder, predicts_first):
+    model, (_, dataset) = keras.Sequential([keras.layers.Identity()]), numbered(folder)
+    plain(dataset.take(1))
+    before = None if predicts_first else plain(dataset.take(1))
+    assert model.predict(dataset.take(1), verbose=0).tolist() == (before or plain(dataset.take(1)))[0][0]
 
 
 def test_folders_that_number_their_classes_differently(folder):
@@ -226,6 +279,9 @@ def test_tensorflows_functions_on_our_datasets(tmp_path):
     batches = Dataset.range(5).batch(2)
     assert len(batches.take(tf.data.experimental.cardinality(batches) // 2)) == 1
     assert plain(tf.data.Dataset.zip((batches, batches.skip(1)))) == [([0, 1], [2, 3]), ([2, 3], [4])]
+    shuffled = Dataset.range(9).shuffle(9)
+    assert all(a == b for a, b in plain(tf.data.Dataset.zip(shuffled, shuffled.map(lambda n: n)).repeat(2)))
+    assert batches.concatenate(tf.data.Dataset.range(7, 8)).skip(3).as_numpy_iterator().next() == 7
     assert plain(batches.shard(2, 0)) == [[0, 1], [4]]
     signature = (tf.TensorSpec([None], tf.float64), tf.TensorSpec([], tf.int64))
     assert Dataset.from_generator(growing, output_signature=signature).element_spec == signature
