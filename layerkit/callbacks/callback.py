@@ -87,7 +87,7 @@ class Callback(Documented):
 
     def _optimizers(self) -> dict[str, Optimizer]:
         """Those that have a learning rate, by its name in the logs."""
-        parts = getattr(self.model.optimizer, "_parts", [self.model.optimizer])
+        parts = self.model.optimizer._parts
         return {"learning_rate" + f"_{part.name}" * (len(parts) > 1): part for part in parts}
 
     def _rates(self) -> dict[str, float]:

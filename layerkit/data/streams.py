@@ -89,7 +89,10 @@ class DatasetSource(CyclicSource):
 
     def _lap(self, lap: int, seed: int | None, start: int, stop: int) -> Batches:
         def batches() -> Batches:
-            for element in itertools.islice(self._dataset._read(self._held or (lap,), start), stop - start):
+            remaining = iter(self._dataset._read(self._held or (lap,), start))
+            for step in range(start, stop):
+                if (element := next(remaining, None)) is None:
+                    raise ValueError(f"The data ran out: expected {self._length} batches, got {step}")
                 batch = as_batch(*unpack_x_y_sample_weight(element), self._counts)
                 count_samples(batch)
                 yield batch

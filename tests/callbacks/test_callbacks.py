@@ -251,3 +251,14 @@ def test_terminate_on_nan_stops_quietly_with_the_last_good_weights(capsys):
 def test_bad_input(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_each_of_several_optimizers_is_steered():
+    fast, slow = keras.optimizers.SGD(0.04, name="fast"), keras.optimizers.SGD(0.01, name="slow")
+    (model := small_model()).compile(
+        keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(slow, {".*bias": fast})), "mse"
+    )
+    lower = callbacks.ReduceLROnPlateau("loss", 0.5, patience=1, min_delta=99)
+    history = fit(callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2), lower, model=model).history
+    assert history["learning_rate_fast"] == pytest.approx([0.02, 0.01])
+    assert [float(each.learning_rate) for each in (fast, slow)] == pytest.approx([0.005, 0.00125])

@@ -100,7 +100,7 @@ def test_any_chain_is_what_a_list_gives(count, steps):
     for (on_dataset, on_list), number in steps:
         dataset, rows = on_dataset(dataset, number), on_list(rows, number)
     assert plain(dataset) == plain(dataset) == rows[:50]
-    assert dataset.cardinality() in (len(rows), -2)
+    assert dataset.cardinality() in (len(rows), -2) or not rows  # nothing, repeated for ever, counts as endless
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,7 @@ def test_any_chain_is_what_a_list_gives(count, steps):
         (lambda: Dataset.zip(Dataset.range(1), [1]), "zip expects"),
         (lambda: Dataset.list_files("absent/*.txt"), "No file"),
         (lambda: trained(Dataset.from_tensors((X, Y)).repeat()), "no end"),
+        (lambda: trained(Dataset.from_generator(list).repeat().take(2)), "ran out"),
     ],
 )
 def test_mistakes(make, message):
