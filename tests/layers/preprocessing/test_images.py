@@ -5,8 +5,7 @@ import colorsys
 import numpy as np
 import pytest
 
-from layerkit import Input, Sequential, layers, saving
-from layerkit._common.transaction import Transaction
+from layerkit import Input, Sequential, layers, saving, utils
 from layerkit.layers.preprocessing import pieces
 from layerkit.utils import bounding_boxes
 from tests.layers.cases import assert_close, randomize
@@ -237,12 +236,15 @@ def test_sharpness_and_posterization_are_pillows():
 
 @pytest.mark.parametrize("case", IMAGE, ids=lambda case: case.name)
 def test_pieces_give_what_the_whole_batch_does(case, monkeypatch):
-    model, x = case.model(), case.arrays(5)
-    randomize(model)
-    with Transaction(rehearsal=True):
-        whole = model(x, training=True)
+    def result():
+        utils.set_random_seed(0)
+        randomize(model := case.model())
+        return model(x, training=True)
+
+    x = case.arrays(5)
+    whole = result()
     monkeypatch.setattr(pieces, "_VALUES_AT_ONCE", 2 * x[0][0].size)
-    assert_close(model(x, training=True), whole, 1e-6)
+    assert_close(result(), whole, 1e-6)
 
 
 def test_a_model_with_every_augmentation_trains_and_reloads(tmp_path):
