@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -111,6 +112,13 @@ class Builder:
         outputs = [Value(self, self.new_name(op), dtype or default) for dtype in dtypes]
         self.nodes.append(self.onnx.helper.make_node(op, names, [each.name for each in outputs], **attributes))
         return outputs
+
+    def einsum(self, equation: str, *operands: Any) -> Value:
+        """ONNX allows only small letters."""
+        letters = dict(zip(dict.fromkeys(filter(str.isalpha, equation)), string.ascii_lowercase, strict=False))
+        return self.add(
+            "Einsum", *operands, equation="".join(letters.get(each, each) for each in equation).replace(" ", "")
+        )
 
     def vector(self, *sizes: Any) -> Value:
         """A 1-D tensor of integers, some of which may be known only when the graph runs."""

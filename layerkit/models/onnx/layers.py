@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from layerkit import layers, ops
 from layerkit._common import nest
+from layerkit.layers.attention import Attending
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.spatial import Spatial, Windowed
 from layerkit.layers.borders import Respacing
@@ -17,11 +18,9 @@ from layerkit.layers.preprocessing.images.base import ImageLayer
 from layerkit.layers.reshaping import Rearranging
 from layerkit.models.onnx import recurrent, windows
 from layerkit.models.onnx.builder import Unsupported, Value, ints
+from layerkit.models.onnx.exporter import Exporter
 from layerkit.ops.nn.convolution import channels_last, restore_format
 from layerkit.ops.nn.normalization import layer_normalization, normalize
-
-if TYPE_CHECKING:
-    from layerkit.models.onnx.export import Exporter
 
 # By class. Each takes the exporter, the layer, the symbolic result, and then the call's arguments.
 CONVERTERS: dict[type, Callable[..., Any]] = {}
@@ -45,8 +44,15 @@ def needs_absent_mask_rule(layer: Any, mask: Any) -> bool:
 
 
 @_converts(layers.Dense)
-def _dense(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _dense(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     y = x.op("MatMul", np.asarray(layer.kernel))
+    y = y if layer.bias is None else y + np.asarray(layer.bias)
+    return exporter.trace(layer.activation, y.replace(shape=result.shape))
+
+
+@_converts(layers.EinsumDense)
+def _einsum_dense(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
+    y = x.builder.einsum(layer.equation, x, np.asarray(layer.kernel))
     y = y if layer.bias is None else y + np.asarray(layer.bias)
     return exporter.trace(layer.activation, y.replace(shape=result.shape))
 
@@ -57,20 +63,20 @@ def _fresh_sequences(y: Value, mask: Value | None, rank: int) -> Value:
 
 
 @_converts(layers.Embedding)
-def _embedding(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _embedding(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     ids = x.cast("int64")
     y = x.builder.value(layer.embeddings).op("Gather", ids)
     return _fresh_sequences(y, ids > 0 if layer.mask_zero else None, len(result.shape))
 
 
 @_converts(layers.Masking)
-def _masking(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _masking(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     mask = exporter.trace(layer.compute_mask, x.replace(mask=None))
     return _fresh_sequences(mask.expand(-1).where(x, 0), mask, len(x.shape))
 
 
 @_converts(layers.BatchNormalization)
-def _batch_normalization(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _batch_normalization(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     gamma, beta = (np.asarray(each, np.float64) for each in layer._affine())
     scale = gamma / np.sqrt(np.asarray(layer.moving_variance, np.float64) + layer.epsilon)
     shape = (-1, *[1] * (len(x.shape) - 1 - layer.axis % len(x.shape)))
@@ -81,7 +87,7 @@ def _batch_normalization(exporter: "Exporter", layer: Any, result: Any, x: Value
 
 
 @_converts(layers.GroupNormalization)
-def _group_normalization(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _group_normalization(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     x = exporter.trace(ops.moveaxis, x, layer.axis, -1)
     rank, groups = len(x.shape), x.shape[-1] if layer.groups == -1 else layer.groups
     shape = (*x.shape[:-1], groups, x.shape[-1] // groups)
@@ -94,44 +100,44 @@ def _group_normalization(exporter: "Exporter", layer: Any, result: Any, x: Value
 
 
 @_converts(Windowed)
-def _windowed(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _windowed(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     return windows.windowed(layer, x, result.shape, exporter.trace)
 
 
 @_converts(GlobalPooling)
-def _global_pooling(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _global_pooling(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     return windows.global_pooling(layer, x)
 
 
 @_converts(layers.KMaxPooling1D, layers.DynamicKMaxPooling1D)
-def _k_max(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _k_max(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     return windows.k_max(layer, x)
 
 
 @_converts(layers.RNN, layers.Bidirectional)
-def _recurrent(exporter: "Exporter", layer: Any, result: Any, x: Value, initial_state: Any = None) -> Any:
+def _recurrent(exporter: Exporter, layer: Any, result: Any, x: Value, initial_state: Any = None) -> Any:
     convert = recurrent.rnn if isinstance(layer, layers.RNN) else recurrent.bidirectional
     return nest.pack_like(result, convert(layer, x, initial_state, exporter.trace))
 
 
 @_converts(layers.Flatten)
-def _flatten(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _flatten(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     x = exporter.trace(channels_last, x, layer.data_format) if len(x.shape) > 2 else x
     return x.op("Flatten", axis=1)
 
 
 @_converts(layers.Reshape)
-def _reshape(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _reshape(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     return x.reshape(0, *(size or -1 for size in result.shape[1:]))
 
 
 @_converts(Respacing)
-def _respacing(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _respacing(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     return exporter.trace(layer.call, x)
 
 
 @_converts(ImageLayer)
-def _at_inference(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Value:
+def _at_inference(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
     def apply(x: Any) -> Any:
         return restore_format(layer._apply(channels_last(x, layer.data_format), None, False), layer.data_format)
 
@@ -139,7 +145,7 @@ def _at_inference(exporter: "Exporter", layer: Any, result: Any, x: Value) -> Va
 
 
 @_converts(Merge)
-def _merge(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -> Value:
+def _merge(exporter: Exporter, layer: Any, result: Any, inputs: list[Value]) -> Value:
     rank, masks = max(len(x.shape) for x in inputs), [x.mask for x in inputs if x.mask is not None]
     kinds = {x.mask_kind for x in inputs if x.mask is not None}
     joins_features = isinstance(layer, layers.Concatenate) and layer.axis % rank == rank - 1 > 1
@@ -163,7 +169,7 @@ def _merge(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -
 
 
 @_converts(layers.Dot)
-def _dot(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -> Value:
+def _dot(exporter: Exporter, layer: Any, result: Any, inputs: list[Value]) -> Value:
     def rows(x: Value, axis: int) -> Value:
         if x.mask_kind == "moved":
             raise Unsupported("it merges masked sequences in a way that depends on their masks")
@@ -176,12 +182,12 @@ def _dot(exporter: "Exporter", layer: Any, result: Any, inputs: list[Value]) -> 
 
     a, b = (rows(x, axis) for x, axis in zip(inputs, layer._axes, strict=True))
     left, right = "cdefgh"[: len(a.shape) - 2], "ijklmn"[: len(b.shape) - 2]
-    y = a.op("Einsum", b, equation=f"a{left}b,a{right}b->a{left}{right}")
+    y = a.builder.einsum(f"a{left}b,a{right}b->a{left}{right}", a, b)
     return y if left or right else y.expand(1)
 
 
 @_converts(layers.TimeDistributed)
-def _time_distributed(exporter: "Exporter", layer: Any, result: Any, x: Any) -> Any:
+def _time_distributed(exporter: Exporter, layer: Any, result: Any, x: Any) -> Any:
     if not isinstance(x, Value) or (x.mask is not None and len(x.mask.shape) > 2) or not hasattr(result, "shape"):
         raise Unsupported("it has several inputs or outputs, or a mask within its steps")
     b, sizes = x.builder, x.op("Shape", dtype="int64")
@@ -197,5 +203,5 @@ def _time_distributed(exporter: "Exporter", layer: Any, result: Any, x: Any) -> 
 
 # These give their output its mask themselves, or none.
 SETTING_MASKS: tuple[type, ...] = (Merge, layers.RNN, layers.Bidirectional, layers.Embedding, layers.Masking, Spatial)
-SETTING_MASKS += (Rearranging, layers.EinsumDense)
-TRACED_UNMASKED = (Rearranging, layers.EinsumDense, layers.Softmax)  # they have a mask rule, and are refused under it
+SETTING_MASKS += (Rearranging, layers.EinsumDense, Attending)
+TRACED_UNMASKED = (Rearranging, layers.Softmax)  # they have a mask rule, and are refused under it

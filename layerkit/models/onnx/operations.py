@@ -91,6 +91,11 @@ def _softmax(b: Builder, result: Any, x: Value, axis: Any = -1) -> Value:
 
 
 @_converts
+def _einsum(b: Builder, result: Any, subscripts: str, *operands: Any) -> Value:
+    return b.einsum(subscripts, *(b.value(each, result.dtype) for each in operands))
+
+
+@_converts
 def _where(b: Builder, result: Any, condition: Any, x1: Any, x2: Any) -> Value:
     return b.value(condition, "bool").where(b.value(x1, result.dtype), x2)
 

@@ -1,8 +1,9 @@
-"""The padding rule of `layers.spans`, as ONNX nodes: a masked sample gives what it would give alone."""
+"""Where masked samples and their windows lie, as ONNX nodes, for sizes that are known only when the graph runs."""
 
+from collections.abc import Callable
 from typing import Any
 
-from layerkit.backend.geometry import Sliding, per_axis
+from layerkit.backend.geometry import Axis, Sliding
 from layerkit.models.onnx.builder import Value, ints
 
 
@@ -23,17 +24,23 @@ def shift(x: Value, rank: int, kept: Value, offsets: Any, width: Any) -> Value:
     return is_kept.expand(*range(2, rank)).where(x.op("GatherND", sources.expand(2), batch_dims=1), 0.0)
 
 
+def one_period(slide: Sliding, index: int) -> list[Axis]:
+    """The axis for a long input of each remainder by the stride. Windows lie alike on lengths a stride apart."""
+    start = 2 * slide.window[index] * slide.dilation[index] * slide.strides[index]
+    return [slide.axis(index, start + rest) for rest in range(slide.strides[index])]
+
+
+def _by_length(slide: Sliding, index: int, length: Value, measure: Callable[[Axis], int]) -> Value:
+    table = ints([measure(axis) for axis in one_period(slide, index)])
+    return length.builder.value(table).op("Gather", length.op("Mod", len(table)))
+
+
 def padding_for(slide: Sliding, index: int, length: Value) -> tuple[Value, Value]:
     """The padding before and after an axis whose length is known only when the graph runs."""
-    axis = slide.axis(index, 2 * slide.window[index] * slide.dilation[index])
-    if per_axis(slide.padding, len(slide.window))[index] != "same":
-        return length * 0 + axis.before, length * 0 + axis.after
-    windows = (length + (axis.stride - 1)) // axis.stride
-    total = ((windows - 1) * axis.stride + axis.span - length).op("Max", 0)
-    return total // 2, total - total // 2
+    before = _by_length(slide, index, length, lambda axis: axis.before)
+    return before, _by_length(slide, index, length, lambda axis: axis.after)
 
 
 def window_count(slide: Sliding, length: Value) -> Value:
-    before, after = padding_for(slide, 0, length)
-    stride, span = slide.strides[0], (slide.window[0] - 1) * slide.dilation[0] + 1
-    return (length > 0).where((length + before + after + (stride - span)).op("Max", 0) // stride, 0)
+    surplus = _by_length(slide, 0, length, lambda axis: axis.output_size - axis.size // axis.stride)
+    return (length > 0).where((length // slide.strides[0] + surplus).op("Max", 0), 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit import activations
-from layerkit.backend.geometry import Sliding, per_axis
+from layerkit.backend.geometry import Sliding
 from layerkit.layers import DynamicKMaxPooling1D, RowwiseConv1D
 from layerkit.layers.base.spatial import _keeps_length
 from layerkit.layers.convolutional.convolution import ConvTranspose
@@ -43,7 +43,7 @@ def _masked(layer: Any, x: Value, shape: tuple[Any, ...], activate: Callable[[Va
         raise Unsupported("a mask reaches it, and it is transposed or keeps partial windows")
     first, lengths = spans.first_and_length(real)
     before, width = spans.padding_for(slide, 0, lengths)[0], spans.window_count(slide, x.size(1)).op("Max", 1)
-    needed = (width - 1) * slide.strides[0] + ((slide.window[0] - 1) * slide.dilation[0] + 1)
+    needed = (width - 1) * slide.strides[0] + spans.one_period(slide, 0)[0].span
     inside = (b.steps(needed) >= before) & (b.steps(needed) < before + lengths)
     padded = spans.shift(x, len(x.shape), real, before - first, needed).replace(shape=(None, None, *x.shape[2:]))
     y = activate(_slide(layer, padded, slide._replace(padding="valid"), inside.expand(2)))
@@ -99,15 +99,15 @@ def _channels_first_op(op: str, x: Value, rank: int, *inputs: Any, **attributes:
 
 def _fixed_pads(x: Value, slide: Sliding) -> list[int] | None:
     """ONNX's `pads`, or None if they depend on a size that is not known yet."""
-    axes = []
-    for index, padding in enumerate(per_axis(slide.padding, len(slide.window))):
-        varies = slide.strides[index] > 1 and padding == "same"
-        if (size := x.shape[index + 1]) is None and slide.kind == "partial_pool":
+    pairs = []
+    for index, size in enumerate(x.shape[1 : len(slide.window) + 1]):
+        if size is None and slide.kind == "partial_pool":
             raise Unsupported("ignore_border=False needs an input of known size")
-        if size is None and varies:
+        axes = [slide.axis(index, size)] if size else spans.one_period(slide, index)
+        if len(found := {(axis.before, axis.after) for axis in axes}) > 1:
             return None
-        axes.append(slide.axis(index, size or 2 * slide.window[index] * slide.dilation[index]))
-    return [axis.before for axis in axes] + [axis.after for axis in axes]
+        pairs += found
+    return [before for before, _ in pairs] + [after for _, after in pairs]
 
 
 def _padded(x: Value, slide: Sliding) -> Value:

@@ -17,7 +17,7 @@ onnx, onnxruntime = require("onnx"), require("onnxruntime")
 # These must go. Any other row must either go, or be refused by name.
 ESSENTIAL = re.compile(
     r"(?!.*(Cell|ConvLSTM|Einsum)).*(Conv|Pool|Local|Normaliz|Dropout|Noise|Crop|Padding|Sampling|Random|Res|LU$|Fold).*"
-    r"|Dense|Embedding|Activation|Flatten|Permute|Add|Dot|LSTM|GRU|SimpleRNN|Bidirectional|TimeDistributed|Masking"
+    r"|.*Attention|EinsumDense|Dense|Embedding|Activation|Flatten|Permute|Add|Dot|LSTM|GRU|SimpleRNN|Bidirectional|TimeDistributed|Masking"
 )
 
 
@@ -100,6 +100,19 @@ def test_sentences_of_any_length(body, mask_zero, tmp_path):
     model = lk.Sequential([lk.Input((None,), dtype="int32"), layers.Embedding(9, 4, mask_zero=mask_zero), *body()])
     randomize(model)
     check(model, tmp_path / "m.onnx", *([token_ids(width)] for width in (3, 8, 25)))
+
+
+@pytest.mark.parametrize("settings", [{}, {"sliding_window": 2, "dropout": 0.1}])
+@pytest.mark.parametrize("other_is_masked", [False, True])
+def test_attention_over_sentences_of_any_length(settings, other_is_masked, tmp_path):
+    ids = [lk.Input((None,), dtype="int32") for _ in range(2)]
+    x, other = (
+        layers.Embedding(9, 4, mask_zero=masks)(each) for each, masks in zip(ids, (True, other_is_masked), strict=True)
+    )
+    y = layers.MultiHeadAttention(2, 3, **settings)(x, other, use_causal_mask=True)
+    model = lk.Model(ids, layers.GlobalAveragePooling1D()(layers.Attention()([y, x], use_causal_mask=True)))
+    randomize(model)
+    check(model, tmp_path / "m.onnx", *([token_ids(5), token_ids(width)[::-1].copy()] for width in (5, 8)))
 
 
 def test_k_max_takes_the_earliest_at_a_tie(tmp_path):
