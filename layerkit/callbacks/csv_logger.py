@@ -17,6 +17,7 @@ from layerkit.distribution import ranks
 
 # What a spreadsheet would work out, unless it is just a number.
 _FORMULA = re.compile(r"\s*(?![-+]?\d*\.?\d+([eE][-+]?\d+)?$)[-+=@]")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][-+]?\d+)?")
 _BYTES_KEPT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape"}  # notes typed in any code page
 
 
@@ -28,6 +29,10 @@ def _cell(value: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def _plain_name(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
 class _Table:
     """A log, as an earlier run, an editor or a spreadsheet has saved it."""
 
@@ -36,26 +41,30 @@ class _Table:
         text = content.decode(**_BYTES_KEPT)
         self._mark = "\ufeff" * text.startswith("\ufeff")
         self._line_end = found[0] if (found := re.search("\r\n|\n|\r", text)) else "\r\n"
-        lines = io.StringIO(text.removeprefix(self._mark), newline="")
-        try:
-            self._rows = list(csv.reader(lines, delimiter=separator, strict=True))
-        except csv.Error as error:
-            raise self._unusable(f"its quotes do not fit the separator {separator!r} ({error})") from None
-        while self._rows and not "".join(self._rows[-1]).strip():
-            self._rows.pop()
-        # A title may stand above the names. Of logs that were joined, the last goes on.
-        headers = [at for at, row in enumerate(self._rows) if "epoch" in (name.strip().lower() for name in row)]
-        if self._rows and not headers:
-            raise self._unusable(
-                f"split at {separator!r}, no line names the column 'epoch'. It starts {content[:40]!r}"
+        self._rows: list[list[str]] = []
+        self._header = 0
+        # A spreadsheet saves with the separator and the decimal mark of its country.
+        if text.strip("\ufeff \r\n") and not any(
+            self._parse(text.removeprefix(self._mark), each) for each in separator + ",;\t"
+        ):
+            raise ValueError(
+                f"CSVLogger cannot append to {path}: expected a table with the column 'epoch' and closed quotes, got"
+                f" one that starts {content[:40]!r}. Pass the file's separator, or save it as UTF-8 CSV"
             )
-        self._header = headers[-1] if headers else 0
+        self._has_decimal_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in self._rows for cell in row)
         self._size = len(content) if content and content == self._encoded(self._rows, self._mark) else None
 
-    def _unusable(self, reason: str) -> ValueError:
-        return ValueError(
-            f"CSVLogger cannot append to {self._path}: {reason}. Pass the file's separator, or save it as UTF-8 CSV"
-        )
+    def _parse(self, text: str, separator: str) -> bool:
+        try:
+            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
+        except csv.Error:
+            return False
+        while rows and not "".join(rows[-1]).strip():
+            rows.pop()
+        # A title may stand above the names. Of logs that were joined, the last goes on.
+        if headers := [index for index, row in enumerate(rows) if "epoch" in map(_plain_name, row)]:
+            self._rows, self._header, self._separator = rows, headers[-1], separator
+        return bool(headers)
 
     def _encoded(self, rows: list[list[str]], mark: str = "") -> bytes:
         csv.writer(text := io.StringIO(), delimiter=self._separator, lineterminator=self._line_end).writerows(rows)
@@ -69,15 +78,18 @@ class _Table:
                 names += [f"val_{name}" for name in names]
             self._rows = [["epoch", *names]]
         header, *body = self._rows[self._header :]
-        by_lower_case = {name.lower(): name for name in figures}
-        columns = [name if name in figures else by_lower_case.get(name.lower()) for name in map(str.strip, header)]
+        by_plain_name = {_plain_name(name): name for name in figures}
+        columns = [name if name in figures else by_plain_name.get(_plain_name(name)) for name in header]
         if new := [name for name in figures if name not in columns]:
             width = max(map(len, [header, *body]))  # people type notes beyond the last column
             for row in filter(None, [header, *body]):
                 row += [""] * (width - len(row)) + (new if row is header else ["NA"] * len(new))
             columns += [*[None] * (width - len(columns)), *new]
             self._size = None
-        self._rows.append([figures.get(name or "", "NA") for name in columns])
+        cells = [figures.get(name or "", "NA") for name in columns]
+        if self._has_decimal_commas:
+            cells = [turned if _DECIMAL_COMMA.fullmatch(turned := cell.replace(".", ",")) else cell for cell in cells]
+        self._rows.append(cells)
         if self._size is None:
             with replacing(self._path) as file:
                 file.write(content := self._encoded(self._rows, self._mark))
@@ -100,7 +112,7 @@ class CSVLogger(Callback):
 
     Args:
         filename: The file. An older one is replaced when the first epoch ends.
-        separator: The character between cells.
+        separator: The character between cells. A file that is continued keeps its own.
         append: Whether to go on under the file's columns instead, adding any that it lacks.
 
     Examples:

@@ -47,7 +47,7 @@ def _ours(dataset: Any, method: str) -> "Dataset":
     return Dataset(read, int(dataset.cardinality()))
 
 
-class _Pass(map):  # type: ignore[type-arg]
+class _Pass(map):
     """An iterator with the methods of TensorFlow's."""
 
     next = get_next = map.__next__

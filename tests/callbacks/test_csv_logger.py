@@ -47,13 +47,25 @@ def test_appending_to_a_log_as_people_save_it(tmp_path, saved, kept):
     assert appended(tmp_path / "log.csv", saved) == (kept or saved) + b"1,-0.5" + end + b"2,-0.5" + end
 
 
+@pytest.mark.parametrize(
+    ("saved", "last"),
+    [
+        (b"epoch;loss\n0;2,5\n", b"2;-0,5\n"),
+        (b'"epoch";"loss"\n0;2.5\n', b"2;-0.5\n"),
+        (b"epoch\tloss\n", b"2\t-0.5\n"),
+    ],
+)
+def test_a_spreadsheets_separator_and_decimal_mark_are_kept(tmp_path, saved, last):
+    assert appended(tmp_path / "log.csv", saved).endswith(last)
+
+
 def test_columns_are_found_by_name_and_added(tmp_path):
     content = appended(tmp_path / "log.csv", b"loss,epoch\n2,0,a note\n", f1=np.float32(0.75))
     assert content == b"loss,epoch,,f1\n2,0,a note,NA\n-0.5,1,NA,0.75\n-0.5,2,NA,0.75\n"
 
 
 @pytest.mark.parametrize(
-    "saved", [b"epoch;loss\n0;2,5\n", "epoch,loss\n".encode("utf-16"), b'epoch,loss\n0,"2\n', b"0,2"]
+    "saved", [b"epoch|loss\n0|2\n", "epoch,loss\n".encode("utf-16"), b'epoch,loss\n0,"2\n', b"0,2"]
 )
 def test_a_log_that_cannot_be_continued_is_named_and_kept(tmp_path, saved):
     (path := tmp_path / "log.csv").write_bytes(saved)
