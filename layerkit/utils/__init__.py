@@ -12,6 +12,7 @@ from layerkit.backend import clear_session
 from layerkit.data.py_dataset import PyDataset
 from layerkit.data.source import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from layerkit.datasets._download import get_file
+from layerkit.models.feature_space import FeatureSpace
 from layerkit.saving.objects import (
     deserialize_keras_object,
     get_registered_name,
@@ -38,7 +39,7 @@ custom_object_scope = CustomObjectScope
 Sequence = PyDataset
 
 __all__ = [
-    "bounding_boxes",
+    "bounding_boxes", "FeatureSpace",
     "set_random_seed", "to_categorical", "pad_sequences", "get_file", "pack_x_y_sample_weight",
     "unpack_x_y_sample_weight", "CustomObjectScope", "custom_object_scope", "get_custom_objects",
     "register_keras_serializable",

@@ -1,6 +1,16 @@
 """From text, numbers and images to what a network takes."""
 
-from layerkit.layers.preprocessing import discretization, encoding, hashing, images, lookup, pipeline, scaling, text
+from layerkit.layers.preprocessing import (
+    discretization,
+    encoding,
+    hashing,
+    images,
+    lookup,
+    pipeline,
+    scaling,
+    sound,
+    text,
+)
 from layerkit.layers.preprocessing.discretization import *
 from layerkit.layers.preprocessing.encoding import *
 from layerkit.layers.preprocessing.hashing import *
@@ -8,6 +18,7 @@ from layerkit.layers.preprocessing.images import *
 from layerkit.layers.preprocessing.lookup import *
 from layerkit.layers.preprocessing.pipeline import *
 from layerkit.layers.preprocessing.scaling import *
+from layerkit.layers.preprocessing.sound import *
 from layerkit.layers.preprocessing.text import *
 
 __all__: list[str] = []
@@ -18,4 +29,5 @@ __all__ += images.__all__
 __all__ += lookup.__all__
 __all__ += pipeline.__all__
 __all__ += scaling.__all__
+__all__ += sound.__all__
 __all__ += text.__all__

@@ -74,6 +74,7 @@ class VocabularyLayer(Layer):
         self._idf: np.ndarray | None = None
 
     def _start_with(self, vocabulary: Any, idf_weights: Any) -> None:
+        self._was_given_tokens = vocabulary is not None
         if vocabulary is not None:
             self.set_vocabulary(vocabulary, idf_weights)
         elif idf_weights is not None:

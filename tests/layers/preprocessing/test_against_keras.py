@@ -64,3 +64,10 @@ def test_one_image(name, arguments):
 )
 def test_boxes(name, arguments):
     assert_close(*(getattr(f.utils.bounding_boxes, name)(*arguments) for f in (layerkit, keras)), 2e-5)
+
+
+def test_decibels():
+    sound = np.random.default_rng(0).standard_normal(3000).astype("float32")
+    assert_close(
+        *(f.layers.MelSpectrogram(512, 200, 400, top_db=30, ref_power=2)(sound) for f in (layerkit, keras)), 1e-4
+    )

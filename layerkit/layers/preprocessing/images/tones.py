@@ -1,5 +1,7 @@
 """Changes to the values of pixels. Each takes a channels-last batch, amounts `(batch, 1, 1, 1)` and value_range."""
 
+import numpy as np
+
 from layerkit import ops
 from layerkit.autodiff.tensor import Tensor
 from layerkit.ops.basic.core import as_tensor
@@ -9,7 +11,7 @@ _LUMINANCE = (0.2989, 0.587, 0.114)
 
 def along_rows(values: Tensor, x: Tensor) -> Tensor:
     """A value for each image and channel, repeated along a row: NumPy is slow to broadcast along a short last axis."""
-    return ops.tile(values, (1, 1, x.shape[2], 1))
+    return ops.take(values, np.zeros(x.shape[2], int), 2)
 
 
 def _has_colors(x: Tensor) -> bool:
