@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from layerkit._common.extras import require
 from layerkit._common.names import check_choice
 
 FLOAT_TYPES = ("float32", "float64")
@@ -60,6 +61,10 @@ def standardize_dtype(dtype: Any) -> str:
         return _dtype_names[dtype]
     except (KeyError, TypeError):
         pass
+    if type(dtype).__module__.startswith(("tensorflow", "torch")):
+        return standardize_dtype(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        require("ml_dtypes", "bfloat16", "The type bfloat16")  # importing it teaches NumPy the name
     try:
         resolved = np.dtype(dtype)
     except (TypeError, ValueError):

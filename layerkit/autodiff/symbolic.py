@@ -1,33 +1,42 @@
 """Symbolic tensors, which have a shape and a history and no values."""
 
+import contextlib
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from layerkit._common import allocation, nest
-from layerkit._common.checks import axis_indices, is_integer
+from layerkit._common.checks import axis_indices
 from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit._common.transaction import Transaction, current
+from layerkit.autodiff import tf_graphs, trials
 from layerkit.autodiff.annotations import inherit_origin, pass_on
 from layerkit.autodiff.complex import ComplexTensor
 from layerkit.autodiff.operators import OPS
+from layerkit.autodiff.precision import in_float32
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import BARE, Annotated, Annotations, Origin, Tensor, WindowMask
+from layerkit.autodiff.trials import Trial
 from layerkit.backend import devices
 
 Shape = tuple[Any, ...]  # integers, and None for sizes that are not known yet
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PLAIN = frozenset({bool, int, float, str, slice, range, type(None), type(...)})
+_LAYERS_REACH = 256  # the strides and bounds inside a layer cannot be seen, and are taken to be at most this
 
 
 class KerasTensor(Annotated):
     """A stand-in for a tensor, from which functional models are built."""
 
     def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None) -> None:
+        if not isinstance(shape, Iterable):
+            raise ValueError(f"shape must be a tuple of sizes, with None for those that are not known, got {shape!r}")
         self.shape: Shape = tuple(None if size is None else int(size) for size in shape)
         self.dtype = standardize_dtype(dtype)
         self.name = name
@@ -89,21 +98,45 @@ def is_symbolic(values: Any) -> bool:
     return False
 
 
+def _is_ordinary(values: Iterable[Any]) -> bool:
+    """A quick test that clears most arguments of being symbolic, TensorFlow's or in half precision."""
+    for value in values:
+        if (kind := type(value)) is Tensor:
+            if value.data.itemsize == 2:
+                return False
+        elif kind is np.ndarray:
+            if value.itemsize == 2:
+                return False
+        elif kind is list or kind is tuple:
+            if not _is_ordinary(value):
+                return False
+        elif kind not in _PLAIN and not (isinstance(value, Tensor) and value.data.itemsize != 2):
+            return False
+    return True
+
+
 def operation(function: Function) -> Function:
     """Makes a function of tensors an op: it passes annotations on, and on symbolic tensors it becomes a node."""
+    is_random = function.__module__.startswith("layerkit.random.")  # while tracing, one draw must not become a constant
 
-    def carrying_masks(*args: Any, **kwargs: Any) -> Any:
-        with context.changed(carries_masks=True):  # as it will be when the graph runs
-            return pass_on(function, args, kwargs)
+    def infer(*args: Any, **kwargs: Any) -> Any:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with context.changed(carries_masks=True):  # as it will be when the graph runs
+                return in_float32(function, pass_on, args, kwargs)
+
+        return infer_outputs(run, args, kwargs, is_op=True)
 
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
-        if is_symbolic(args) or (kwargs and is_symbolic(kwargs.values())):
-            is_masked = any(x.is_masked for x in symbolic_leaves((args, kwargs)))
-            outputs = infer_outputs(carrying_masks if is_masked else function, args, kwargs, vary_booleans=True)
+        if not is_random and _is_ordinary(args) and (not kwargs or _is_ordinary(kwargs.values())):
+            return pass_on(function, args, kwargs)
+        if is_symbolic(args) or is_symbolic(kwargs.values()):
+            outputs = infer(*args, **kwargs)
             inherit_origin(outputs, (args, kwargs))
             return Node(op, args, kwargs, outputs).outputs
-        return pass_on(function, args, kwargs)
+        if tf_graphs.is_tracing() if is_random else tf_graphs.is_being_traced((args, kwargs)):
+            return tf_graphs.call_in_graph(op, infer, args, kwargs, KerasTensor)
+        return in_float32(function, pass_on, args, kwargs)
 
     OPS[function.__name__] = op
     return cast(Function, op)
@@ -126,7 +159,10 @@ def dropping_masks(op: Function) -> Function:
 
 
 def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable[[Function], Function]:
-    """`operation`, for results whose size along an axis (None: any) depends on values, if `unless` is not given."""
+    """`operation`, for results whose size along an axis (None: whichever is 1 on zeros) depends on values.
+
+    With the argument `unless` it does not.
+    """
 
     def decorate(function: Function) -> Function:
         inferring = operation(function)
@@ -137,7 +173,8 @@ def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable
             for output in symbolic_leaves(outputs):
                 cast(Node, output.node).operation = op
                 if inspect.signature(function).bind(*args, **kwargs).arguments.get(unless or "") is None:
-                    unknown = axis_indices(axis, output.ndim)
+                    ones = [each for each, size in enumerate(output.shape) if size == 1]
+                    unknown = axis_indices(ones if axis is None else axis, output.ndim)
                     output.shape = tuple(None if each in unknown else size for each, size in enumerate(output.shape))
             return outputs
 
@@ -148,27 +185,41 @@ def sized_by_values(axis: int | None = 0, unless: str | None = None) -> Callable
 
 
 def infer_outputs(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], vary_booleans: bool = False
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], is_op: bool = False
 ) -> Any:
     """The symbolic result of any function of tensors, found by running it on zeros and undoing what it changed.
 
-    It runs twice, with different sizes in place of None. A size that differs between the two results is unknown.
-    Booleans are true, and with `vary_booleans` false the second time, which shows the sizes that count them.
+    It runs with several sizes in place of None, and an op also on other values. A size that differs is unknown.
     """
+    leaves, rehearse = nest.flatten((args, kwargs)), functools.partial(_rehearse, function, args, kwargs)
+    shapes = {id(leaf): leaf.shape for leaf in leaves if isinstance(leaf, KerasTensor)}
     first_error = None
-    for trials in _trial_sizes(args, kwargs):
+    for tried in trials.candidates(shapes, leaves):
         try:
-            results = [_rehearse(function, args, kwargs, *sizes) for sizes in trials]
-            if vary_booleans and any(leaf.dtype == "bool" for leaf in symbolic_leaves((args, kwargs))):
-                results.append(_rehearse(function, args, kwargs, *trials[-1], truth=False))
+            results = [rehearse(trial) for trial in tried]
         except (ValueError, IndexError) as error:
             first_error = first_error or error
-        else:
-            pairs = zip(nest.flatten(results[0]), nest.flatten(results[-1]), strict=True)
-            return nest.pack_like(results[0], [_generalize(*pair) for pair in pairs])
+            continue
+        for trial in _further_trials(tried[0], leaves, symbolic_leaves(_generalize_all(results)), is_op):
+            with contextlib.suppress(ValueError, IndexError):
+                results.append(rehearse(trial))
+        return _generalize_all(results)
     assert first_error is not None
     first_error.add_note("(Unknown sizes were filled in with trial values, to find the shape of the result.)")
+    if is_op and not isinstance(first_error, ValueError):
+        raise ValueError(*first_error.args) from first_error
     raise first_error
+
+
+def _further_trials(trial: Trial, leaves: list[Any], outputs: list[KerasTensor], is_op: bool) -> Iterator[Trial]:
+    """Those that may show that a size which has seemed fixed is not. A layer may be costly, so it gets few."""
+    inputs, is_empty = symbolic_leaves(leaves), any(0 in y.shape for y in outputs)
+    most_unknown = max((x.shape.count(None) for x in inputs), default=0)
+    if is_empty or (is_op and any(y.shape.count(None) < most_unknown for y in outputs)):
+        reach = max(trials.numbers_among(leaves), default=1) if is_op else _LAYERS_REACH
+        yield from trials.confirming(trial, {id(x): x.shape for x in inputs}, reach)
+    if is_op and (is_empty or any(x.dtype == "bool" or ("int" in x.dtype and x.ndim < 2) for x in inputs)):
+        yield trial._replace(other_values=True)
 
 
 def is_rehearsal() -> bool:
@@ -177,35 +228,21 @@ def is_rehearsal() -> bool:
     return transaction is not None and transaction.rehearsal
 
 
-def _trial_sizes(args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[list[tuple[int, int]]]:
-    """Values to try for (the first axis, any other axis). The later ones suit ops that tie None to a known size."""
-    leaves = nest.flatten((args, kwargs))
-    if not any(None in leaf.shape for leaf in leaves if isinstance(leaf, KerasTensor)):
-        yield [(1, 1)]
-        return
-    yield [(2, 64), (3, 96)]
-    known = [size for leaf in leaves for size in ([leaf] if is_integer(leaf) else getattr(leaf, "shape", ()))]
-    for size in sorted({size for size in known if size is not None and 1 < size <= 512})[:6]:
-        yield from ([(size, 64), (2 * size, 96)], [(2, size), (3, 2 * size)], [(2, size), (3, size)], [(size, size)])
-
-
-def _rehearse(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], rows: int, other: int, truth: bool = True
-) -> Any:
-    def fill(leaf: Any) -> Any:
+def _rehearse(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], trial: Trial) -> Any:
+    def fill(leaf: Any, owner: KerasTensor | None = None) -> Any:
         if not isinstance(leaf, KerasTensor):
             return leaf
-        shape = [(other if axis else rows) if size is None else size for axis, size in enumerate(leaf.shape)]
+        shape = trial.filled(id(leaf if owner is None else owner), leaf.shape)
         allocation.check_tensor(shape[1:] if leaf.shape[:1] == (None,) else shape)
         if "complex" in leaf.dtype:
             part = Tensor(devices.to_device(np.zeros(shape, np.finfo(leaf.dtype).dtype)))
             return ComplexTensor(part, part)
         if leaf.dtype == "string":
             return Tensor(np.full(shape, "", object))
-        values = np.full(shape, truth and leaf.dtype == "bool", leaf.dtype)
+        values = np.full(shape, (leaf.dtype == "bool") != trial.other_values, leaf.dtype)
         tensor = WindowMask(values, shifted=False) if leaf.is_window_mask else Tensor(devices.to_device(values))
-        mask, moved_mask = nest.map_leaves(fill, leaf.annotations[:2])
-        origin = leaf.origin and Origin(leaf.origin.width or other)
+        mask, moved_mask = nest.map_leaves(lambda each: fill(each, leaf), leaf.annotations[:2])
+        origin = leaf.origin and Origin(leaf.origin.width or trial.other)
         tensor.annotations = Annotations(mask, moved_mask, origin, host=values)
         return tensor
 
@@ -214,15 +251,23 @@ def _rehearse(
         return function(*nest.map_leaves(fill, args), **nest.map_leaves(fill, kwargs))
 
 
-def _generalize(one: Any, other: Any) -> Any:
-    if isinstance(one, ComplexTensor):
-        return KerasTensor(_generalize(one.real, other.real).shape, one.dtype)
-    if not isinstance(one, Tensor):
-        return one
-    shape = [size if size == twin else None for size, twin in zip(one.shape, other.shape, strict=True)]
-    symbolic = KerasTensor(shape, one.dtype)
-    symbolic.is_window_mask = isinstance(one, WindowMask)
-    pairs = zip(one.annotations[:2], other.annotations[:2], strict=True)
-    masks = [_generalize(*pair) if all(isinstance(each, Tensor) for each in pair) else None for pair in pairs]
-    symbolic.annotations = Annotations(*masks)
+def _generalize_all(results: list[Any]) -> Any:
+    leaves = [nest.flatten(result) for result in results]
+    if len({len(each) for each in leaves}) > 1:
+        raise ValueError("The number of results depends on a size that is not known. Give the input a fixed one")
+    return nest.pack_like(results[0], map(_generalize, zip(*leaves, strict=True)))
+
+
+def _generalize(versions: Sequence[Any]) -> Any:
+    """The symbolic tensor that stands for one result of each trial."""
+    if not isinstance(first := versions[0], (Tensor, ComplexTensor)):
+        return first
+    sizes = zip(*(each.shape for each in versions), strict=True)
+    symbolic = KerasTensor([each[0] if len(set(each)) == 1 else None for each in sizes], first.dtype)
+    if isinstance(first, Tensor):
+        symbolic.is_window_mask = isinstance(first, WindowMask)
+        masks = zip(*(each.annotations[:2] for each in versions), strict=True)
+        symbolic.annotations = Annotations(
+            *(_generalize(mask) if all(isinstance(each, Tensor) for each in mask) else None for mask in masks)
+        )
     return symbolic

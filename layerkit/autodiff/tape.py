@@ -17,6 +17,8 @@ Rule = Callable[[Tensor], Tensor]
 # From the outputs' gradients (None where there is none), and which inputs are wanted, to the inputs' gradients.
 JointRule = Callable[[list[Any], list[bool]], Sequence[Tensor | None]]
 
+_FLOAT_KINDS = "fV"  # to NumPy, bfloat16 is of the kind "V"
+
 
 class _Record(NamedTuple):
     outputs: list[int]
@@ -39,7 +41,7 @@ def watch_results(results: Any) -> None:
     for tape in context.tapes:
         if tape._watches_variables and tape._watches_results:
             leaves = nest.flatten(results)
-            tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.data.dtype.kind == "f")
+            tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.data.dtype.kind in _FLOAT_KINDS)
 
 
 def read(variable: Variable) -> Tensor:
@@ -64,7 +66,7 @@ def record(value: Array, *edges: tuple[Tensor | None, Rule]) -> Tensor:
     output = Tensor(value)
     for tape in context.tapes:
         kept = [(source.key, rule) for source, rule in edges if source is not None and source.key in tape._tracked]
-        if kept and output.data.dtype.kind == "f":
+        if kept and output.data.dtype.kind in _FLOAT_KINDS:
             tape._append([output.key], [key for key, _ in kept], _join([rule for _, rule in kept]))
     return output
 
@@ -82,7 +84,9 @@ def record_joint(values: Sequence[Array], inputs: Sequence[Tensor | None], rule:
         keys = [-1 if source is None else source.key for source in inputs]
         if not tape._tracked.isdisjoint(keys):
             tape._append(
-                [output.key for output in outputs if output.data.dtype.kind == "f" or len(outputs) > 1], keys, rule
+                [output.key for output in outputs if output.data.dtype.kind in _FLOAT_KINDS or len(outputs) > 1],
+                keys,
+                rule,
             )
     return outputs
 

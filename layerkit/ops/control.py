@@ -326,7 +326,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fitted(gradient: Any, source: Tensor) -> Tensor | None:
-    if gradient is None or source.data.dtype.kind != "f":
+    if gradient is None or "float" not in source.dtype:
         return None
     gradient = as_tensor(gradient, source.dtype)
     pairs = zip(source.shape[::-1], gradient.shape[::-1], strict=False)
@@ -349,7 +349,7 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..
 
     def fresh(leaf: Any) -> Tensor:
         x = convert_to_tensor(leaf)  # a key of its own, in case it is also another argument
-        if x.data.dtype.kind != "f":
+        if "float" not in x.dtype:
             raise ValueError(f"grad differentiates by floats, got {x.dtype}")
         return record(x.data, (x, lambda g: g)).with_mask(x.mask)
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
+from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.matmul.random import Key
 from layerkit.ops.basic.core import floating, ones, zeros_like
-from layerkit.ops.basic.elementwise import elementwise
 from layerkit.random.generator import ARGUMENTS, Seed, draw_key
 
 
@@ -19,7 +19,7 @@ def _drop(x: Tensor, rate: float, key: Key) -> Tensor:
 
 
 @shares_arguments(ARGUMENTS)
-@elementwise
+@operation
 def dropout(inputs: Any, rate: float, noise_shape: Sequence[int | None] | None = None, seed: Seed = None) -> Tensor:
     """Zeros a share `rate` of the elements and scales the rest up. Where `noise_shape` has a 1, a whole axis goes.
 

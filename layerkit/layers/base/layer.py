@@ -12,11 +12,12 @@ from layerkit._common.config import Configurable, is_built_in
 from layerkit._common.context import context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
+from layerkit.autodiff import tf_graphs
 from layerkit.autodiff.annotations import inherit_origin, unshared
-from layerkit.autodiff.symbolic import Node, infer_outputs, is_symbolic
+from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, is_symbolic
 from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.layers.base import changing, output_masks, tf_data
+from layerkit.layers.base import changing, output_masks
 from layerkit.layers.base.arguments import Arguments, add_masks, bound, shape_arguments, signature_of
 from layerkit.layers.base.calling import as_outputs, blame, blaming, check_layers_made_in_call, outside_graphs
 from layerkit.layers.base.construction import (
@@ -175,8 +176,8 @@ class Layer(Copyable, Configurable, Advising):
             args, kwargs = bound(signature_of(self.call), args, kwargs)
             if is_symbolic(args) or is_symbolic(kwargs.values()):
                 return self._connect(args, kwargs)
-            if tf_data.is_being_traced((args, kwargs)):
-                return tf_data.call_in_graph(self, self._symbolic_outputs, args, kwargs)
+            if tf_graphs.is_being_traced((args, kwargs)):
+                return tf_graphs.call_in_graph(self, self._symbolic_outputs, args, kwargs, KerasTensor)
             named = {name: value if "mask" in name else self._convert_leaves(value) for name, value in kwargs.items()}
             outputs = self._run((self._convert_input(args[0]), *map(self._convert_leaves, args[1:])), named)
             return unshared(outputs, nest.flatten((args, kwargs)))

@@ -48,6 +48,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return full(x.shape, fill_value if dtype else exactly_as("fill_value", fill_value, x.dtype), dtype or x.dtype)
 
 
+@operation
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     """Values from `start` up to but not including `stop`, `step` apart. As NumPy's `arange`."""
     bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
@@ -111,16 +112,19 @@ def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
     ]
 
 
+@operation
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     """A matrix with ones on its `k`-th diagonal. As NumPy's `eye`."""
     return Tensor(namespace().eye(*sizes((N, N if M is None else M, k)), dtype=standardize_dtype(dtype)))
 
 
+@operation
 def identity(n: int, dtype: Any = None) -> Tensor:
     """The identity matrix. As NumPy's `identity`."""
     return eye(n, dtype=dtype)
 
 
+@operation
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     """A matrix with ones on and below its `k`-th diagonal. As NumPy's `tri`."""
     return Tensor(namespace().tri(*sizes((N, N if M is None else M, k)), dtype=standardize_dtype(dtype)))
@@ -132,9 +136,10 @@ def _window(name: str) -> Callable[[Any], Tensor]:
 
     window.__name__ = window.__qualname__ = name
     window.__doc__ = f"NumPy's `{name}` window of `x` points."
-    return window
+    return operation(window)
 
 
+@operation
 def kaiser(x: Any, beta: float) -> Tensor:
     """As NumPy's `kaiser`."""
     return as_tensor(np.kaiser(int(x), float(beta)), floatx())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common.settings import standardize_dtype
+from layerkit.autodiff.precision import common_half, widened
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
@@ -14,7 +15,6 @@ from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
 from layerkit.ops.basic.elementwise import (
     absolute,
-    elementwise,
     maximum,
     minimum,
     record_broadcast,
@@ -40,7 +40,7 @@ __all__ = [
 def _named(function: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{summary} As NumPy's `{name}`."
-    return elementwise(function)
+    return operation(function)
 
 
 def _unary(name: str, summary: str, slope: Callable[[Tensor], Any] | None = None) -> Callable[[Any], Tensor]:
@@ -83,21 +83,21 @@ isneginf = _unary("isneginf", "Whether each value is minus infinity.")
 signbit = _unary("signbit", "Whether each value is negative, counting -0.0.")
 
 
-@elementwise
+@operation
 def trunc(x: Any) -> Tensor:
     """Rounds towards zero. As NumPy's `trunc`."""
     x = as_tensor(x)
     return Tensor(namespace(x.data).trunc(x.data)) if x.data.dtype.kind == "f" else x
 
 
-@elementwise
+@operation
 def round(x: Any, decimals: int = 0) -> Tensor:
     """Rounds to a number of decimals. A half goes to the even neighbour. As NumPy's `round`."""
     x = as_tensor(x)
     return x if x.dtype == "bool" else Tensor(namespace(x.data).around(x.data, decimals))
 
 
-@elementwise
+@operation
 def sinc(x: Any) -> Tensor:
     """As NumPy's `sinc`."""
     angle = floating(x) * math.pi
@@ -106,7 +106,7 @@ def sinc(x: Any) -> Tensor:
     return where(is_small, 1 - small / 6 * (1 - small / 20 * (1 - small / 42 * (1 - small / 72))), sin(far) / far)
 
 
-@elementwise
+@operation
 def arctan2(x1: Any, x2: Any) -> Tensor:
     """The angle of the point `(x2, x1)`. As NumPy's `arctan2`."""
     a, b = promote_floating(x1, x2)
@@ -114,7 +114,7 @@ def arctan2(x1: Any, x2: Any) -> Tensor:
     return record_broadcast(angle, (a, lambda g: g * b / (a * a + b * b)), (b, lambda g: -g * a / (a * a + b * b)))
 
 
-@elementwise
+@operation
 def hypot(x1: Any, x2: Any) -> Tensor:
     """`sqrt(x1 * x1 + x2 * x2)`, without overflow. As NumPy's `hypot`."""
     a, b = promote_floating(x1, x2)
@@ -127,7 +127,7 @@ def hypot(x1: Any, x2: Any) -> Tensor:
     return record_broadcast(length, (a, lambda g: g * share(a)), (b, lambda g: g * share(b)))
 
 
-@elementwise
+@operation
 def logaddexp(x1: Any, x2: Any) -> Tensor:
     """`log(exp(x1) + exp(x2))`, without overflow. As NumPy's `logaddexp`."""
     a, b = promote_floating(x1, x2)
@@ -140,49 +140,49 @@ def logaddexp(x1: Any, x2: Any) -> Tensor:
     return record_broadcast(total, (a, lambda g: g * share(a, b)), (b, lambda g: g * share(b, a)))
 
 
-@elementwise
+@operation
 def logaddexp2(x1: Any, x2: Any) -> Tensor:
     """`log2(2 ** x1 + 2 ** x2)`, without overflow. As NumPy's `logaddexp2`."""
     a, b = promote_floating(x1, x2)
     return logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)
 
 
-@elementwise
+@operation
 def fmod(x1: Any, x2: Any) -> Tensor:
     """The remainder of a division, with the sign of `x1`. As NumPy's `fmod`."""
     a, b = promote(x1, x2)
     return record_broadcast(namespace(a.data).fmod(a.data, b.data), (a, lambda g: g), (b, lambda g: -g * trunc(a / b)))
 
 
-@elementwise
+@operation
 def fmax(x1: Any, x2: Any) -> Tensor:
     """The larger of the two, passing over a NaN. As NumPy's `fmax`."""
     a, b = promote(x1, x2)
     return where(isnan(a) | (a < b), b, a)
 
 
-@elementwise
+@operation
 def fmin(x1: Any, x2: Any) -> Tensor:
     """The smaller of the two, passing over a NaN. As NumPy's `fmin`."""
     a, b = promote(x1, x2)
     return where(isnan(a) | (a > b), b, a)
 
 
-@elementwise
+@operation
 def copysign(x1: Any, x2: Any) -> Tensor:
     """The size of `x1` with the sign of `x2`. As NumPy's `copysign`."""
     a, b = promote_floating(x1, x2)
     return where(signbit(b), -absolute(a), absolute(a))
 
 
-@elementwise
+@operation
 def heaviside(x1: Any, x2: Any) -> Tensor:
     """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0. As NumPy's `heaviside`."""
     a, b = promote_floating(x1, x2)
     return where(a == 0, b, maximum(sign(a), 0))
 
 
-@elementwise
+@operation
 def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """As NumPy's `nan_to_num`."""
     x = as_tensor(x)
@@ -204,7 +204,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return result
 
 
-@elementwise
+@operation
 def isclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether `|x1 - x2| <= atol + rtol * |x2|`. As NumPy's `isclose`."""
     a, b = promote_floating(x1, x2)
@@ -217,7 +217,7 @@ def allclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan
     return all(isclose(x1, x2, rtol, atol, equal_nan))
 
 
-@elementwise
+@operation
 def saturate_cast(x: Any, dtype: Any) -> Tensor:
     """Like `cast`, but a value that the type cannot hold becomes the nearest that it can.
 
@@ -237,13 +237,15 @@ def saturate_cast(x: Any, dtype: Any) -> Tensor:
         x = maximum(x, low)
     if high >= own_high:
         return as_tensor(x, target)
-    if target.kind == "f":
+    if "float" in target.name:
         return as_tensor(minimum(x, high), target)
     too_large = x >= high  # a float cannot hold the largest integer, so that is put in after the cast
     return where(too_large, high, as_tensor(where(too_large, 0, x), target))
 
 
 def _limits(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.name == "bfloat16":  # which NumPy does not know
+        return -255 * 2.0**120, 255 * 2.0**120
     if dtype.kind == "f":
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -267,7 +269,7 @@ left_shift = bitwise_left_shift = _bitwise("left_shift", "<<")
 right_shift = bitwise_right_shift = _bitwise("right_shift", ">>")
 
 
-@elementwise
+@operation
 def bitwise_not(x: Any) -> Tensor:
     """`~x`, as NumPy's `invert`."""
     return _on_integers("invert", x)
@@ -305,7 +307,7 @@ def float_power(x1: Any, x2: Any) -> Tensor:
 @operation
 def nextafter(x1: Any, x2: Any) -> Tensor:
     """As NumPy's `nextafter`."""
-    a, b = promote_floating(x1, x2)
+    a, b = (as_tensor(each, common_half([x1, x2])) for each in promote_floating(widened(x1), widened(x2)))
     return record_broadcast(namespace(a.data).nextafter(a.data, b.data), (a, lambda g: g))
 
 

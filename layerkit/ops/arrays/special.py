@@ -9,7 +9,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace
 from layerkit.ops.arrays.elementary import cosh, isfinite, isinf, round, sin
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
-from layerkit.ops.basic.elementwise import absolute, elementwise, erf, exp, log, record_unary, square, where
+from layerkit.ops.basic.elementwise import absolute, erf, exp, log, record_unary, square, where
 
 __all__ = ["erfc", "erfinv", "lgamma", "gammainc", "i0"]
 
@@ -20,7 +20,7 @@ _STIRLING_START = 10  # from here the series is exact in float64
 _LARGEST_SHAPE = 1e6  # of `gammainc`, whose series grow with its square root
 
 
-@elementwise
+@operation
 def erfc(x: Any) -> Tensor:
     """`1 - erf(x)`, accurate for large `x`.
 
@@ -53,7 +53,7 @@ def inverse_erf(y: Array) -> Array:
     return x
 
 
-@elementwise
+@operation
 def erfinv(x: Any) -> Tensor:
     """The inverse of `erf`: infinite at -1 and 1, and NaN beyond.
 

@@ -155,7 +155,7 @@ def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]
     def join(upstream: list[Any], _: list[bool]) -> list[Tensor]:
         return [concatenate([zeros(s, dtype) if g is None else g for g, s in zip(upstream, shapes, strict=True)], axis)]
 
-    return record_joint(parts, [x], join) if x.data.dtype.kind == "f" else [Tensor(part) for part in parts]
+    return record_joint(parts, [x], join) if "float" in dtype else [Tensor(part) for part in parts]
 
 
 def _is_count(indices_or_sections: Any) -> bool:

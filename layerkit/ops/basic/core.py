@@ -1,5 +1,6 @@
 """Making tensors, changing their type, and getting values out."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
                 raise ValueError(f"Expected numbers of type {name}, got strings such as {array.flat[0]!r}")
             return Tensor(array.astype(object))
         array = _host_array(array.tolist(), name)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise ValueError(
             f"Expected real numbers, booleans or strings, got {type(x).__name__} of {array.dtype}: {x!r:.80}"
         )
@@ -219,7 +220,7 @@ def sizes(shape: Any) -> tuple[int, ...]:
     is_sequence = isinstance(shape, (list, tuple)) or getattr(shape, "ndim", 0) > 0
     if is_sequence and any(size is None for size in shape):
         raise ValueError(f"Expected a shape of integers, got {shape}. Use -1 for a size to be worked out")
-    return tuple(size.__index__() for size in (shape if is_sequence else [shape]))
+    return tuple(map(operator.index, shape if is_sequence else [shape]))
 
 
 def zeros(shape: Any, dtype: Any = None) -> Tensor:

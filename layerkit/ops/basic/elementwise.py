@@ -27,9 +27,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-elementwise = operation
-
-
 def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
     """`record` for rules that give gradients of the output's shape, which are then summed back to each input's."""
     if not is_recording():
@@ -59,7 +56,7 @@ def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]
     return record_unary(x, run(name, None, x.data), gradient)
 
 
-@elementwise
+@operation
 def add(x1: Any, x2: Any) -> Tensor:
     """`x1 + x2`. As NumPy's `add`."""
     a, b = promote(x1, x2)
@@ -73,28 +70,28 @@ def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
     return record(run("scale_shift", (scale, shift), x.data), (x, lambda g: scale_shift(g, scale, 0.0)))
 
 
-@elementwise
+@operation
 def subtract(x1: Any, x2: Any) -> Tensor:
     """`x1 - x2`. As NumPy's `subtract`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data - b.data, (a, lambda g: g), (b, negative))
 
 
-@elementwise
+@operation
 def multiply(x1: Any, x2: Any) -> Tensor:
     """`x1 * x2`. As NumPy's `multiply`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data * b.data, (a, lambda g: g * b), (b, lambda g: g * a))
 
 
-@elementwise
+@operation
 def divide(x1: Any, x2: Any) -> Tensor:
     """`x1 / x2`. As NumPy's `divide`."""
     a, b = promote_floating(x1, x2)
     return record_broadcast(a.data / b.data, (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b)))
 
 
-@elementwise
+@operation
 def divide_no_nan(x1: Any, x2: Any) -> Tensor:
     """`x1 / x2`, and 0 where `x2` is 0.
 
@@ -111,21 +108,21 @@ def divide_no_nan(x1: Any, x2: Any) -> Tensor:
     return where(is_zero, 0, a / where(is_zero, 1, b))
 
 
-@elementwise
+@operation
 def floor_divide(x1: Any, x2: Any) -> Tensor:
     """`x1 // x2`. As NumPy's `floor_divide`."""
     a, b = promote(x1, x2)
     return Tensor(a.data // b.data)
 
 
-@elementwise
+@operation
 def mod(x1: Any, x2: Any) -> Tensor:
     """`x1 % x2`. As NumPy's `mod`."""
     a, b = promote(x1, x2)
     return record_broadcast(a.data % b.data, (a, lambda g: g), (b, lambda g: -g * (a // b)))
 
 
-@elementwise
+@operation
 def power(x1: Any, x2: Any) -> Tensor:
     """`x1 ** x2`. As NumPy's `power`."""
     a, b = promote(x1, x2)
@@ -138,14 +135,14 @@ def power(x1: Any, x2: Any) -> Tensor:
     )
 
 
-@elementwise
+@operation
 def negative(x: Any) -> Tensor:
     """`-x`. As NumPy's `negative`."""
     x = as_tensor(x)
     return record(-x.data, (x, negative))
 
 
-@elementwise
+@operation
 def absolute(x: Any) -> Tensor:
     """The absolute value. As NumPy's `absolute`."""
     if isinstance(x, ComplexTensor):
@@ -154,14 +151,14 @@ def absolute(x: Any) -> Tensor:
     return record(namespace(x.data).abs(x.data), (x, lambda g: g * sign(x)))
 
 
-@elementwise
+@operation
 def sign(x: Any) -> Tensor:
     """-1, 0 or 1. As NumPy's `sign`."""
     x = as_tensor(x)
     return Tensor(namespace(x.data).sign(x.data))
 
 
-@elementwise
+@operation
 def square(x: Any) -> Tensor:
     """`x * x`. As NumPy's `square`."""
     x = as_tensor(x)
@@ -169,14 +166,14 @@ def square(x: Any) -> Tensor:
     return record(x.data * x.data, (x, lambda g: g * 2 * x))
 
 
-@elementwise
+@operation
 def sqrt(x: Any) -> Tensor:
     """The square root. As NumPy's `sqrt`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).sqrt(x.data), lambda g, y: g * 0.5 / y)
 
 
-@elementwise
+@operation
 def rsqrt(x: Any) -> Tensor:
     """One over the square root.
 
@@ -191,35 +188,35 @@ def rsqrt(x: Any) -> Tensor:
     return record_unary(x, 1 / namespace(x.data).sqrt(x.data), lambda g, y: g * -0.5 * y * y * y)
 
 
-@elementwise
+@operation
 def exp(x: Any) -> Tensor:
     """The exponential. As NumPy's `exp`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).exp(x.data), lambda g, y: g * y)
 
 
-@elementwise
+@operation
 def expm1(x: Any) -> Tensor:
     """`exp(x) - 1`, accurate near 0. As NumPy's `expm1`."""
     x = floating(x)
     return record_unary(x, namespace(x.data).expm1(x.data), lambda g, y: g * (y + 1))
 
 
-@elementwise
+@operation
 def log(x: Any) -> Tensor:
     """The natural logarithm. As NumPy's `log`."""
     x = floating(x)
     return record(namespace(x.data).log(x.data), (x, lambda g: g / x))
 
 
-@elementwise
+@operation
 def log1p(x: Any) -> Tensor:
     """`log(1 + x)`, accurate near 0. As NumPy's `log1p`."""
     x = floating(x)
     return record(namespace(x.data).log1p(x.data), (x, lambda g: g / (x + 1)))
 
 
-@elementwise
+@operation
 def tanh(x: Any) -> Tensor:
     """The hyperbolic tangent. As NumPy's `tanh`."""
     x = floating(x)
@@ -240,7 +237,7 @@ def _erf_series(dtype: Any, device: str) -> Array:
     return devices.to_device(np.array(series[::-1], dtype))
 
 
-@elementwise
+@operation
 def erf(x: Any) -> Tensor:
     """The error function.
 
@@ -261,7 +258,7 @@ def erf(x: Any) -> Tensor:
     return record(value * xp.sign(x.data), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
 
 
-@elementwise
+@operation
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     """`x1` where the condition holds and `x2` elsewhere, or without them its indices, as NumPy's `where`."""
     test = as_tensor(condition, "bool")
@@ -275,7 +272,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     return record_broadcast(chosen, (a, lambda g: where(test, g, 0)), (b, lambda g: where(test, 0, g)))
 
 
-@elementwise
+@operation
 def maximum(x1: Any, x2: Any) -> Tensor:
     """The larger of the two. At a tie the gradient goes to `x1`. As NumPy's `maximum`."""
     a, b = promote(x1, x2)
@@ -283,7 +280,7 @@ def maximum(x1: Any, x2: Any) -> Tensor:
     return record_broadcast(larger, (a, lambda g: where(a < b, 0, g)), (b, lambda g: where(a < b, g, 0)))
 
 
-@elementwise
+@operation
 def minimum(x1: Any, x2: Any) -> Tensor:
     """The smaller of the two. At a tie the gradient goes to `x1`. As NumPy's `minimum`."""
     a, b = promote(x1, x2)
@@ -291,7 +288,7 @@ def minimum(x1: Any, x2: Any) -> Tensor:
     return record_broadcast(smaller, (a, lambda g: where(a > b, 0, g)), (b, lambda g: where(a > b, g, 0)))
 
 
-@elementwise
+@operation
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
     """Limits values to a range. Either bound may be None. As NumPy's `clip`."""
     x = as_tensor(x) if x_min is None else maximum(x, x_min)
@@ -306,7 +303,7 @@ def _comparison(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
 
     compare.__name__ = compare.__qualname__ = name
     compare.__doc__ = f"`x1 {symbol} x2`, as booleans. As NumPy's `{name}`."
-    return elementwise(compare)
+    return operation(compare)
 
 
 equal = _comparison("equal", "==")
@@ -320,7 +317,7 @@ logical_or = _comparison("logical_or", "|")
 logical_xor = _comparison("logical_xor", "^")
 
 
-@elementwise
+@operation
 def logical_not(x: Any) -> Tensor:
     """As NumPy's `logical_not`."""
     return Tensor(~as_tensor(x, "bool").data)
@@ -330,7 +327,7 @@ abs = absolute
 true_divide = divide
 
 
-@elementwise
+@operation
 def sigmoid(x: Any) -> Tensor:
     """`1 / (1 + exp(-x))`. The result remembers its logits, which the cross-entropies then use.
 

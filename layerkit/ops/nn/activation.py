@@ -12,7 +12,6 @@ from layerkit.backend.devices import namespace
 from layerkit.ops.basic.core import floating, stop_gradient
 from layerkit.ops.basic.elementwise import (
     absolute,
-    elementwise,
     erf,
     exp,
     expm1,
@@ -42,7 +41,7 @@ def _clamp(x: Tensor, low: float, high: float) -> Tensor:
     return where(x <= low, low, where(x >= high, high, x))
 
 
-@elementwise
+@operation
 def relu(x: Any) -> Tensor:
     """`max(x, 0)`.
 
@@ -56,7 +55,7 @@ def relu(x: Any) -> Tensor:
     return bias_activation(floating(x), None, relu=True)
 
 
-@elementwise
+@operation
 def relu6(x: Any) -> Tensor:
     """`min(max(x, 0), 6)`.
 
@@ -70,7 +69,7 @@ def relu6(x: Any) -> Tensor:
     return _clamp(floating(x), 0, 6)
 
 
-@elementwise
+@operation
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
     """`x`, scaled by `negative_slope` where it is negative.
 
@@ -86,7 +85,7 @@ def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
     return where(x >= 0, x, x * negative_slope)
 
 
-@elementwise
+@operation
 def elu(x: Any, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
 
@@ -102,7 +101,7 @@ def elu(x: Any, alpha: float = 1.0) -> Tensor:
     return where(x > 0, x, alpha * expm1(minimum(x, 0)))
 
 
-@elementwise
+@operation
 def selu(x: Any) -> Tensor:
     """The ELU scaled so that it keeps a mean of 0 and a variance of 1.
 
@@ -116,7 +115,7 @@ def selu(x: Any) -> Tensor:
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
-@elementwise
+@operation
 def celu(x: Any, alpha: float = 1.0) -> Tensor:
     """`alpha * elu(x / alpha)`.
 
@@ -131,7 +130,7 @@ def celu(x: Any, alpha: float = 1.0) -> Tensor:
     return alpha * elu(floating(x) / alpha)
 
 
-@elementwise
+@operation
 def gelu(x: Any, approximate: bool = True) -> Tensor:
     """`x` times the normal distribution function of `x`.
 
@@ -149,7 +148,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
     return 0.5 * x * (1 + erf(x / math.sqrt(2)))
 
 
-@elementwise
+@operation
 def softplus(x: Any) -> Tensor:
     """`log(1 + exp(x))`.
 
@@ -165,7 +164,7 @@ def softplus(x: Any) -> Tensor:
     return record(xp.maximum(x.data, 0) + xp.log1p(xp.exp(-xp.abs(x.data))), (x, lambda g: g * sigmoid(x)))
 
 
-@elementwise
+@operation
 def log_sigmoid(x: Any) -> Tensor:
     """`log(sigmoid(x))`.
 
@@ -179,7 +178,7 @@ def log_sigmoid(x: Any) -> Tensor:
     return -softplus(-floating(x))
 
 
-@elementwise
+@operation
 def silu(x: Any) -> Tensor:
     """`x * sigmoid(x)`.
 
@@ -194,7 +193,7 @@ def silu(x: Any) -> Tensor:
     return x * sigmoid(x)
 
 
-@elementwise
+@operation
 def hard_sigmoid(x: Any) -> Tensor:
     """`x / 6 + 0.5`, limited to the range from 0 to 1.
 
@@ -208,7 +207,7 @@ def hard_sigmoid(x: Any) -> Tensor:
     return _clamp(floating(x) + 3, 0, 6) / 6
 
 
-@elementwise
+@operation
 def sparse_sigmoid(x: Any) -> Tensor:
     """`(x + 1) / 2`, limited to the range from 0 to 1.
 
@@ -222,7 +221,7 @@ def sparse_sigmoid(x: Any) -> Tensor:
     return _clamp(floating(x) + 1, 0, 2) / 2
 
 
-@elementwise
+@operation
 def hard_silu(x: Any) -> Tensor:
     """`x * hard_sigmoid(x)`.
 
@@ -237,7 +236,7 @@ def hard_silu(x: Any) -> Tensor:
     return x * hard_sigmoid(x)
 
 
-@elementwise
+@operation
 def hard_tanh(x: Any) -> Tensor:
     """`x`, limited to the range from -1 to 1.
 
@@ -252,7 +251,7 @@ def hard_tanh(x: Any) -> Tensor:
     return where(absolute(x) > 1, sign(x), x)
 
 
-@elementwise
+@operation
 def softsign(x: Any) -> Tensor:
     """`x / (1 + |x|)`.
 
@@ -267,7 +266,7 @@ def softsign(x: Any) -> Tensor:
     return x / (1 + absolute(x))
 
 
-@elementwise
+@operation
 def sparse_plus(x: Any) -> Tensor:
     """ReLU, with a parabola in place of the corner between -1 and 1.
 
@@ -282,7 +281,7 @@ def sparse_plus(x: Any) -> Tensor:
     return where(absolute(x) < 1, square(x + 1) / 4, relu(x))
 
 
-@elementwise
+@operation
 def squareplus(x: Any, b: float = 4) -> Tensor:
     """`(x + sqrt(x * x + b)) / 2`.
 
@@ -298,7 +297,7 @@ def squareplus(x: Any, b: float = 4) -> Tensor:
     return (x + sqrt(square(x) + b)) / 2
 
 
-@elementwise
+@operation
 def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
     """`x`, and 0 where it is within `threshold` of 0.
 
@@ -314,7 +313,7 @@ def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
     return where(absolute(x) <= threshold, 0, x)
 
 
-@elementwise
+@operation
 def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
     """`x` moved towards 0 by `threshold`, and no further than 0.
 
@@ -330,7 +329,7 @@ def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
     return where(absolute(x) <= threshold, 0, x - sign(x) * threshold)
 
 
-@elementwise
+@operation
 def tanh_shrink(x: Any) -> Tensor:
     """`x - tanh(x)`.
 
@@ -345,7 +344,7 @@ def tanh_shrink(x: Any) -> Tensor:
     return x - tanh(x)
 
 
-@elementwise
+@operation
 def threshold(x: Any, threshold: float, default_value: float) -> Tensor:
     """`x` where it is above `threshold`, and `default_value` elsewhere.
 
@@ -381,7 +380,7 @@ def glu(x: Any, axis: int = -1) -> Tensor:
     return moveaxis(x[..., :half] * sigmoid(x[..., half:]), -1, axis)
 
 
-@elementwise
+@operation
 def softmax(x: Any, axis: Any = -1) -> Tensor:
     """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use.
 
@@ -400,7 +399,7 @@ def softmax(x: Any, axis: Any = -1) -> Tensor:
     return y.annotated(logits=("softmax", x))
 
 
-@elementwise
+@operation
 @shares_arguments(softmax)
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     """The logarithm of `softmax`.
@@ -414,7 +413,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     return shifted - log(sum(exp(shifted), axis, keepdims=True))
 
 
-@elementwise
+@operation
 def sparsemax(x: Any, axis: int = -1) -> Tensor:
     """The nearest point whose values along an axis are non-negative and sum to 1.
 

@@ -13,7 +13,7 @@ from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
 from layerkit.ops.basic.collectives import total
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
-from layerkit.ops.basic.elementwise import absolute, elementwise, maximum, rsqrt, square, where
+from layerkit.ops.basic.elementwise import absolute, maximum, rsqrt, square, where
 from layerkit.ops.basic.reductions import mean, var
 from layerkit.ops.basic.shapes import reshape, sum
 from layerkit.ops.nn.activation import relu
@@ -116,7 +116,7 @@ def _epsilon(given: float | None) -> float:
     return settings.epsilon() if given is None else given
 
 
-@elementwise
+@operation
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
     """Divides by the norm along an axis.
 
@@ -139,7 +139,7 @@ def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = No
     return x / where(is_zero, epsilon, maximum(where(is_zero, 1, total) ** (1 / order), epsilon))
 
 
-@elementwise
+@operation
 def layer_normalization(
     x: Any,
     gamma: Any = None,
@@ -172,7 +172,7 @@ def layer_normalization(
     return y if beta is None else y + _lined_up("beta", beta, x, axes)
 
 
-@elementwise
+@operation
 @shares_arguments(layer_normalization)
 def rms_normalization(x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None) -> Tensor:
     """Divides by the root mean square along some axes, then scales.

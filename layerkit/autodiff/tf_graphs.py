@@ -1,8 +1,9 @@
-"""Calling a layer inside `tf.data`'s `map`, where TensorFlow passes the tensors of a graph that it is tracing.
+"""Calling a layer or an op inside `tf.data`'s `map`, where TensorFlow passes the tensors of a graph that it is tracing.
 
-The layer becomes one node of that graph, which calls it on arrays. Whoever has such tensors has imported TensorFlow.
+It becomes one node of that graph, which calls it on arrays. Whoever has such tensors has imported TensorFlow.
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,32 +11,33 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import nest
-from layerkit.autodiff.symbolic import KerasTensor, symbolic_leaves
-from layerkit.ops.basic.core import convert_to_numpy
+
+
+def is_tracing() -> bool:
+    """Whether TensorFlow is making a graph."""
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and hasattr(tf, "is_tensor") and not tf.executing_eagerly()
 
 
 def is_being_traced(arguments: Any) -> bool:
     """Whether there is a tensor of TensorFlow's among these, while it is making a graph."""
-    tf = sys.modules.get("tensorflow")
-    if not hasattr(tf, "is_tensor") or tf is None or tf.executing_eagerly():
-        return False
-    return any(_is_tensorflows(tf, leaf) for leaf in nest.flatten(arguments))
+    return is_tracing() and any(_is_tensorflows(sys.modules["tensorflow"], leaf) for leaf in nest.flatten(arguments))
 
 
 def _is_tensorflows(tf: Any, value: Any) -> bool:
     return isinstance(value, (tf.Tensor, tf.Variable, tf.RaggedTensor, tf.SparseTensor))
 
 
-def _stand_in(tf: Any, tensor: Any) -> KerasTensor:
+def _form(tf: Any, tensor: Any) -> tuple[list[int | None], str]:
     if isinstance(tensor, (tf.RaggedTensor, tf.SparseTensor)):
         raise ValueError(f"expected a dense tensor, got a {type(tensor).__name__}. Pad it, as its to_tensor() does")
     if tensor.shape.rank is None:
         raise ValueError("expected a tensor with a known number of axes. Give it one with tf.ensure_shape")
-    return KerasTensor(tensor.shape.as_list(), tensor.dtype.name)
+    return tensor.shape.as_list(), tensor.dtype.name
 
 
 def _for_tensorflow(value: Any, dtype: str) -> np.ndarray:
-    array = convert_to_numpy(value)
+    array = np.array(value)
     if dtype != "string":
         return array.astype(dtype, copy=False)
     encoded = [each if isinstance(each, bytes) else each.encode() for each in array.flat]
@@ -43,9 +45,13 @@ def _for_tensorflow(value: Any, dtype: str) -> np.ndarray:
 
 
 def call_in_graph(
-    call: Callable[..., Any], infer: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    call: Callable[..., Any],
+    infer: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    stand_in: Any,
 ) -> Any:
-    """The graph's tensors for `call(*args, **kwargs)`. `infer` gives the same result for symbolic arguments."""
+    """The graph's tensors for `call(*args, **kwargs)`. `infer` gives it for arguments of the class `stand_in`."""
     tf: Any = sys.modules["tensorflow"]
     leaves = nest.flatten((args, kwargs))
     fed = {index: leaf for index, leaf in enumerate(leaves) if _is_tensorflows(tf, leaf)}
@@ -56,8 +62,9 @@ def call_in_graph(
         return function(*positional, **named)
 
     with tf.init_scope():  # a user's layer may run TensorFlow's ops on the trial values
-        result = given(infer, [_stand_in(tf, tensor) for tensor in fed.values()])
-    specs, places = symbolic_leaves(result), [isinstance(leaf, KerasTensor) for leaf in nest.flatten(result)]
+        result = given(infer, [stand_in(*_form(tf, tensor)) for tensor in fed.values()])
+    places = [isinstance(leaf, stand_in) for leaf in nest.flatten(result)]
+    specs = list(itertools.compress(nest.flatten(result), places))
 
     def run(*values: Any) -> list[np.ndarray]:
         arrays = [np.array(each, object) if isinstance(each, bytes) else np.asarray(each) for each in values]
@@ -67,10 +74,10 @@ def call_in_graph(
     node = iter(tf.numpy_function(run, list(fed.values()), [tf.as_dtype(spec.dtype) for spec in specs]))
 
     def finish(spec: Any) -> Any:
-        if not isinstance(spec, KerasTensor):
+        if not isinstance(spec, stand_in):
             return spec
         tensor = tf.ensure_shape(next(node), spec.shape)
-        message = "TensorFlow cannot differentiate a layer of layerkit's. Use layerkit.GradientTape"
+        message = "TensorFlow cannot differentiate layerkit's layers and ops. Use layerkit.GradientTape"
         return tf.raw_ops.PreventGradient(input=tensor, message=message) if tensor.dtype.is_floating else tensor
 
     return nest.map_leaves(finish, result)
