@@ -67,6 +67,7 @@ nav:
           - Activations and weights: api/weights.md
           - Data and files: api/utilities.md
           - Engines and settings: api/backend.md
+          - Trees and Keras 2's preprocessing: api/keras2.md
       - What is there of Keras: keras-coverage.md
       - The file format: file-format.md
   - Developing:

@@ -8,6 +8,7 @@ from layerkit import (
     backend,
     callbacks,
     constraints,
+    data,
     distribution,
     initializers,
     layers,
@@ -37,20 +38,27 @@ from layerkit.optimizers import Optimizer
 from layerkit.regularizers import Regularizer
 
 if TYPE_CHECKING:
-    from layerkit import applications, config, datasets, preprocessing, utils, wrappers
+    from layerkit import applications, config, datasets, dtype_policies, preprocessing, tree, utils, wrappers
+    from layerkit.config import device, name_scope
     from layerkit.dropin import replace_keras
+    from layerkit.dtype_policies import FloatDTypePolicy
 
 # What is imported at its first use: modules, and names with the modules that have them.
-_LAZY = ("applications", "config", "datasets", "preprocessing", "utils", "wrappers")
-_LAZY_NAMES = {"replace_keras": "dropin"}
+_LAZY = ("applications", "config", "datasets", "dtype_policies", "preprocessing", "tree", "utils", "wrappers")
+_LAZY_NAMES = {
+    "replace_keras": "dropin",
+    "device": "config",
+    "name_scope": "config",
+    "FloatDTypePolicy": "dtype_policies",
+}
 
 __all__ = [
-    "activations", "applications", "backend", "callbacks", "config", "constraints", "datasets", "distribution",
-    "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers", "preprocessing",
-    "random", "regularizers", "saving", "utils", "wrappers",
-    "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric",
-    "Model", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
-    "jvp", "replace_keras", "version", "__version__",
+    "activations", "applications", "backend", "callbacks", "config", "constraints", "data", "datasets", "distribution",
+    "dtype_policies", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
+    "preprocessing", "random", "regularizers", "saving", "tree", "utils", "wrappers",
+    "DTypePolicy", "FloatDTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer",
+    "Loss", "Metric", "Model", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
+    "device", "jvp", "name_scope", "replace_keras", "version", "__version__",
 ]  # fmt: skip
 
 

@@ -15,7 +15,8 @@ from tests.support import require
 MODULES = (
     "layers", "ops", "ops.image", "ops.linalg", "ops.nn", "models", "losses", "metrics", "optimizers",
     "optimizers.schedules", "callbacks", "activations", "initializers", "regularizers", "constraints", "random",
-    "utils", "applications", "tree", "data", "saving",
+    "utils", "applications", "tree", "data", "saving", "preprocessing.image", "preprocessing.sequence",
+    "preprocessing.text", "mixed_precision", "dtype_policies",
 )  # fmt: skip
 MODEL_METHODS = (
     "compile", "fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch", "train_step",
@@ -23,7 +24,8 @@ MODEL_METHODS = (
 )  # fmt: skip
 # What the examples of these names need, beyond the required dependencies.
 NEEDS = {
-    "PIL": r"img|image_dataset",
+    "PIL": r"img|image_dataset|DirectoryIterator",
+    "pandas": r"DataFrameIterator",
     "yaml": r"from_yaml",
     "onnx": r"Model\.export",
     "tensorboardX": r"TensorBoard",

@@ -19,6 +19,7 @@ class CallContext(threading.local):
     masks_taken = 0  # counts the calls that were handed a mask
     joins_graphs = True  # whether a layer keeps a record of its call on symbolic tensors
     observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
+    name_scope = ""  # how the paths of new variables begin
 
     # Running ops and kernels.
     tapes: tuple[Any, ...] = ()  # the open `GradientTape`s

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import transaction
+from layerkit._common.context import context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import floatx, standardize_dtype
 from layerkit.autodiff.operators import OPS
@@ -49,7 +50,8 @@ class Variable(Tensor):
         synchronization: str = "auto",
         name: str | None = None,
     ) -> None:
-        self.name = self.path = name or unique_name("Variable")
+        self.name = name or unique_name("Variable")
+        self.path = context.name_scope + self.name
         if isinstance(initializer, str):
             initializer = OPS["find_initializer"](initializer)
         if callable(initializer):

@@ -26,6 +26,7 @@ ALIASES: dict[str, Any] = {
     "backend.pow": "ops.power",
     "backend.int_shape": "ops.shape",
     "backend.permute_dimensions": "ops.transpose",
+    "backend.name_scope": "name_scope",
     "backend.flatten": "ops.ravel",
     "backend.repeat_elements": "ops.repeat",
     "backend.eval": "backend.get_value",
@@ -37,6 +38,7 @@ ALIASES: dict[str, Any] = {
         for spelling in (short, short.upper())
     },
     **{f"optimizers.{name.lower()}": f"optimizers.{name}" for name in ("RMSprop", "Adagrad", "Adadelta", "Nadam")},
+    "mixed_precision.LossScaleOptimizer": "optimizers.LossScaleOptimizer",
     "models.Input": "layers.Input",
     "constraints.maxnorm": "constraints.MaxNorm",
     "constraints.nonneg": "constraints.NonNeg",
@@ -58,6 +60,8 @@ MERGED_MODULES = {
     **each("engine engine.training engine.sequential engine.network", ""),
     **each("topology base_layer input_layer input_spec", "layers", "engine."),
     **each("tensorflow_backend theano_backend common", "backend", "backend."),
+    "legacy.preprocessing": "preprocessing",  # which pickles of Keras 3's Tokenizer name
+    **each("image sequence text", "preprocessing.{}", "legacy.preprocessing."),
     "mixed_precision.experimental": "mixed_precision",
     "experimental": "optimizers.schedules",
     "objectives": "losses",
