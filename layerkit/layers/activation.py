@@ -10,7 +10,12 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.masks import with_trailing_axes
-from layerkit.layers.base.weighted import add_described_weight, describe_weight, warn_of_lone_softmax
+from layerkit.layers.base.weighted import (
+    add_described_weight,
+    describe_weight,
+    refuse_to_train_lone_softmax,
+    warn_of_lone_softmax,
+)
 
 __all__ = ["Activation", "ReLU", "LeakyReLU", "PReLU", "ELU", "Softmax"]
 
@@ -22,6 +27,15 @@ def _among_real(function: Callable[..., Tensor], x: Tensor, real: Tensor, axis: 
     y = function(ops.where(real, x.with_mask(None), -1e9), axis)
     result = ops.where(real, y, 0)
     return result.annotated(logits=y.logits)
+
+
+def _has_one_unit(layer: Layer, x: Tensor) -> bool:
+    """Whether the last axis is always of size 1, and is not the steps of a sequence that happens to be short."""
+    if x.shape[-1:] != (1,) or x.ndim < 2:
+        return False
+    if layer._inbound_nodes:
+        return all(node.input_tensors[0].shape[-1] == 1 for node in layer._inbound_nodes)
+    return x.ndim == 2 and x.mask is None and [shape[-1] for shape in (layer._build_shapes or {}).values()] == [1]
 
 
 class Pointwise(Layer):
@@ -56,6 +70,8 @@ class Activation(Pointwise):
         warn_of_lone_softmax(self, self.activation, input_shape[-1] if input_shape else None)
 
     def call(self, inputs: Tensor) -> Tensor:
+        if self.activation is activations.softmax and _has_one_unit(self, inputs):
+            refuse_to_train_lone_softmax()
         if self.activation in _SHARING and inputs.mask is not None and len(inputs.mask.shape) == len(inputs.shape) > 1:
             return _among_real(self.activation, inputs, inputs.mask, -1)
         return self.activation(inputs)
@@ -208,6 +224,8 @@ class Softmax(Pointwise):
             warn_of_lone_softmax(self, activations.softmax, input_shape[-1])
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        if self.axis in (-1, inputs.ndim - 1) and _has_one_unit(self, inputs):
+            refuse_to_train_lone_softmax()
         if mask is None:
             return ops.softmax(inputs, self.axis)
         real = mask if mask.dtype == "bool" else mask > 0.5

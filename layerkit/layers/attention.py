@@ -13,11 +13,14 @@ from layerkit import ops, random, regularizers
 from layerkit._common import checks, nest
 from layerkit._common.config import serialize
 from layerkit._common.names import check_choice
+from layerkit._common.tunable import between
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import shapes_agree
 from layerkit.layers.base.masks import bare, covers, spread, values_of
+from layerkit.layers.base.scheduled import Scheduled, Setting
 from layerkit.layers.base.spans import Spans
+from layerkit.layers.base.structures import is_shape
 from layerkit.layers.base.weighted import Weighted, describe_weight, known_size
 from layerkit.layers.core.einsum_dense import EinsumDense
 from layerkit.ops.basic.core import as_tensor
@@ -62,23 +65,25 @@ def _shares(scores: Tensor, allowed: Any, axis: Any = -1, or_even: bool = False)
     return shares if or_even else ops.where(allowed, shares, 0)
 
 
-class Attending(Weighted):
+class Attending(Scheduled, Weighted):
     """The base of the attention layers.
 
     Args:
-        dropout: The share of the attention scores that training drops.
+        dropout: The share of the attention scores that training drops, or a `Variable` that holds it.
         seed: An integer that fixes what is dropped.
     """
 
     _casts_integers = True
 
+    dropout = Setting(between(0, 1))
+
     def __init__(self, dropout: float, seed: int | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.dropout, self.seed = checks.number("dropout", dropout, 0, 1), seed
+        self.dropout, self.seed = dropout, seed
         self.seed_generator = random.SeedGenerator(seed)
 
     def _drop(self, shares: Tensor, training: bool | None) -> Tensor:
-        return random.dropout(shares, self.dropout, seed=self.seed_generator) if training else shares
+        return random.dropout(shares, self._now("dropout"), seed=self.seed_generator) if training else shares
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         mask, query = nest.flatten(mask)[0], nest.flatten(inputs)[0]
@@ -143,6 +148,8 @@ class Attention(Attending):
         return_attention_scores: bool = False,
         use_causal_mask: bool = False,
     ) -> Any:
+        if mask is not None and not (isinstance(mask, (list, tuple)) and 2 <= len(mask) <= len(inputs)):
+            raise ValueError(f"expected a list [query_mask, value_mask] as the mask, got {mask!r:.100}")
         masks = [_of_steps(each, x) for each, x in zip(mask or (), inputs, strict=False)] or [None]
         query_mask, causal = masks[0], _lags(inputs[0], inputs[1]) >= 0 if use_causal_mask else None
         query, value, key = (bare(inputs[index]) for index in (0, 1, -1))
@@ -196,6 +203,7 @@ class Projecting(Attending):
     """
 
     _own_arguments = ("sliding_window", "use_gate")
+    _regularizes_output = False  # besides each projection's
     attention_axes: Any = None
     _output_shape: Shape | None = None
 
@@ -205,6 +213,15 @@ class Projecting(Attending):
         self.use_bias, self.use_gate, self._activity_regularizer = use_bias, use_gate, regularizers.get(activity)
         describe_weight(self, "kernel", *weights[0::2])
         describe_weight(self, "bias", *weights[1::2])
+
+    def _note_change(self, name: str) -> None:
+        if name == "activity_regularizer" and self._is_settled:
+            self._activity_regularizer = self.activity_regularizer
+            for projection in self._sublayers():
+                projection.activity_regularizer = self.activity_regularizer
+            if not self._regularizes_output:
+                vars(self)[name] = None
+        super()._note_change(name)
 
     def _sizes(self) -> tuple[int, int, int, int]:
         """The numbers of query heads and of key and value heads, and the sizes of a key and of a value."""
@@ -226,7 +243,8 @@ class Projecting(Attending):
 
     def compute_output_shape(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> Shape:
         key_shape, rank = key_shape or value_shape, len(query_shape)
-        if rank < 3 or rank != len(value_shape) or not shapes_agree(value_shape[1:-1], key_shape[1:-1]):
+        is_sequence = rank >= 3 and rank == len(value_shape) and is_shape(key_shape)
+        if not (is_sequence and shapes_agree(value_shape[1:-1], key_shape[1:-1])):
             raise ValueError(
                 "expected a query, a value and a key of shape (batch, *steps, features), the last two with the same"
                 f" steps, got {query_shape}, {value_shape} and {key_shape}"
@@ -286,7 +304,7 @@ class Projecting(Attending):
             keys, values = ops.repeat(keys, repeats, -2), ops.repeat(values, repeats, -2)
         scores = ops.einsum(f"{q},{k}->{s}", queries / math.sqrt(queries.shape[-1]), keys)
         # What a masked query step gets depends on the route that Keras would take.
-        is_fused_in_keras = query.ndim == 3 and not (self.dropout or return_attention_scores)
+        is_fused_in_keras = query.ndim == 3 and not (self._now("dropout") or return_attention_scores)
         shares = _shares(scores, allowed, range(-count, 0), or_even=is_fused_in_keras)
         if is_fused_in_keras and (real := _all_of(offered)) is not None and not values_of(real).any(-1).all():
             shares = ops.where(ops.any(real, -1, keepdims=True), shares, 0)  # there is only padding to attend to
@@ -405,6 +423,8 @@ class GroupedQueryAttention(Projecting):
         >>> layer(x, x).shape, [weight.shape for weight in layer.weights[:4:2]]  # the query's kernel and the key's
         ((1, 5, 16), [(16, 8, 4), (16, 2, 4)])
     """
+
+    _regularizes_output = True
 
     def __init__(
         self,

@@ -7,9 +7,11 @@ from typing import Any
 from layerkit import ops, random
 from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
+from layerkit._common.tunable import between
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.activation import Pointwise
 from layerkit.layers.base.input_spec import InputSpec
+from layerkit.layers.base.scheduled import Scheduled, Setting
 
 __all__ = [
     "Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout", "GaussianDropout",
@@ -19,7 +21,7 @@ __all__ = [
 _SELU_FLOOR = -1.7580993408473766  # what SELU tends to far below zero
 
 
-class Noise(Pointwise):
+class Noise(Scheduled, Pointwise):
     """The base of the layers that add noise. A subclass defines `_disturb`.
 
     Args:
@@ -40,10 +42,10 @@ class Noise(Pointwise):
         return self._disturb(inputs) if training else inputs
 
 
-def _below_one(rate: float) -> float:
-    if checks.number("rate", rate, 0, 1) == 1:
-        raise ValueError("rate must be below 1, got 1")
-    return float(rate)
+def _noise_shape(shape: Any) -> tuple[int | None, ...]:
+    if not isinstance(shape, (list, tuple)):
+        raise ValueError(f"noise_shape must be a tuple of sizes and None, got {shape!r}")
+    return tuple(None if size is None else checks.integer("each size of noise_shape", size) for size in shape)
 
 
 class Dropout(Noise):
@@ -58,14 +60,16 @@ class Dropout(Noise):
         ([0.0, 2.0], [1.0])
     """
 
+    rate = Setting(between(0, 1))
+
     def __init__(
-        self, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
+        self, rate: Any, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(seed, **kwargs)
-        self.rate, self.noise_shape = checks.number("rate", rate, 0, 1), noise_shape
+        self.rate, self.noise_shape = rate, None if noise_shape is None else _noise_shape(noise_shape)
 
     def _disturb(self, x: Tensor) -> Tensor:
-        return random.dropout(x, self.rate, self.noise_shape, self.seed_generator)
+        return random.dropout(x, self._now("rate"), self.noise_shape, self.seed_generator)
 
 
 class SpatialDropout(Dropout):
@@ -91,7 +95,7 @@ class SpatialDropout1D(SpatialDropout):
     """
 
     def __init__(
-        self, rate: float, seed: int | None = None, name: str | None = None, dtype: Any = None, **kwargs: Any
+        self, rate: Any, seed: int | None = None, name: str | None = None, dtype: Any = None, **kwargs: Any
     ) -> None:
         super().__init__(rate, None, seed, name=name, dtype=dtype, **kwargs)
         self._drop_whole_channels(1, "channels_last")
@@ -102,7 +106,7 @@ class SpatialDropoutND(SpatialDropout):
 
     def __init__(
         self,
-        rate: float,
+        rate: Any,
         data_format: str | None = None,
         seed: int | None = None,
         name: str | None = None,
@@ -159,14 +163,17 @@ class AlphaDropout(Dropout):
         1.0
     """
 
+    rate = Setting(checks.fraction)
+
     def __init__(
-        self, rate: float, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
+        self, rate: Any, noise_shape: Sequence[int | None] | None = None, seed: int | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(_below_one(rate), noise_shape, seed, **kwargs)
+        super().__init__(rate, noise_shape, seed, **kwargs)
 
     def _disturb(self, x: Tensor) -> Tensor:
         floored = ops.where(super()._disturb(ops.ones_like(x)) > 0, x, _SELU_FLOOR)
-        return (floored - self.rate * _SELU_FLOOR) / math.sqrt((1 - self.rate) * (1 + self.rate * _SELU_FLOOR**2))
+        rate = self._now("rate")
+        return (floored - rate * _SELU_FLOOR) / math.sqrt((1 - rate) * (1 + rate * _SELU_FLOOR**2))
 
 
 class GaussianDropout(Noise):
@@ -184,12 +191,15 @@ class GaussianDropout(Noise):
         (1.0, 0.5)
     """
 
-    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+    rate = Setting(checks.fraction)
+
+    def __init__(self, rate: Any, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
-        self.rate = _below_one(rate)
+        self.rate = rate
 
     def _disturb(self, x: Tensor) -> Tensor:
-        return x * random.normal(x.shape, 1.0, math.sqrt(self.rate / (1 - self.rate)), x.dtype, self.seed_generator)
+        rate = self._now("rate")
+        return x * random.normal(x.shape, 1.0, math.sqrt(rate / (1 - rate)), x.dtype, self.seed_generator)
 
 
 class GaussianNoise(Noise):
@@ -207,9 +217,11 @@ class GaussianNoise(Noise):
         (0.5, 0.0)
     """
 
-    def __init__(self, stddev: float, seed: int | None = None, **kwargs: Any) -> None:
+    stddev = Setting(between(0))
+
+    def __init__(self, stddev: Any, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
-        self.stddev = checks.number("stddev", stddev, 0)
+        self.stddev = stddev
 
     def _disturb(self, x: Tensor) -> Tensor:
-        return x + random.normal(x.shape, 0.0, self.stddev, x.dtype, self.seed_generator)
+        return x + random.normal(x.shape, 0.0, self._now("stddev"), x.dtype, self.seed_generator)

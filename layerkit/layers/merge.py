@@ -126,7 +126,8 @@ class Merge(MaskAware):
         ]
         # A mask of whole samples says nothing about the steps of another input.
         given = [(values, mask) for values, mask in given if len(mask.shape) > 1] or given
-        lead = shape[: max(values.ndim for values, _ in given)]
+        rank = max(values.ndim for values, _ in given)
+        lead = (max(len(values) for values, _ in given) if shape[0] is None else shape[0], *shape[1:rank])
         real = functools.reduce(np.logical_or, [spread(values, lead) for values, _ in given])
         return made_from(real, *masks)
 

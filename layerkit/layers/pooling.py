@@ -335,6 +335,9 @@ class GlobalAveragePooling1D(GlobalPooling):
 
     rank, _takes_maximum = 1, False
 
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        """The mask is used up."""
+
     def _departs_from_keras(self, mask: Any) -> bool:
         return False
 

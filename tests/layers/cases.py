@@ -65,6 +65,7 @@ class Case(NamedTuple):
     in_keras: bool  # whether Keras has the layer and these arguments, with the same meaning
     is_random: bool  # in training
     call: object  # a function of the layer and the input tensors, where that is not `layer(x)` or `layer([a, b])`
+    is_inexact: bool  # whether training, by design, follows no true gradient, and may change the next call's result
 
     def layer(self, framework=layerkit, dtype="float32"):
         return _make(framework, self.name, self.arguments, dtype)
@@ -91,10 +92,10 @@ def flatten(outputs):
     return [leaf for each in outputs for leaf in flatten(each)] if isinstance(outputs, (list, tuple)) else [outputs]
 
 
-def row(name, /, *inputs, keras=True, random=False, call=None, **arguments):
+def row(name, /, *inputs, keras=True, random=False, call=None, inexact=False, **arguments):
     """A case of the layer `name`. An input is a `Feed`, or the shape of a sample of floats."""
     feeds = tuple(each if isinstance(each, Feed) else Feed(each) for each in inputs)
-    return Case(name, arguments, feeds, keras, random, call)
+    return Case(name, arguments, feeds, keras, random, call, inexact)
 
 
 def randomize(layer, seed=0):
@@ -104,7 +105,8 @@ def randomize(layer, seed=0):
     def draw(weight):
         if "float" not in weight.dtype:
             return np.array(weight.numpy())
-        values = rng.uniform(0.5, 2, weight.shape) if "variance" in weight.name else rng.normal(0, 0.4, weight.shape)
+        is_spread = "variance" in weight.name or "stddev" in weight.name
+        values = rng.uniform(0.5, 2, weight.shape) if is_spread else rng.normal(0, 0.4, weight.shape)
         return np.asarray(values, weight.dtype)
 
     weights = [draw(weight) for weight in layer.weights]

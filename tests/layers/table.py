@@ -40,6 +40,10 @@ def attend_to_list(layer, *inputs):
     return layer(list(inputs), use_causal_mask=True, return_attention_scores=True)
 
 
+def there_and_back(layer, ids):
+    return layer(layer(ids), reverse=True)
+
+
 def one_step(cell, x, *states):
     return cell(x, list(states))
 
@@ -56,6 +60,22 @@ DENSE = [
     row("Dense", masked(5, 3), units=19, activation="tanh", **KERNEL),
     row("Embedding", drawn(range(11), 5), input_dim=11, output_dim=3, **described("embeddings", activity=False)),
     row("Embedding", drawn(range(3), 2, 4), input_dim=3, output_dim=17, mask_zero=True),
+    row("Dense", (7,), units=5, lora_rank=2, lora_alpha=3),
+    row("TernaryDense", (7,), units=5, activation="tanh", inexact=True, **KERNEL),
+    row("TernaryDense", masked(5, 3), units=2, threshold=0.2, use_bias=False, inexact=True),
+    row("Embedding", drawn(range(11), 5), input_dim=11, output_dim=3, lora_rank=2, lora_alpha=1),
+    row("ReversibleEmbedding", drawn(range(7), 5), input_dim=7, output_dim=3, mask_zero=True, keras=False),
+    row("ReversibleEmbedding", (5, 3), input_dim=7, output_dim=3, logit_soft_cap=0.5, call=attend(reverse=True)),
+    row(
+        "ReversibleEmbedding",
+        drawn(range(7), 5),
+        input_dim=7,
+        output_dim=3,
+        tie_weights=False,
+        reverse_dtype=None,
+        call=there_and_back,
+        **described("embeddings", activity=False),
+    ),
     row("Masking", (5, 3), mask_value=2.0),
     row("TimeDistributed", (3, 5, 6, 2), layer=Inner("Conv2D", filters=3, kernel_size=2, activation="relu")),
     row("TimeDistributed", masked(5, 3), layer=Inner("Dense", units=2)),
@@ -72,6 +92,7 @@ CONVOLUTION = [
     row("Conv2D", (8, 7, 4), filters=6, kernel_size=(2, 3), strides=(3, 2), padding="same", groups=2, **KERNEL),
     row("Conv2D", (3, 7, 8), filters=2, kernel_size=2, dilation_rate=(2, 3), data_format=FIRST, activation="softmax"),
     row("Conv2D", (5, 6, 3), filters=2, kernel_size=(3, 2), padding=((0, 2), 1), activation="relu", **OWN),
+    row("Conv2D", (5, 4, 3), filters=4, kernel_size=2, activation="relu", lora_rank=2, lora_alpha=4),
     row("Conv3D", (4, 5, 6, 2), filters=3, kernel_size=(2, 3, 2), strides=(1, 2, 3), padding="same"),
     row("Conv3D", (2, 4, 5, 3), filters=3, kernel_size=2, padding="half", data_format=FIRST, keras=False),
     row("Conv1DTranspose", (5, 3), filters=2, kernel_size=4, strides=3, padding="same", activation="relu", **KERNEL),
@@ -171,11 +192,16 @@ NOISE = [
     row("GaussianNoise", (5, 7), stddev=0.3, seed=6, random=True),
 ]
 
+CLIPPED = {"rmin": 0.7, "rmax": 1.5, "dmax": 0.4}
 NORMALIZATION = [
     row("BatchNormalization", (4, 5, 17)),
     row("BatchNormalization", (3, 5), axis=1, momentum=0.6, epsilon=0.1, synchronized=False, **AFFINE),
     row("BatchNormalization", masked(5, 3), momentum=0.5, center=False, moving_mean_initializer="ones"),
     row("BatchNormalization", (7,), scale=False, moving_variance_initializer="zeros"),
+    row("BatchNormalization", (4, 3), renorm=True, renorm_momentum=0.5, renorm_clipping=CLIPPED, inexact=True),
+    # Keras on JAX forgets the normalised kernel after each step.
+    row("SpectralNormalization", (7,), layer=Inner("Dense", units=3), power_iterations=2, inexact=True, keras=False),
+    row("SpectralNormalization", (7, 2), layer=Inner("Conv1D", filters=3, kernel_size=2), inexact=True, keras=False),
     row("LayerNormalization", masked(5, 17)),
     row("LayerNormalization", (3, 4, 5), axis=[3, 1], epsilon=0.1, **AFFINE),
     row("LayerNormalization", (3, 5), axis=1, center=False),
@@ -301,6 +327,7 @@ ATTENTION = [
     row("EinsumDense", (5, 3), equation="abc,cde->abde", output_shape=(5, 2, 7), bias_axes="d", **KERNEL),
     row("EinsumDense", (5, 3), equation="...x,xy->...y", output_shape=4, bias_axes="y", activation="relu"),
     row("EinsumDense", (3, 5, 2), equation="ab...,cb->ac...", output_shape=4, bias_axes="c"),
+    row("EinsumDense", (3,), equation="ab,bcd->acd", output_shape=(2, 4), lora_rank=2, lora_alpha=2),
     row("Attention", masked(5, 3), masked(6, 3), use_scale=True),
     row("Attention", (4, 3), (5, 2), (5, 3), score_mode="concat", use_scale=True, call=attend_to_list),
     row("Attention", (4, 3), (5, 3), dropout=0.3, seed=1, random=True),

@@ -294,3 +294,13 @@ def test_batch_normalization_of_frames_learns_nothing_from_padding():
     layer = layers.BatchNormalization(momentum=0)
     layers.TimeDistributed(layer)(layers.Reshape((-1, 1, 1, 1))(masked([2, 4, 0])), training=True)
     assert layer.moving_mean.tolist() == [3]
+
+
+def test_a_lambda_that_loses_the_mask_is_refused_unless_told_to():
+    def blur(x):
+        return ops.average_pool(x, 2, 1, "same")
+
+    with pytest.raises(ValueError, match="respect_mask=False"):
+        layers.Lambda(blur)(masked(*ROWS))
+    assert layers.Lambda(blur, respect_mask=False)(masked(*ROWS)).mask is None
+    assert layers.Lambda(lambda x: 2 * x, respect_mask=False)(masked(*ROWS)).mask is None

@@ -15,7 +15,7 @@ from tests.layers.table import CASES
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 BASES = {"Layer", "InputLayer", "Wrapper"}
 # Arguments that Keras has and that raise here, and those that every layer has.
-REFUSED = {"lora_rank", "lora_alpha", "quantization_config", "renorm", "renorm_clipping", "renorm_momentum"}
+REFUSED = {"quantization_config"}
 REFUSED |= {"sparse", "ragged", "salt"}
 COMMON = {"activity_regularizer", "self", "name", "trainable", "dtype", "autocast", "weights"}
 
@@ -100,14 +100,15 @@ def test_config_survives_json(case):
 @every_case
 def test_only_random_layers_are_random_and_only_in_training(case):
     model, arrays = built(case), case.arrays(16)
-    for training in (False, True):
+    for training in (False,) if case.is_inexact else (False, True):
         calls = [[y.tolist() for y in flatten(model(arrays, training=training))] for _ in range(2)]
         assert (calls[0] != calls[1]) == (training and case.is_random)
     np.testing.assert_equal(arrays, case.arrays(16))
 
 
-@every_case
-def test_gradients(case):
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.is_inexact])
+def test_gradients(name):
+    case = CASES[name]
     model, arrays = built(case, "float64"), case.arrays(dtype="float64")
     if model.trainable_weights:
         check_variable_gradients(lambda: repeatably(model, arrays), model.trainable_weights)

@@ -7,10 +7,14 @@ from typing import Any
 
 from layerkit import activations, constraints, initializers, regularizers
 from layerkit._common.config import Configurable
+from layerkit._common.context import context
+from layerkit.autodiff.tape import is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.layers.base.layer import Layer
 from layerkit.ops.basic.core import as_tensor
+
+_LONE_SOFTMAX = "takes a softmax over one unit, which is always 1, so it cannot learn. Use sigmoid."
 
 
 def describe_weight(layer: Layer, role: str, initializer: Any, regularizer: Any, constraint: Any) -> None:
@@ -43,7 +47,13 @@ def for_separate_kernels(initializer: Any, count: int) -> Callable[..., Any] | C
 
 def warn_of_lone_softmax(layer: Layer, activation: Any, units: int | None) -> None:
     if activation is activations.softmax and units == 1:
-        warnings.warn(f"{layer.name!r} takes a softmax over one unit, which is always 1. Use sigmoid.", stacklevel=4)
+        warnings.warn(f"{layer.name!r} {_LONE_SOFTMAX}", stacklevel=4)
+
+
+def refuse_to_train_lone_softmax() -> None:
+    """A model with one still predicts, since it may come from a file."""
+    if context.training and is_recording():
+        raise ValueError(f"it {_LONE_SOFTMAX}")
 
 
 class Weighted(Layer):
@@ -60,8 +70,6 @@ class Weighted(Layer):
         kernel_constraint: Applied to the kernel after each update.
         bias_constraint: Applied to the bias after each update.
         quantization_config: Only None: weights are not quantized.
-        lora_rank: Only None.
-        lora_alpha: Only None.
     """
 
 
@@ -82,7 +90,13 @@ class Activated(Weighted):
         """The bias, and whether ReLU follows."""
         return None if self.bias is None else as_tensor(self.bias), self.activation is activations.relu
 
+    def _units(self) -> int | None:
+        """The size of the output's last axis, if the layer decides it."""
+        return getattr(self, "units", None) or getattr(self, "filters", None)
+
     def _activate(self, y: Tensor) -> Tensor:
+        if self.activation is activations.softmax and y.shape[-1] == 1 == self._units():
+            refuse_to_train_lone_softmax()
         # Scripts set a built layer's activation to None, to get its logits.
         return y if self.activation is None or self.activation is activations.relu else self.activation(y)
 

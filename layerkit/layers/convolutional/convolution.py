@@ -9,6 +9,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import geometry
 from layerkit.backend.geometry import Sliding
+from layerkit.layers.base.adaptable import Adaptable, AdaptedWeight
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.spatial import Windowed
 from layerkit.layers.base.weighted import (
@@ -101,7 +102,9 @@ class Convolving(Activated, Windowed):
         return self._shape(input_shape[0], sizes, self._filters(input_shape[self._channel_axis]))
 
 
-class Conv(Convolving):
+class Conv(Convolving, Adaptable):
+    kernel = AdaptedWeight()
+
     def __init__(
         self,
         filters: int,
@@ -123,6 +126,8 @@ class Conv(Convolving):
         *,
         flip_kernel: bool = False,
         untie_biases: bool = False,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(data_format, activity_regularizer=activity_regularizer, **kwargs)
@@ -133,11 +138,16 @@ class Conv(Convolving):
         describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._describe_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
         self.untie_biases = untie_biases
+        self._describe_lora(lora_rank, lora_alpha)
+
+    def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
+        self._adapt_if_asked()
 
     def _add_kernels(self, channels: int, input_shape: Shape) -> None:
         if channels % self.groups:
             raise ValueError(f"groups={self.groups} must divide the {channels} input channels")
-        self.kernel = add_described_weight(self, "kernel", (*self.kernel_size, channels // self.groups, self.filters))
+        self._add_main_weight((*self.kernel_size, channels // self.groups, self.filters))
 
     def _convolve(self, x: Tensor, slide: Sliding, bias: Tensor | None, relu: bool) -> Tensor:
         return slide_kernel(slide, x, self._read(self.kernel), bias, relu)

@@ -9,17 +9,18 @@ from layerkit._common import checks, nest
 from layerkit._common.config import serialize
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.adaptable import Adaptable, AdaptedWeight
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.masks import bare, cleared, moved
-from layerkit.layers.base.weighted import Weighted, add_described_weight, describe_weight
+from layerkit.layers.base.weighted import add_described_weight, describe_weight
 
 __all__ = ["EinsumDense"]
 
 _EQUATION = re.compile(r"(\.\.\.)?([A-Za-z]+)(\.\.\.)?,([A-Za-z]+)->(\.\.\.)?([A-Za-z]+)(\.\.\.)?")
 
 
-class EinsumDense(Weighted, MaskAware):
+class EinsumDense(Adaptable, MaskAware):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
     Args:
@@ -38,6 +39,7 @@ class EinsumDense(Weighted, MaskAware):
 
     _casts_integers = True
     kernel_initializer: Any
+    kernel = AdaptedWeight()
 
     def __init__(
         self,
@@ -51,13 +53,14 @@ class EinsumDense(Weighted, MaskAware):
         bias_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
-        lora_rank: None = None,
-        lora_alpha: None = None,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         quantization_config: None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        checks.unsupported(lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)
+        checks.unsupported(quantization_config=quantization_config)
+        self._describe_lora(lora_rank, lora_alpha)
         match = _EQUATION.fullmatch(equation.replace(" ", ""))
         if not match or match.group(1, 3) != match.group(5, 7) or all(match.group(1, 3)):
             raise ValueError(
@@ -91,7 +94,7 @@ class EinsumDense(Weighted, MaskAware):
 
     def build(self, input_shape: Shape) -> None:
         sizes, rest = self._measure(input_shape)
-        self.kernel = add_described_weight(self, "kernel", [sizes[x] for x in self._own], initializer=self._draw)
+        self._add_main_weight([sizes[x] for x in self._own], self._draw)
         self.bias = None
         if self.bias_axes:
             letters = self._made[min(map(self._made.index, self.bias_axes)) :]
@@ -100,6 +103,7 @@ class EinsumDense(Weighted, MaskAware):
         first = len(rest) if self._dots == "front" else 0
         fixed = {first + axis: sizes[x] for axis, x in enumerate(self._given) if x in self._own}
         self.input_spec = InputSpec(ndim=len(input_shape), axes=fixed)
+        self._adapt_if_asked()
 
     def _draw(self, shape: Shape, dtype: Any) -> Tensor:
         """The first kernel. Its fans are those of the matrix from the axes summed over to the others."""

@@ -12,6 +12,7 @@ from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.masks import bare
+from layerkit.layers.base.output_masks import refuse_lost_padding
 from layerkit.layers.base.structures import masks_of, shapes_of, symbolic_like
 
 __all__ = ["Identity", "ActivityRegularization", "Lambda"]
@@ -112,10 +113,23 @@ class Lambda(MaskAware):
     def call(self, inputs: Any, mask: Any = None, training: bool | None = None) -> Any:
         offered = {"mask": mask, "training": training}
         arguments = {name: offered[name] for name in self._wanted} | self.arguments
-        if self.respect_mask and self.mask is None:
-            return self.function(inputs, **arguments)
-        outputs = self.function(nest.map_leaves(bare, inputs), **arguments)
-        return outputs if self.mask is None else nest.map_leaves(bare, outputs)
+        if not self._ops_carry_masks:
+            outputs = self.function(nest.map_leaves(bare, inputs), **arguments)
+            return outputs if self.mask is None else nest.map_leaves(bare, outputs)
+        outputs = self.function(inputs, **arguments)
+        if mask is not None and "mask" not in self._wanted:
+            try:
+                refuse_lost_padding(outputs, mask)
+            except ValueError:
+                raise ValueError(
+                    "its input is padded, and there is no telling which steps of its output are real. Give it a mask="
+                    " function, or respect_mask=False to let the padding count"
+                ) from None
+        return outputs
+
+    @property
+    def _ops_carry_masks(self) -> bool:  # type: ignore[override]
+        return self.respect_mask and self.mask is None
 
     def _departs_from_keras(self, mask: Any) -> bool:
         return self.mask is None

@@ -7,38 +7,11 @@ from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.calling import outside_graphs
-from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
+from layerkit.layers.base.wrapper import Wrapper
 from layerkit.layers.normalization.batch import BatchNormalization
 
 __all__ = ["Wrapper", "TimeDistributed"]
-
-
-class Wrapper(Layer):
-    """The base of layers around another layer. It builds that one, and a subclass defines `call`.
-
-    Args:
-        layer: The layer inside, kept as the attribute `layer`.
-
-    Shapes:
-        Those of the subclass.
-
-    Examples:
-        >>> wrapper = layers.Wrapper(layers.Dense(2))
-        >>> wrapper.build((None, 3))
-        >>> [weight.shape for weight in wrapper.weights]
-        [(3, 2), (2,)]
-    """
-
-    def __init__(self, layer: Layer, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, Layer):
-            raise ValueError(f"layer must be a Layer, got {layer!r}")
-        self.layer = layer
-
-    def build(self, input_shape: Any = None) -> None:
-        if not self.layer.built:
-            self.layer.build(input_shape)
 
 
 def _folded_shape(shape: Shape) -> Shape:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from layerkit import activations, ops, random
 from layerkit._common import checks, nest
 from layerkit._common.config import is_built_in
+from layerkit._common.tunable import between
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.scheduled import Scheduled, Setting
 from layerkit.layers.base.weighted import Weighted, add_described_weight, describe_weight, known_size
 from layerkit.ops.arrays.splitting import split
 from layerkit.ops.basic.core import as_tensor
@@ -100,10 +102,13 @@ class Gated(Weighted):
     """
 
 
-class GatedCell(Cell, Gated):
+class GatedCell(Scheduled, Cell, Gated):
     """A cell whose `kernel`, `recurrent_kernel` and `bias` each have a block of `units` columns for every gate."""
 
     _gates = 1
+
+    dropout = Setting(between(0, 1))
+    recurrent_dropout = Setting(between(0, 1))
 
     def _describe(self, units: int, activation: Any, use_bias: bool, *weight_arguments: Any) -> None:
         """`weight_arguments` are the initializers, regularizers and constraints of the three weights."""
@@ -113,8 +118,7 @@ class GatedCell(Cell, Gated):
             describe_weight(self, role, *weight_arguments[index::3])
 
     def _describe_dropout(self, dropout: float, recurrent_dropout: float, seed: int | None) -> None:
-        self.dropout = checks.number("dropout", dropout, 0, 1)
-        self.recurrent_dropout = checks.number("recurrent_dropout", recurrent_dropout, 0, 1)
+        self.dropout, self.recurrent_dropout = dropout, recurrent_dropout
         self.seed, self.seed_generator = seed, random.SeedGenerator(seed)
 
     def build(self, input_shape: Shape) -> None:
@@ -139,15 +143,15 @@ class GatedCell(Cell, Gated):
         """The step from a projected input. `drop` is for the output on its way into the recurrent kernel."""
         raise NotImplementedError
 
-    def _dropper(self, rate: float, shape: Shape, training: bool | None) -> Callable[[Tensor], Tensor]:
-        if not (training and rate):
+    def _dropper(self, setting: str, shape: Shape, training: bool | None) -> Callable[[Tensor], Tensor]:
+        if not (training and (rate := self._now(setting))):
             return lambda x: x
         kept = random.dropout(ops.ones(shape, self.dtype), rate, seed=self.seed_generator)
         return lambda x: x * (kept if x.ndim == kept.ndim else kept[:, None])
 
     def _begin(self, batch: int, training: bool | None) -> Run:
-        drop, kernel = self._dropper(self.dropout, (batch, len(self.kernel)), training), as_tensor(self.kernel)
-        step = self._stepper(self._dropper(self.recurrent_dropout, (batch, self.units), training))
+        drop, kernel = self._dropper("dropout", (batch, len(self.kernel)), training), as_tensor(self.kernel)
+        step = self._stepper(self._dropper("recurrent_dropout", (batch, self.units), training))
         return Run(lambda x: dense(drop(as_tensor(x, self.dtype)), kernel, self._input_bias()), step)
 
 

@@ -33,8 +33,8 @@ class ConvLSTMCell(LSTMCell):
         return [ops.zeros((batch_size, *self._state_shape), self.dtype) for _ in range(2)]
 
     def _begin(self, batch: int, training: bool | None) -> Run:
-        drop_input = self._dropper(self.dropout, (batch, *self._sample), training)
-        drop_output = self._dropper(self.recurrent_dropout, (batch, *self._state_shape), training)
+        drop_input = self._dropper("dropout", (batch, *self._sample), training)
+        drop_output = self._dropper("recurrent_dropout", (batch, *self._state_shape), training)
         recurrent_kernel, same = as_tensor(self.recurrent_kernel), geometry.sliding(self.kernel_size, 1, 1, "same")
 
         def project(x: Tensor) -> Tensor:

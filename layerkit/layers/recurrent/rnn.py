@@ -16,6 +16,7 @@ from layerkit.layers.base.input_spec import InputSpec, shapes_agree
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.masks import is_shifted, moved, values_of, with_trailing_axes
+from layerkit.layers.base.scheduled import Scheduled
 from layerkit.layers.recurrent.cells import (
     StackedRNNCells,
     as_list,
@@ -199,7 +200,9 @@ class RNN(MaskAware):
 
 def _twin(layer: Any, prefix: str) -> Any:
     """A copy of a recurrent layer, under another name and with random numbers of its own."""
-    twin = copy.deepcopy(layer, {id(each._inbound_nodes): [] for each in layer._flatten_layers()})
+    inside = layer._flatten_layers()
+    schedules = [variable for each in inside if isinstance(each, Scheduled) for variable in each._schedules()]
+    twin = copy.deepcopy(layer, {id(each._inbound_nodes): [] for each in inside} | {id(v): v for v in schedules})
     twin.name = prefix + layer.name.removeprefix("forward_")
     for each in twin._flatten_layers():
         if hasattr(each, "seed_generator"):

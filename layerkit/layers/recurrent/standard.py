@@ -14,8 +14,15 @@ def shared_with_cell(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "dtype": kwargs.get("dtype"), "trainable": kwargs.get("trainable", True)}
 
 
+def _of_cell(name: str) -> property:
+    return property(lambda layer: getattr(layer.cell, name), lambda layer, value: setattr(layer.cell, name, value))
+
+
 class CellLayer(RNN, Gated):
     """An `RNN` whose arguments are its cell's, and are read from there."""
+
+    _own_arguments = ("use_cudnn",)
+    dropout, recurrent_dropout = _of_cell("dropout"), _of_cell("recurrent_dropout")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.pop("implementation", None)  # like `use_cudnn`, a hint that changes nothing here
@@ -32,6 +39,9 @@ class CellLayer(RNN, Gated):
         if cell is None or name.startswith("_") or name == "seed_generator" or name not in vars(cell):
             return object.__getattribute__(self, name)  # which raises the usual error
         return getattr(cell, name)
+
+    def _serialize_argument(self, name: str, value: Any) -> Any:
+        return self.cell._now(name) if name.endswith("dropout") else super()._serialize_argument(name, value)
 
     def get_config(self) -> dict[str, Any]:
         return {name: value for name, value in super().get_config().items() if name != "cell"}
@@ -137,6 +147,7 @@ class LSTM(CellLayer):
         )  # fmt: skip
         flags = return_sequences, return_state, go_backwards, stateful, unroll
         super().__init__(cell, *flags, activity_regularizer=activity_regularizer, **kwargs)
+        self.use_cudnn = use_cudnn
 
 
 class GRU(CellLayer):
@@ -190,3 +201,4 @@ class GRU(CellLayer):
         )  # fmt: skip
         flags = return_sequences, return_state, go_backwards, stateful, unroll
         super().__init__(cell, *flags, activity_regularizer=activity_regularizer, **kwargs)
+        self.use_cudnn = use_cudnn

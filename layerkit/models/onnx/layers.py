@@ -45,7 +45,7 @@ def needs_absent_mask_rule(layer: Any, mask: Any) -> bool:
 
 @_converts(layers.Dense)
 def _dense(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
-    y = x.op("MatMul", np.asarray(layer.kernel))
+    y = x.op("MatMul", np.asarray(layer._matrix()))
     y = y if layer.bias is None else y + np.asarray(layer.bias)
     return exporter.trace(layer.activation, y.replace(shape=result.shape))
 

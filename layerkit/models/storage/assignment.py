@@ -12,6 +12,7 @@ from layerkit.backend import devices
 from layerkit.formats.contents import StoredArray
 from layerkit.formats.old import arrays as old_arrays
 from layerkit.formats.old.arrays import Conventions, Target
+from layerkit.layers.base.adaptable import Adaptable
 from layerkit.layers.base.layer import Layer
 
 
@@ -66,14 +67,19 @@ class _Store(Mapping[str, np.ndarray]):
         return len(self._arrays)
 
 
+def loads_its_own_way(layer: Any) -> bool:
+    """Whether a file's arrays are not simply the layer's weights, in order."""
+    method = type(layer).load_own_variables
+    return method is not Layer.load_own_variables and (method is not Adaptable.load_own_variables or layer.lora_enabled)
+
+
 def assign(placed: Placed) -> None:
     """Changes the layer's weights inside the caller's transaction, or raises `Mismatch`."""
     layer, stored = placed.layer, placed.arrays
     variables, label = layer._own_weights(), f"layer {layer.name!r} ({type(layer).__name__})"
     if placed.problem:
         raise Mismatch(f"{label} {placed.problem}")
-    has_own_way = type(layer).load_own_variables is not Layer.load_own_variables
-    if has_own_way and placed.is_keyed:
+    if loads_its_own_way(layer) and placed.is_keyed:
         with _as_mismatch(label):
             layer.load_own_variables(_Store(stored))
         return

@@ -10,7 +10,7 @@ from layerkit.formats.old.provenance import LayerPath
 from layerkit.formats.translation import plain_name
 from layerkit.layers.base.layer import Layer
 from layerkit.models.storage import tree
-from layerkit.models.storage.assignment import Mismatch, Placed, target_of
+from layerkit.models.storage.assignment import Mismatch, Placed, loads_its_own_way, target_of
 
 Order = dict[LayerPath, list[str]]
 _ROLES = {"kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance", "embeddings"}
@@ -96,6 +96,10 @@ def _share_out(layer: Layer, arrays: list[StoredArray], conventions: Conventions
     The group lists all that was trainable, and then all that was not, so its order depends on what was frozen then.
     """
     owners = [each for _, each in descendants(layer, (layer.name,), order) if each._own_weights()]
+    named = {array.name: array for array in arrays}
+    if len(named) == len(arrays) == len(layer.weights) and named.keys() == {each.path for each in layer.weights}:
+        # Only names tell the order where a layer is partly frozen, or two share a weight.
+        return [Placed(each, [named[weight.path] for weight in each._own_weights()], conventions) for each in owners]
     if len(owners) == 1:
         return [Placed(owners[0], arrays, conventions)]
     if (by_scope := _by_scope(owners, arrays)) is not None:
@@ -167,7 +171,7 @@ def _by_path(
         stored = contents.tree.get(paths[id(layer)]) if id(layer) in paths else None
         if stored is not None and stored.arrays:
             pairing.found.append((layer, [Placed(layer, stored.arrays, conventions, is_keyed=True)]))
-        elif layer._own_weights() and (stored is None or type(layer).load_own_variables is Layer.load_own_variables):
+        elif layer._own_weights() and (stored is None or not loads_its_own_way(layer)):
             pairing.missing.append(layer)
     taken = set(paths.values())
     for path, stored in contents.tree.items():
