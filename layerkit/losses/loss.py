@@ -34,10 +34,28 @@ def same_rank(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
     return y_true, y_pred
 
 
+def bare(x: Tensor) -> Tensor:
+    """Without its mask, once that has been read, so that ops need not carry it."""
+    return x.with_mask(None) if x.is_masked else x
+
+
+def mask_for(values: Tensor, y_pred: Any, axis: Any = -1) -> Tensor | None:
+    """The outputs' mask, for values that lack their `axis` or several at the end. One counts if any part of it does."""
+    mask = getattr(y_pred, "mask", None)
+    if not isinstance(mask, Tensor) or not values.ndim:
+        return None
+    if values.ndim == y_pred.ndim - 1:
+        # A user's function does not say which axis it takes away.
+        tried = [each % y_pred.ndim for each in (axis, -1, 1) if isinstance(each, int)]
+        gone = next((i for i in tried if y_pred.shape[:i] + y_pred.shape[i + 1 :] == values.shape), mask.ndim)
+        mask = Tensor(mask.data.any(gone)) if gone < mask.ndim else mask
+    return Tensor(mask.data.any(tuple(range(values.ndim, mask.ndim)))) if mask.ndim > values.ndim else mask
+
+
 def paired(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
-    """Targets and outputs of one type, for a loss or metric that compares them element by element."""
+    """Targets and outputs of one type, without masks, for a loss or metric that compares them element by element."""
     y_pred = floating(y_pred)
-    y_true, y_pred = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+    y_true, y_pred = same_rank(bare(as_tensor(y_true, y_pred.dtype)), bare(y_pred))
     if y_true.shape == y_pred.shape:
         return y_true, y_pred
     # One target may serve a whole batch. One column against several is class numbers in the wrong place.
@@ -84,7 +102,7 @@ class Loss(Tunable):
         name: Its name in configs and errors.
         reduction: "sum_over_batch_size" or "mean" divide the weighted sum by the number of values, and
             "mean_with_sample_weight" by the sum of the weights. "sum" does not divide, and None keeps each value.
-        dtype: The type to compute in. The default is that of the outputs.
+        dtype: The type to compute in. By default it computes in that of the outputs, and gives `floatx()`.
 
     Examples:
         >>> from layerkit import losses
@@ -117,19 +135,17 @@ class Loss(Tunable):
         raise NotImplementedError(f"{type(self).__name__} must define call(y_true, y_pred)")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        return self._measure(y_true, y_pred, sample_weight)[0]
+        return as_tensor(self._measure(y_true, y_pred, sample_weight)[0], self.dtype)
 
     def _measure(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Array | None]:
         """The loss, and its divisor if that is a count of unmasked steps or a sum of weights."""
-        y_true, y_pred = self._standardize(y_true, y_pred)
-        values = floating(self.call(y_true, y_pred))
-        self._check_output(y_pred)
-        masks = [mask for mask in (getattr(y_pred, "mask", None), values.mask) if mask is not None and values.ndim]
-        masks = [mask for mask in masks if mask.ndim <= values.ndim or mask.shape[values.ndim :] == (1,)]
+        targets, outputs = self._standardize(y_true, y_pred)
+        values = floating(self.call(targets, outputs))
+        self._check_output(outputs)
         kept = None
-        for mask in masks:
-            kept = spread(mask, values, "the mask") * (1 if kept is None else kept)
-        return self._reduce(values, sample_weight, kept)
+        for mask in (mask_for(values, y_pred, getattr(self, "axis", -1)), mask_for(values, values)):
+            kept = kept if mask is None else spread(mask, values, "the mask") * (1 if kept is None else kept)
+        return self._reduce(bare(values), sample_weight, kept)
 
     def _standardize(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
         if not (_is_single(y_true) and _is_single(y_pred)):

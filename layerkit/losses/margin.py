@@ -94,7 +94,7 @@ def circle(
             f" and {len(others)} for the references' {partners.shape}"
         )
     is_same = labels[:, None] == others
-    is_positive = is_same & ~np.eye(*is_same.shape, dtype=bool) if remove_diagonal else is_same
+    is_positive = is_same & (np.eye(len(labels), len(others)) == 0) if remove_diagonal else is_same
     is_kept = is_positive.any(1) & ~is_same.all(1)
     distances = ops.maximum(1 - ops.matmul(y_pred, ops.transpose(partners)), 0)
 

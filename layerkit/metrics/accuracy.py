@@ -203,13 +203,13 @@ class BinaryAccuracy(MeanMetricWrapper):
 
 
 class FittingAccuracy(MeanMetricWrapper):
-    """What "accuracy" means in `compile`."""
+    """What "accuracy" means in `compile`, beside a loss with this kind of `targets`."""
 
     _takes_classes_last = True
 
-    def __init__(self, name: str = "accuracy", dtype: Any = None, is_binary: bool = False) -> None:
-        super().__init__(fitting_accuracy, name, dtype, is_binary=is_binary)
-        self._takes_probabilities = is_binary
+    def __init__(self, name: str = "accuracy", dtype: Any = None, targets: str | None = None) -> None:
+        super().__init__(fitting_accuracy, name, dtype, is_binary=targets in ("binary", "signs"))
+        self._takes_probabilities = targets not in ("one-hot", "labels")  # the largest logit is the likeliest class
 
 
 class _OfClasses(MeanMetricWrapper):

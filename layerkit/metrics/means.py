@@ -9,7 +9,7 @@ from layerkit._common.config import is_built_in, serialize
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
-from layerkit.losses.loss import same_rank, spread
+from layerkit.losses.loss import bare, mask_for, same_rank, spread
 from layerkit.metrics.totals import Totals, add, ratio
 from layerkit.ops.basic.core import as_tensor
 
@@ -106,11 +106,11 @@ class MeanMetricWrapper(Mean):
         with Paused():
             y_pred = as_tensor(y_pred)
             # Whole numbers may be ids, which float32 would round.
-            mask, dtype = y_pred.mask, y_pred.dtype if y_pred.data.dtype.kind == "f" else "float64"
+            dtype = y_pred.dtype if y_pred.data.dtype.kind == "f" else "float64"
             pair = same_rank(as_tensor(y_true, dtype), as_tensor(y_pred, dtype))
-            values = self.fn(*pair, **{name: getattr(self, name) for name in self._option_names})
-            own_mask, values = getattr(values, "mask", None), as_tensor(values, "float64")
-            masks = [kept for kept in (mask, own_mask) if kept is not None and 0 < kept.ndim <= values.ndim]
+            given = as_tensor(self.fn(*pair, **{name: getattr(self, name) for name in self._option_names}))
+            values, mask = as_tensor(bare(given), "float64"), mask_for(given, y_pred, getattr(self, "axis", -1))
+            masks = [kept for kept in (mask, mask_for(given, given)) if kept is not None]
             for kept in masks:
                 weights = 1.0 if sample_weight is None else spread(sample_weight, values)
                 sample_weight = spread(kept, values, "the mask") * weights

@@ -8,6 +8,7 @@ import numpy as np
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import to_device
+from layerkit.losses.loss import mask_for
 from layerkit.metrics.totals import Totals, add, ratio, weights_of
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.basic.shapes import place
@@ -77,7 +78,7 @@ class IoU(Totals):
                 f"The metric {self.name!r} expects targets for {outputs.shape} outputs, got {targets.shape}"
             )
         rows, columns = targets.data.ravel(), outputs.data.ravel()
-        weights = weights_of(outputs, sample_weight, y_pred.mask).ravel()
+        weights = weights_of(outputs, sample_weight, mask_for(outputs, y_pred, self.axis)).ravel()
         if not self.sparse_y_true:
             weights = weights * y_true.data.any(self.axis).ravel()  # a row of zeros is void
         cells = rows * count + columns

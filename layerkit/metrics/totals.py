@@ -8,9 +8,9 @@ from layerkit._common.settings import floatx
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace
-from layerkit.losses.loss import same_rank, spread
+from layerkit.losses.loss import mask_for, same_rank, spread
 from layerkit.metrics.metric import Metric
-from layerkit.ops.basic.core import as_tensor, floating, stop_gradient
+from layerkit.ops.basic.core import as_tensor, floating
 
 ARGUMENTS = {
     "y_true": "The targets, in the shape of the outputs.",
@@ -33,14 +33,14 @@ class Totals(Metric):
 
     def _compared(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
         """Targets, outputs and float64 weights as raw arrays of one shape. What is masked has a weight of zero."""
-        mask, y_pred = getattr(y_pred, "mask", None), floating(stop_gradient(y_pred))
-        targets, outputs = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+        outputs = floating(Tensor(as_tensor(y_pred).data))
+        targets, outputs = same_rank(as_tensor(y_true, outputs.dtype), outputs)
         if targets.shape != outputs.shape:
             raise ValueError(
                 f"The metric {self.name!r} expects targets of the output's shape {outputs.shape}, got {targets.shape}."
                 " Class numbers must be made one-hot, as utils.to_categorical does"
             )
-        return targets.data, outputs.data, weights_of(outputs, sample_weight, mask)
+        return targets.data, outputs.data, weights_of(outputs, sample_weight, mask_for(outputs, y_pred))
 
     def _check_columns(self, total: Variable, outputs: Array) -> None:
         if total.shape[-1:] != outputs.shape[-1:]:
@@ -51,7 +51,7 @@ def weights_of(values: Tensor, sample_weight: Any, mask: Tensor | None) -> Array
     """A float64 weight for each of the values."""
     like = Tensor(namespace(values.data).ones(values.shape, "float64"))
     weights = like.data if sample_weight is None else spread(sample_weight, like).data
-    return weights if mask is None or mask.ndim > values.ndim else weights * spread(mask, like, "the mask").data
+    return weights if mask is None else weights * spread(mask, like, "the mask").data
 
 
 def add(total: Variable, amount: Any) -> None:

@@ -50,7 +50,7 @@ def _as_loss(identifier: Any) -> Loss:
 
 def _as_metric(identifier: Any, loss: Loss | None) -> Metric:
     if isinstance(identifier, str) and identifier.lower() in ("accuracy", "acc"):
-        return FittingAccuracy(identifier, is_binary=readings.kind_of_targets(loss) in ("binary", "signs"))
+        return FittingAccuracy(identifier, targets=readings.kind_of_targets(loss))
     if (metric := metrics.get(identifier)) is None:
         raise ValueError("Expected a metric, its name or a function, got None")
     if not isinstance(metric, Metric):
@@ -85,7 +85,7 @@ class _Share(NamedTuple):
     term: int
     value: Array
     total: Array
-    count: Array | int
+    divisor: Array | int
 
 
 class LossTracker(Mean):
@@ -157,8 +157,8 @@ class Objective:
     def _match(self, outputs: Outputs) -> None:
         taken, used = {"loss"}, set()
 
-        def named(metric: Metric, stem: str, is_weighted: bool = False) -> Any:
-            metric.name = stem = f"weighted_{stem}" if is_weighted and stem in taken else stem
+        def named(metric: Metric, stem: str) -> Any:
+            metric.name = stem
             for number in range(1, len(taken) + 1):
                 metric.name = f"{stem}_{number}" if metric.name in taken else metric.name
             taken.add(metric.name)
@@ -170,8 +170,9 @@ class Objective:
             if id(metric) in used:  # one object in two places would add both up
                 metric = copy.deepcopy(metric)
             used.add(id(metric))
-            is_prefixed = len(outputs.names) == 1 or name.startswith(output + "_")
-            return named(metric, name if is_prefixed else f"{output}_{name}", is_weighted)
+            prefix = f"{output}_" * (len(outputs.names) > 1)
+            name = name.removeprefix(prefix)  # a saved metric has it already
+            return named(metric, prefix + "weighted_" * (is_weighted and prefix + name in taken) + name)
 
         placed = [(path, _as_loss(each)) for path, each in outputs.losses(self._given["loss"])]
         paths = dict.fromkeys(path for path, _ in placed)
@@ -319,7 +320,7 @@ class Objective:
         if is_plain_sum:
             self.tracker._take(mean, samples, shares)
         else:
-            count = shares[0].count if len(shares) == len(self.terms) == 1 else samples
+            count = shares[0].divisor if len(shares) == len(self.terms) == 1 else samples
             self.tracker._accumulate(mean * count, count)
 
     def update_metrics(self, y: Any, y_pred: Any, sample_weight: Any, names: Names) -> None:

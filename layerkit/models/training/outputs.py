@@ -49,7 +49,7 @@ class Outputs:
         places = part(self.places, path)
         if not isinstance(places, int):
             return "/".join(map(str, path)) or "_".join(self.names)
-        if len(path) < 2 or all(isinstance(key, int) for key in path):
+        if all(isinstance(key, int) for key in path):
             return self.names[places]
         return "/".join(map(str, (*path[:-1], self.names[places] if isinstance(path[-1], int) else path[-1])))
 

@@ -9,7 +9,7 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.config import is_built_in
 from layerkit.autodiff.tensor import Tensor
-from layerkit.losses.loss import Loss, spread
+from layerkit.losses.loss import Loss, bare, mask_for, spread
 from layerkit.metrics import Metric
 from layerkit.ops.basic.core import as_tensor
 
@@ -17,7 +17,7 @@ from layerkit.ops.basic.core import as_tensor
 def kind_of_targets(loss: Loss | None) -> str | None:
     """`Loss._targets`. A user's loss is taken at its name if that says "binary"."""
     if loss is None or loss._targets:
-        return loss and loss._targets
+        return getattr(loss, "_targets", None)
     return "binary" if "binary" in getattr(getattr(loss, "fn", None), "__name__", type(loss).__name__).lower() else None
 
 
@@ -30,20 +30,24 @@ def as_read_by(metric: Metric, loss: Loss | None, targets: Any, output: Any) -> 
     if loss is None or targets is None or not isinstance(output, Tensor):
         return targets, output
     kind, axis, mask = kind_of_targets(loss), _class_axis(loss), output.mask
+    is_last, given = axis in (-1, output.ndim - 1), output
     if metric._takes_probabilities:
+        kind = kind or ("binary" if output.shape[-1:] == (1,) else None)  # a user's loss may have `from_logits` too
         if kind == "signs":
             targets = ops.maximum(targets, 0)
         if kind and output.logits is None and (kind == "signs" or getattr(loss, "from_logits", False)):
-            output = ops.sigmoid(output) if kind in ("binary", "signs") else ops.softmax(output, axis)
+            output = ops.sigmoid(bare(output)) if kind in ("binary", "signs") else ops.softmax(bare(output), axis)
     if kind == "labels" and (ignored := getattr(loss, "ignore_class", None)) is not None:
         kept = ops.not_equal(targets, ignored)
         if is_built_in(type(metric)) and is_built_in(getattr(metric, "fn", Metric)):  # a user's may look for them
             targets = ops.where(kept, targets, 0)
         kept = ops.reshape(kept, np.delete(output.shape, axis).tolist())
-        mask = kept if mask is None else ops.logical_and(kept, spread(mask, kept, "the mask"))
-    if metric._takes_classes_last and axis not in (-1, output.ndim - 1):
+        kept = kept if is_last else ops.broadcast_to(ops.expand_dims(kept, axis), output.shape)
+        mask = kept if (own := mask_for(kept, given)) is None else ops.logical_and(kept, spread(own, kept, "the mask"))
+    if metric._takes_classes_last and not is_last:
         targets = ops.moveaxis(targets, axis, -1) if as_tensor(targets).ndim == output.ndim else targets
-        output = ops.moveaxis(output, axis, -1)
+        mask = None if mask is None else ops.moveaxis(spread(mask, output, "the mask") > 0, axis, -1)
+        output = ops.moveaxis(bare(output), axis, -1)
     return targets, output if mask is output.mask else output.with_mask(mask)
 
 
@@ -65,7 +69,7 @@ def _labels(y: np.ndarray, loss: Loss | None, rank: int | None) -> np.ndarray:
     if (counts > 1).any() or (kind_of_targets(loss) == "binary" and not counts.all()):
         raise ValueError(
             f"class_weight needs one class for each sample, but targets of shape {y.shape} have rows with"
-            f" {counts[counts != 1].flat[0]} ones. Use sample_weight, or a loss that weights each column."
+            f" {counts.max() if counts.max() > 1 else 0} ones. Use sample_weight, or a loss that weights each column."
             " A map of two classes needs a last axis of size 1, in the targets and the output"
         )
     return y.argmax(axis)

@@ -115,6 +115,26 @@ def test_the_width_of_a_batch_changes_nothing():
     assert figures(model, batches) == pytest.approx(dict.fromkeys(("loss", "mae"), STEPS[IS_STEP].mean()))
 
 
+@pytest.mark.parametrize("batch_size", [1, 6])
+def test_padding_is_left_out_of_an_output_with_the_classes_first(batch_size):
+    x, labels = keras.Input((5, 1)), RANDOM.integers(3, size=(6, 5))
+    scores = (dense := layers.Dense(3))(layers.Masking()(x))
+    model = keras.Model(x, ops.transpose(scores, (0, 2, 1)))
+    model.compile(loss=losses.SparseCategoricalCrossentropy(True, axis=1), metrics=["accuracy"])
+    alone = compiled((1,), dense, loss=losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])
+    expected = figures(alone, STEPS[IS_STEP], labels[IS_STEP])
+    assert figures(model, STEPS, labels, batch_size=batch_size) == pytest.approx(expected)
+
+
+def test_padding_is_left_out_of_an_output_with_one_number_a_step():
+    x = keras.Input((5, 1))
+    model = keras.Model(x, ops.squeeze(adding()(layers.Masking()(x)), -1))
+    model.compile(loss="mae", metrics=["mae", "root_mean_squared_error"])
+    by_sample, squares = (STEPS.sum((1, 2)) / LENGTHS).mean(), STEPS[IS_STEP] ** 2
+    found = model.evaluate(STEPS, 9.0 * ~IS_STEP, batch_size=4, verbose=0)
+    assert found == pytest.approx([by_sample, by_sample, np.sqrt(squares.mean())])
+
+
 def test_a_loss_that_the_model_scales_is_still_a_mean_over_steps():
     class Scaled(keras.Sequential):
         def compute_loss(self, *args, **kwargs):
@@ -149,12 +169,20 @@ def test_metrics_beside_a_loss_of_logits_get_probabilities(make, run):
     assert list(run(without, LOGITS, BITS).values()) == pytest.approx(expected) and expected[1] > 0
 
 
+class OwnLogitLoss(losses.Loss):
+    from_logits = True
+
+    def call(self, y_true, y_pred):
+        return ops.softplus(y_pred) - y_true * y_pred
+
+
 @pytest.mark.parametrize(
     ("loss", "y", "metric", "expected"),
     [
         (losses.BinaryCrossentropy(from_logits=True), BITS, metrics.Recall(thresholds=0), 2 / 3),
         (losses.BinaryCrossentropy(from_logits=True), BITS, metrics.BinaryAccuracy(threshold=0), 4 / 6),
         (losses.BinaryCrossentropy(from_logits=True), BITS, metrics.AUC(from_logits=True), 7 / 9),
+        (OwnLogitLoss(), BITS, "accuracy", 4 / 6),
         ("hinge", 2 * BITS - 1, "accuracy", 4 / 6),
         ("squared_hinge", 2 * BITS - 1, "recall", 2 / 3),
         ("mse", BITS, "auc", 7 / 9),
