@@ -1,6 +1,7 @@
 """Pixels as Keras's networks expect them, and ImageNet's classes by name."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from layerkit._common.names import check_choice
 from layerkit._common.settings import floatx, image_data_format
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.tf_data import is_being_traced
 
 __all__ = ["preprocess_input", "decode_predictions"]
 
@@ -44,9 +46,11 @@ def preprocess_input(x: Any, data_format: str | None = None, mode: str = "caffe"
     is_last = data_format == "channels_last"
     if isinstance(x, (Tensor, KerasTensor)):
         x = x if "float" in x.dtype else ops.cast(x, floatx())
-    elif isinstance(x, np.ndarray) or not hasattr(x, "shape"):  # a tensor of `tf.data` has operators of its own
-        x = np.asarray(x)
-        x = x if x.dtype.kind == "f" and x.flags.writeable else x.astype(x.dtype if x.dtype.kind == "f" else floatx())
+    elif is_being_traced(x):
+        x = sys.modules["tensorflow"].cast(x, floatx())
+    else:
+        x = x if isinstance(x, np.ndarray) and x.flags.writeable else np.array(x)
+        x = x if x.dtype.kind == "f" else x.astype(floatx())
     axis = -1 if is_last else -3
     if mode != "tf" and (len(x.shape) < -axis or x.shape[axis] not in (3, None)):
         raise ValueError(f"Expected RGB pictures, with 3 channels along axis {axis}, got shape {tuple(x.shape)}")

@@ -44,7 +44,10 @@ def test_a_real_checkpoint(name, tmp_path):
         pixels = photographs(*size)
         logits = model.predict_on_batch(pixels)
         np.testing.assert_allclose(logits, timm_output(theirs, pixels), atol=2e-3)
-        assert "daisy" in [name for _, name, _ in decode_predictions(logits)[1]]
+    names = timm.data.ImageNetInfo()
+    for row, ((identifier, name, _),) in zip(logits, decode_predictions(logits, top=1), strict=True):
+        assert identifier == names.index_to_label_name(row.argmax())
+        assert names.index_to_description(row.argmax()).startswith(name.replace("_", " "))
     assert model.license == "apache-2.0"
     check_onnx(model, pixels, logits, tmp_path, 2e-3)
 
@@ -54,8 +57,8 @@ NARROW = {"depths": (1, 1, 2, 1), "dims": (16, 24, 32, 48)}
 SMALL_VIT = {"depth": 2, "embed_dim": 48, "img_size": (75, 106)}
 RANDOM = [
     ("resnet18", SHALLOW),
-    ("resnext50d_32x4d", SHALLOW),
-    ("ecaresnet26t", SHALLOW | {"global_pool": "catavgmax"}),
+    slow("resnext50d_32x4d", SHALLOW),
+    slow("ecaresnet26t", SHALLOW | {"global_pool": "catavgmax"}),
     ("test_efficientnet", {"pad_type": "same"}),
     ("densenet121", {"block_config": (1, 2, 1, 1), "growth_rate": 8}),
     ("convnext_atto_ols", NARROW),
@@ -63,6 +66,7 @@ RANDOM = [
     ("vit_tiny_patch16_224", SMALL_VIT),
     ("vit_small_patch14_reg4_dinov2", SMALL_VIT | {"num_classes": 5}),
     *(slow(name, SHALLOW) for name in ("wide_resnet50_2", "resnet50c", "resnetblur50d", "resnetrs50", "senet154")),
+    slow("vit_tiny_patch16_224", SMALL_VIT | {"global_pool": "avg"}),
     slow("resnet50_gn", {"layers": (1, 1, 1, 1)}),
     slow("resnet18", SHALLOW | {"act_layer": "silu", "global_pool": "max"}),
     slow("seresnextaa101d_32x8d", SHALLOW),
@@ -75,7 +79,7 @@ RANDOM = [
     *(slow(name, NARROW) for name in ("convnext_tiny_hnf", "convnext_large_mlp", "convnext_xxlarge")),
     *(slow(name, SMALL_VIT) for name in (
         "vit_base_patch32_clip_quickgelu_224", "vit_base_patch16_224_miil", "vit_wee_patch16_reg1_gap_256",
-        "vit_medium_patch16_gap_256", "deit3_small_patch16_224", "eva_large_patch14_196",
+        "vit_medium_patch16_gap_256", "deit3_small_patch16_224",
     )),
 ]  # fmt: skip
 

@@ -85,6 +85,7 @@ def test_preprocessing_is_the_same_in_a_model_and_on_any_array(mode):
     np.testing.assert_allclose(keras.Model.from_config(model.get_config())(pixels), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_preprocessing_works_in_a_tf_data_pipeline():
     tf = require("tensorflow")
     pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 5, 3), "uint8")

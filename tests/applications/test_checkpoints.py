@@ -227,6 +227,7 @@ for name in sys.argv[1:]:
         second = run("tiny.one", "hf-hub:timm/tiny.one")
         offline = run("timm/other.one", HF_HUB_OFFLINE="1")
         server.shutdown()
+    print(first.stdout)
     assert first.stdout.startswith("mit\nOSError") and "'timm/absent.one' is not a folder" in first.stdout
     assert "model.safetensors: 100%" in first.stderr
     assert (second.stdout, asked) == ("mit\nmit\n", [])

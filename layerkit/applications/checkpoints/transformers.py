@@ -16,7 +16,7 @@ from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.network_parts import LeadingTokens, LearntPositions
 
 _NAME = re.compile(
-    r"(?P<line>vit|deit3?|eva|flexivit)_(?P<size>[a-z0-9]+)(?:_patch(?P<patch>\d+))?(?P<plus>_plus)?"
+    r"(?P<line>vit|deit3?|flexivit)_(?P<size>[a-z0-9]+)(?:_patch(?P<patch>\d+))?(?P<plus>_plus)?"
     r"(?:_reg(?P<registers>\d))?(?:_(?P<kind>clip|clip_quickgelu|dinov2|gap|36x1))?(?:_\d+)?(?P<miil>_miil)?"
 )
 # The width, the depth, the heads, and how much the feed-forward layers widen.
@@ -31,7 +31,6 @@ _AVERAGED = {"class_token": False, "global_pool": "avg"}
 _CLIP = {"pre_norm": True, "norm_eps": 1e-5, "init_values": None}
 _KINDS: dict[str | None, dict[str, Any]] = {
     "deit3": {"no_embed_class": True, "init_values": 1e-6},
-    "eva": {"global_pool": "avg"},
     "flexivit": {"no_embed_class": True},
     "clip": _CLIP,
     "clip_quickgelu": _CLIP | {"act_layer": "quick_gelu"},
