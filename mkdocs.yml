@@ -40,6 +40,7 @@ nav:
       - Coming from Keras: coming-from-keras.md
       - Examples: examples.md
   - Models:
+      - Pretrained networks: pretrained.md
       - Layers: layers.md
       - Convolution and pooling: convolution.md
       - Sentences and padding: sentences.md
@@ -61,6 +62,7 @@ nav:
   - Reference:
       - API:
           - Models: api/models.md
+          - Pretrained networks: api/applications.md
           - Layers: api/layers.md
           - Ops and tensors: api/ops.md
           - Training: api/training.md

@@ -12,7 +12,8 @@ from tests.support import ROOT, require, require_program
 
 NEEDS = {
     "distribution": ["mpi4py"],
-    "first-model": ["PIL", "matplotlib", "onnx", "onnxruntime"],
+    "pretrained": ["huggingface_hub", "safetensors"],
+    "first-model": ["huggingface_hub", "safetensors", "PIL", "matplotlib", "onnx", "onnxruntime"],
     "tools": ["matplotlib", "tensorboardX", "sklearn"],
 }
 

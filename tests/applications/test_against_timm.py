@@ -74,7 +74,7 @@ RANDOM = [
         "mobilenetv1_100h", "mobilenetv2_110d", "mobilenetv3_rw", "tf_mobilenetv3_small_minimal_100",
         "tf_mobilenetv3_large_075", "tf_efficientnet_b1", "efficientnet_b1_pruned", "tf_efficientnet_lite1",
         "efficientnet_es", "tf_efficientnetv2_b1", "efficientnetv2_rw_s", "tinynet_e", "densenetblur121d", "vgg11",
-        "vgg13_bn", "test_convnext",
+        "vgg13_bn", "efficientnet_x_b3", "test_convnext",
     )),
     *(slow(name, NARROW) for name in ("convnext_tiny_hnf", "convnext_large_mlp", "convnext_xxlarge")),
     *(slow(name, SMALL_VIT) for name in (

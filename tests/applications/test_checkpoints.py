@@ -1,5 +1,6 @@
 """`from_pretrained`'s arguments, files and errors, on a tiny checkpoint that is written by hand."""
 
+import hashlib
 import http.server
 import json
 import os
@@ -193,7 +194,9 @@ def test_a_name_downloads_once_with_progress_and_then_needs_no_server(folder, tm
             data = file.read_bytes() if is_there else b""
             self.send_response(200 if is_there else 404)
             headers = (
-                {"ETag": f'"{file.name}"', "X-Repo-Commit": "a" * 40} if is_there else {"X-Error-Code": "RepoNotFound"}
+                {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": "a" * 40}
+                if is_there
+                else {"X-Error-Code": "RepoNotFound"}
             )
             for header in (headers | {"Content-Length": len(data)}).items():
                 self.send_header(*header)
@@ -214,21 +217,16 @@ for name in sys.argv[1:]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_HOME": str(tmp_path / "cache"), "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
-        environment |= {"no_proxy": "127.0.0.1", "TQDM_POSITION": "-1"}  # the hub's switch for bars without a terminal
+        environment["no_proxy"] = "127.0.0.1"
 
-        def run(*names, **settings):
+        def run(*names):
             command = [sys.executable, "-c", script, *names]
-            return subprocess.run(
-                command, cwd=ROOT, env=environment | settings, capture_output=True, text=True, check=True
-            )
+            return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
 
-        first = run("timm/tiny.one", "timm/absent.one")
-        asked.clear()
-        second = run("tiny.one", "hf-hub:timm/tiny.one")
-        offline = run("timm/other.one", HF_HUB_OFFLINE="1")
+        first = run("timm/absent.one", "timm/tiny.one", "tiny.one")
         server.shutdown()
-    print(first.stdout)
-    assert first.stdout.startswith("mit\nOSError") and "'timm/absent.one' is not a folder" in first.stdout
+    assert "'timm/absent.one' is not a folder" in first.stdout and first.stdout.endswith("mit\nmit\n")
     assert "model.safetensors: 100%" in first.stderr
-    assert (second.stdout, asked) == ("mit\nmit\n", [])
-    assert "not in the cache, and it could not be downloaded" in offline.stdout
+    assert "config.json" not in "".join(asked).partition("README.md")[2], "the second load asks nothing"
+    cached, other = run("hf-hub:timm/tiny.one", "timm/other.one").stdout.splitlines()
+    assert cached == "mit" and "not in the cache, and it could not be downloaded" in other

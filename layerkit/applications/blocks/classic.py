@@ -19,7 +19,7 @@ DENSENET_DEPTHS = {
 }  # fmt: skip
 # The depths of the stages, and the width of the first, which each later one doubles.
 CONVNEXT_SIZES = {
-    "zepto": ((2, 2, 4, 2), 32), "atto": ((2, 2, 6, 2), 40), "femto": ((2, 2, 6, 2), 48), "pico": ((2, 2, 6, 2), 64),
+    "atto": ((2, 2, 6, 2), 40), "femto": ((2, 2, 6, 2), 48), "pico": ((2, 2, 6, 2), 64),
     "nano": ((2, 2, 8, 2), 80), "tiny": ((3, 3, 9, 3), 96), "small": ((3, 3, 27, 3), 96), "base": ((3, 3, 27, 3), 128),
     "large": ((3, 3, 27, 3), 192), "xlarge": ((3, 3, 27, 3), 256), "huge": ((3, 3, 27, 3), 352),
     "xxlarge": ((3, 4, 30, 3), 384),

@@ -1,9 +1,11 @@
 """Finds a checkpoint's files, in a folder or on Hugging Face, and reads its config and its card."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,7 @@ class Repository:
         # A later commit would turn the cache's branch away from the weights that it holds.
         revision = Path(self._cached(CONFIG)).parent.name if self._is_cached else self.revision
         try:
-            return Path(self._hub.hf_hub_download(self.name, name, revision=revision))
+            return self._download(name, revision)
         except Exception as error:  # the hub lets its HTTP library's own errors through
             errors = self._hub.errors
             if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
@@ -59,6 +61,24 @@ class Repository:
                 " Hugging Face. Check your connection, and the name, which is like 'timm/resnet18.a1_in1k'. Or"
                 f" pass a folder with {CONFIG} and {WEIGHTS}. The cause: {str(error).strip()}"
             ) from error
+
+    def _download(self, name: str, revision: str | None) -> Path:
+        from tqdm.auto import tqdm
+
+        hub = self._hub
+        # Without a network this fails at once, where the download would try again for half a minute.
+        with contextlib.suppress(hub.errors.HfHubHTTPError):
+            hub.get_hf_file_metadata(hub.hf_hub_url(self.name, name, revision=revision))
+
+        class Bar(tqdm):
+            """Unlike the hub's own, it also shows in a log."""
+
+            def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
+                interval = 0.1 if sys.stderr.isatty() else 10.0
+                super().__init__(*args, **kwargs | {"mininterval": interval, "disable": False})
+
+        is_shown = name == WEIGHTS and not hub.utils.are_progress_bars_disabled()
+        return Path(hub.hf_hub_download(self.name, name, revision=revision, tqdm_class=Bar if is_shown else None))
 
 
 def _advice(name: str) -> str:
