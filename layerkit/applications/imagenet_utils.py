@@ -1,7 +1,6 @@
 """Pixels as Keras's networks expect them, and ImageNet's classes by name."""
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ from layerkit._common.names import check_choice
 from layerkit._common.settings import floatx, image_data_format
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.base.tf_data import is_being_traced
+from layerkit.autodiff.tf_graphs import is_being_traced
 
 __all__ = ["preprocess_input", "decode_predictions"]
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # What is subtracted from the pixels, and what they are then divided by.
-_MODES = {
+_MODES: dict[str, tuple[Any, Any]] = {
     "caffe": ((103.939, 116.779, 123.68), 1.0),
     "tf": (127.5, 127.5),
     "torch": (np.multiply(MEAN, 255), np.multiply(STD, 255)),
@@ -44,10 +43,8 @@ def preprocess_input(x: Any, data_format: str | None = None, mode: str = "caffe"
     constants = _MODES[check_choice("mode", mode, _MODES)]
     data_format = check_choice("data_format", data_format or image_data_format(), ("channels_last", "channels_first"))
     is_last = data_format == "channels_last"
-    if isinstance(x, (Tensor, KerasTensor)):
-        x = x if "float" in x.dtype else ops.cast(x, floatx())
-    elif is_being_traced(x):
-        x = sys.modules["tensorflow"].cast(x, floatx())
+    if isinstance(x, (Tensor, KerasTensor)) or is_being_traced(x):
+        x = x if "float" in str(x.dtype) else ops.cast(x, floatx())
     else:
         x = x if isinstance(x, np.ndarray) and x.flags.writeable else np.array(x)
         x = x if x.dtype.kind == "f" else x.astype(floatx())
@@ -56,9 +53,8 @@ def preprocess_input(x: Any, data_format: str | None = None, mode: str = "caffe"
         raise ValueError(f"Expected RGB pictures, with 3 channels along axis {axis}, got shape {tuple(x.shape)}")
     if mode == "caffe":
         x = x[..., ::-1] if is_last else x[..., ::-1, :, :]
-    mean, scale = (
-        np.reshape(each, -1 if is_last else (-1, 1, 1)).tolist() if np.ndim(each) else each for each in constants
-    )
+    shape = (3,) if is_last else (3, 1, 1)
+    mean, scale = (np.reshape(each, shape).tolist() if np.ndim(each) else each for each in constants)
     if not isinstance(x, np.ndarray):
         return x - mean if mode == "caffe" else (x - mean) / scale
     x -= np.asarray(mean, x.dtype)

@@ -1,4 +1,4 @@
-"""timm as the oracle."""
+"""timm and ONNX Runtime as oracles."""
 
 import functools
 import importlib.metadata
@@ -58,3 +58,10 @@ def random_checkpoint(folder, architecture, pixels, **arguments):
                 layer.running_var += 0.05  # so that a channel that is nearly constant does not magnify rounding
     timm.models.save_for_hf(model, folder, model_args=arguments, safe_serialization=True)
     return model.eval()
+
+
+def check_onnx(model, pixels, expected, folder, tolerance):
+    require("onnx")
+    model.export(folder / "model.onnx")
+    session = require("onnxruntime").InferenceSession(folder / "model.onnx")
+    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: pixels})[0], expected, atol=tolerance)

@@ -11,6 +11,7 @@ import pytest
 import layerkit
 from layerkit import applications
 from layerkit._common.allocation import Allocator
+from tests.applications.helpers import check_onnx
 from tests.support import require
 
 keras = require("keras")
@@ -148,6 +149,7 @@ def test_weights_that_keras_saved_give_its_outputs(name, arguments, tmp_path):
         loaded = getattr(applications, name)(weights=tmp_path / "model.weights.h5", input_shape=shape, **arguments)
         for model in loaded, ours, layerkit.models.load_model(tmp_path / "model.keras"):
             np.testing.assert_allclose(model.predict_on_batch(x), expected, atol=1e-4 * size)
+        check_onnx(loaded, x, expected, tmp_path, 1e-4 * size)
 
 
 @pytest.fixture

@@ -11,7 +11,14 @@ import pytest
 import layerkit as keras
 from layerkit.applications import decode_predictions, from_pretrained
 from layerkit.applications.checkpoints import loading, tensors
-from tests.applications.helpers import as_timm_input, photographs, random_checkpoint, require_timm, timm_output
+from tests.applications.helpers import (
+    as_timm_input,
+    check_onnx,
+    photographs,
+    random_checkpoint,
+    require_timm,
+    timm_output,
+)
 from tests.support import ROOT, require
 
 timm, torch = require_timm(), require("torch")
@@ -19,13 +26,6 @@ timm, torch = require_timm(), require("torch")
 
 def slow(*case):
     return pytest.param(*case, marks=pytest.mark.slow)
-
-
-def check_onnx(model, pixels, expected, folder, tolerance):
-    require("onnx")
-    model.export(folder / "model.onnx")
-    session = require("onnxruntime").InferenceSession(folder / "model.onnx")
-    np.testing.assert_allclose(session.run(None, {"images": pixels})[0], expected, atol=tolerance)
 
 
 REAL = [

@@ -57,8 +57,9 @@ class _Mobile(Family):
     def named(cls, architecture: str) -> Self | None:
         if (arguments := cls._arguments(architecture.removeprefix("tf_"))) is None:
             return None
-        is_ported = architecture.startswith("tf_") or arguments.get("pruned")
-        return cls(**arguments | ({"pad_type": "same", "bn_eps": 1e-3} if is_ported else {}))
+        if architecture.startswith("tf_") or arguments.get("pruned"):  # these came from TensorFlow
+            arguments |= {"pad_type": "same", "bn_eps": 1e-3}
+        return cls(**arguments)
 
     @staticmethod
     def _arguments(architecture: str) -> dict[str, Any] | None:

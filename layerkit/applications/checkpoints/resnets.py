@@ -72,7 +72,11 @@ class ResNet(Family):
             return cls(**_IRREGULAR[architecture])
         if not (name := _NAME.fullmatch(architecture)) or (depth := int(name["depth"])) not in RESNET_DEPTHS:
             return None
-        arguments = {"block_args": {"attn_layer": name["attention"]} if name["attention"] else {}}
+        arguments = _STEMS[name["stem"]] | _KINDS[name["kind"]]
+        if name["attention"]:
+            arguments["block_args"] = {"attn_layer": name["attention"]}
+        if depth == 201:
+            arguments["stem_width"] = 64
         return cls(
             layers=RESNET_DEPTHS[depth],
             basic_stages=range(4) if depth in (10, 18, 34) else (),
@@ -80,7 +84,7 @@ class ResNet(Family):
             base_width=128 if name["wide"] else int(name["width"] or 64),
             norm_layer="groupnorm" if name["suffix"] == "_gn" else "batchnorm",
             pruned=name["suffix"] == "_pruned",
-            **_STEMS[name["stem"]] | arguments | _KINDS[name["kind"]] | ({"stem_width": 64} if depth == 201 else {}),
+            **arguments,
         )
 
     def features(self, net: Builder, x: KerasTensor, tensors: Tensors) -> KerasTensor:

@@ -76,8 +76,8 @@ class Tensors:
     def supplied(self) -> contextlib.AbstractContextManager[Any]:
         """In this block no weight is initialized, and none is made that the file does not hold."""
 
-        def make(layer: layers.Layer, _: Any, shape: Sequence[int], *args: Any, name: str) -> Variable:
-            return Variable(self._value(layer, name, tuple(shape)), shape, *args, name=name)
+        def make(layer: layers.Layer, _: Any, shape: Sequence[int], *args: Any, **kwargs: Any) -> Variable:
+            return Variable(self._value(layer, kwargs["name"], tuple(shape)), shape, *args, **kwargs)
 
         return Allocator(make).active()
 
