@@ -70,7 +70,6 @@ nav:
           - Data and files: api/utilities.md
           - Engines and settings: api/backend.md
           - Trees and Keras 2's preprocessing: api/keras2.md
-      - What is there of Keras: keras-coverage.md
       - The file format: file-format.md
   - Developing:
       - Architecture: architecture.md

@@ -1,27 +1,22 @@
-"""Keras's API for convolutional networks."""
+"""Keras's API for convolutional networks. What stands above the layers is imported at its first use."""
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from layerkit import (
     activations,
     backend,
-    callbacks,
     constraints,
-    data,
     distribution,
     initializers,
     layers,
-    legacy,
-    losses,
-    metrics,
     mixed_precision,
     models,
     ops,
-    optimizers,
     random,
     regularizers,
-    saving,
 )
 from layerkit._version import __version__
 from layerkit.autodiff.symbolic import KerasTensor
@@ -30,27 +25,40 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.initializers import Initializer
 from layerkit.layers import Input, InputSpec, Layer
-from layerkit.losses import Loss
-from layerkit.metrics import Metric
+from layerkit.legacy import modules as _old_names
 from layerkit.mixed_precision import DTypePolicy
-from layerkit.models import Model, Sequential
-from layerkit.optimizers import Optimizer
 from layerkit.regularizers import Regularizer
 
 if TYPE_CHECKING:
-    from layerkit import applications, config, datasets, dtype_policies, preprocessing, tree, utils, wrappers
+    from layerkit import (
+        applications,
+        callbacks,
+        config,
+        data,
+        datasets,
+        dtype_policies,
+        losses,
+        metrics,
+        optimizers,
+        preprocessing,
+        saving,
+        tree,
+        utils,
+        wrappers,
+    )
     from layerkit.config import device, name_scope
     from layerkit.dropin import replace_keras
     from layerkit.dtype_policies import FloatDTypePolicy
+    from layerkit.losses import Loss
+    from layerkit.metrics import Metric
+    from layerkit.models import Model, Sequential
+    from layerkit.optimizers import Optimizer
 
-# What is imported at its first use: modules, and names with the modules that have them.
-_LAZY = ("applications", "config", "datasets", "dtype_policies", "preprocessing", "tree", "utils", "wrappers")
-_LAZY_NAMES = {
-    "replace_keras": "dropin",
-    "device": "config",
-    "name_scope": "config",
-    "FloatDTypePolicy": "dtype_policies",
-}
+# Where each name that is imported at its first use comes from. Any other such name is a module.
+_HOMES = {
+    "Model": "models", "Sequential": "models", "Loss": "losses", "Metric": "metrics", "Optimizer": "optimizers",
+    "FloatDTypePolicy": "dtype_policies", "device": "config", "name_scope": "config", "replace_keras": "dropin",
+}  # fmt: skip
 
 __all__ = [
     "activations", "applications", "backend", "callbacks", "config", "constraints", "data", "datasets", "distribution",
@@ -67,18 +75,22 @@ def version() -> str:
     return __version__
 
 
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name not in __all__:
+            return _old_names.hook(__name__)(name)
+        module = importlib.import_module(f"layerkit.{_HOMES.get(name, name)}")
+        return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Python calls this once it has imported a subpackage, whoever asked for it."""
+        _old_names.add_hooks(name)
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
-if not TYPE_CHECKING:  # or a type checker would accept any name
-
-    def __getattr__(name: str) -> Any:
-        if name in _LAZY:
-            return importlib.import_module(f"layerkit.{name}")
-        if name in _LAZY_NAMES:
-            return getattr(importlib.import_module(f"layerkit.{_LAZY_NAMES[name]}"), name)
-        return legacy.hook(__name__)(name)
-
-
-legacy.install()
+sys.modules[__name__].__class__ = _Package
+sys.meta_path.append(_old_names.OldModules())
+_old_names.add_hooks(*globals())

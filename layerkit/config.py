@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 
-from layerkit import legacy
 from layerkit._common.context import context
 from layerkit._common.printing import (
     disable_interactive_logging,
@@ -28,8 +27,6 @@ __all__ = [
     "dtype_policy", "set_dtype_policy", "disable_interactive_logging", "enable_interactive_logging",
     "is_interactive_logging_enabled", "disable_traceback_filtering", "is_traceback_filtering_enabled",
 ]  # fmt: skip
-
-__getattr__ = legacy.hook(__name__)
 
 
 def disable_traceback_filtering() -> None:

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from layerkit import legacy
 from layerkit.mixed_precision import DTypePolicy
 
 __all__ = ["DTypePolicy", "FloatDTypePolicy", "get", "serialize", "deserialize"]
-
-__getattr__ = legacy.hook(__name__)
 
 FloatDTypePolicy = DTypePolicy
 

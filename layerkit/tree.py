@@ -7,15 +7,12 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from layerkit import legacy
 from layerkit._common.docstrings import shares_arguments
 
 __all__ = [
     "MAP_TO_NONE", "assert_same_paths", "assert_same_structure", "flatten", "flatten_with_path", "is_nested",
     "lists_to_tuples", "map_shape_structure", "map_structure", "map_structure_up_to", "pack_sequence_as", "traverse",
 ]  # fmt: skip
-
-__getattr__ = legacy.hook(__name__)
 
 _shared = shares_arguments(
     {

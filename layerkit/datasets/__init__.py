@@ -1,6 +1,5 @@
 """Small public data sets. Each module's `load_data()` returns `(x_train, y_train), (x_test, y_test)`."""
 
-from layerkit import legacy
 from layerkit.datasets import (
     boston_housing,
     california_housing,
@@ -24,5 +23,3 @@ __all__ = [
     "mnist",
     "reuters",
 ]
-
-__getattr__ = legacy.hook(__name__)

@@ -59,9 +59,12 @@ def connect(tensorflow: Any) -> None:
         _bridge_functions(module)
         sys.modules[f"tensorflow.{path}"] = module  # or importing it by that name would make a second copy
     vars(tf).update(replaced)
+    eager.adopt_activations(tf)
     for name in _OPERATORS:
         setattr(tf.Tensor, f"__{name}__", _bridged(getattr(tf.Tensor, f"__{name}__")))
     tf.register_tensor_conversion_function(Tensor, _convert_elsewhere)
+    autograph = sys.modules["tensorflow.python.autograph.core.config"]
+    vars(autograph)["CONVERSION_RULES"] += (autograph.DoNotConvert("layerkit"),)  # as Keras's source is spared
 
 
 def _bridge_functions(module: Any) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from layerkit import ops
+from layerkit import activations, ops
 from layerkit._common import nest
 from layerkit.autodiff import tape
+from layerkit.autodiff.operators import TensorLike
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 
@@ -87,3 +88,30 @@ def mapping(stack: Callable[[list[Any]], Any]) -> Callable[..., Any]:
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     differentiable = ops.custom_gradient(f)
     return lambda *args, **kwargs: differentiable(*nest.map_leaves(twin_of, args), **kwargs)
+
+
+# TensorFlow's functions that, given only a tensor, are activations of ours.
+_ACTIVATIONS = (
+    "nn.relu", "nn.relu6", "nn.leaky_relu", "nn.elu", "nn.selu", "nn.gelu", "nn.silu", "nn.swish", "nn.softmax",
+    "nn.log_softmax", "nn.softplus", "nn.softsign", "nn.sigmoid", "nn.tanh", "math.sigmoid", "math.tanh", "sigmoid",
+    "tanh",
+)  # fmt: skip
+
+
+def adopt_activations(tensorflow: Any) -> None:
+    """Lets layers take TensorFlow's activations, and files name them as they name ours."""
+    for path in _ACTIVATIONS:
+        namespace, _, name = path.rpartition(".")
+        module = getattr(tensorflow, namespace) if namespace else tensorflow
+        setattr(module, name, _activation(name, getattr(module, name)))
+
+
+def _activation(name: str, theirs: Callable[..., Any]) -> Callable[..., Any]:
+    ours = getattr(activations, name)
+
+    def activation(*args: Any, **kwargs: Any) -> Any:
+        is_plain = len(args) == 1 and not kwargs and isinstance(args[0], TensorLike)
+        return ours(*args) if is_plain else theirs(*args, **kwargs)
+
+    activation.__name__, activation.__doc__ = ours.__name__, theirs.__doc__
+    return activation

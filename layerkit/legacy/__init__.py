@@ -2,7 +2,3 @@
 
 The tables are in `old_names` and `keras_names.txt`, and are read only once a name has been missed.
 """
-
-from layerkit.legacy.modules import hook, install
-
-__all__ = ["hook", "install"]

@@ -7,11 +7,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# Those below `legacy`; the ones above it ask for their own hook. Some source modules have a path of Keras 2's.
+# The public modules, and the source modules that have a path of Keras 2's.
 _HOOKED = (
-    "activations", "backend", "callbacks", "constraints", "distribution", "initializers", "layers", "losses", "metrics",
-    "mixed_precision", "models", "ops", "ops.image", "ops.linalg", "ops.nn", "ops.numpy", "optimizers",
-    "optimizers.schedules", "random", "regularizers", "saving",
+    "activations", "backend", "callbacks", "config", "constraints", "datasets", "distribution", "dtype_policies",
+    "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "ops.image", "ops.linalg",
+    "ops.nn", "ops.numpy", "optimizers", "optimizers.schedules", "preprocessing", "preprocessing.image",
+    "preprocessing.sequence", "preprocessing.text", "random", "regularizers", "saving", "tree", "utils",
     "layers.core", "layers.convolutional", "layers.merge", "layers.normalization", "layers.pooling",
     "layers.preprocessing", "layers.recurrent",
 )  # fmt: skip
@@ -32,7 +33,7 @@ def hook(module: str) -> Callable[[str], Any]:
     return find
 
 
-class _OldModules:
+class OldModules:
     """The last finder that Python asks. It makes Keras 2's modules, and explains what else is absent."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -54,8 +55,8 @@ class _OldModules:
         vars(module).update(__all__=home.__all__, __getattr__=hook(module.__name__))
 
 
-def install() -> None:
+def add_hooks(*packages: str) -> None:
+    """Gives their `__getattr__` to the public modules of subpackages that have been imported."""
     for path in _HOOKED:
-        if (module := sys.modules.get(f"layerkit.{path}")) is not None:
+        if path.partition(".")[0] in packages and (module := sys.modules.get(f"layerkit.{path}")) is not None:
             vars(module).setdefault("__getattr__", hook(module.__name__))
-    sys.meta_path.append(_OldModules())

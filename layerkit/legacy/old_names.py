@@ -51,7 +51,7 @@ MERGED_MODULES = {
     **each(
         "core convolutional convolutional_recurrent pooling recurrent recurrent_v2 embeddings normalization"
         " normalization.batch_normalization normalization.layer_normalization advanced_activations noise local merge"
-        " merging wrappers reshaping regularization rnn preprocessing experimental experimental.preprocessing",
+        " merging wrappers regularization rnn preprocessing experimental experimental.preprocessing",
         "layers",
         "layers.",
     ),
@@ -62,7 +62,6 @@ MERGED_MODULES = {
     **each("tensorflow_backend theano_backend common", "backend", "backend."),
     "legacy.preprocessing": "preprocessing",  # which pickles of Keras 3's Tokenizer name
     **each("image sequence text", "preprocessing.{}", "legacy.preprocessing."),
-    "mixed_precision.experimental": "mixed_precision",
     "experimental": "optimizers.schedules",
     "objectives": "losses",
     "initializations": "initializers",

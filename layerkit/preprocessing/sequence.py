@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from layerkit import legacy
 from layerkit._common import checks
 from layerkit._common.seeds import new_seed
 from layerkit.utils import PyDataset, pad_sequences
 
 __all__ = ["pad_sequences", "TimeseriesGenerator", "make_sampling_table", "skipgrams"]
-
-__getattr__ = legacy.hook(__name__)
 
 
 class TimeseriesGenerator(PyDataset):

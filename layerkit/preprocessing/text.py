@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from layerkit import legacy
 from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 
 __all__ = ["Tokenizer", "tokenizer_from_json", "text_to_word_sequence", "one_hot", "hashing_trick"]
-
-__getattr__ = legacy.hook(__name__)
 
 _FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 _OPTIONS = ("num_words", "filters", "lower", "split", "char_level", "oov_token", "document_count")

@@ -1,6 +1,5 @@
 """Conveniences."""
 
-from layerkit import legacy
 from layerkit._common.config import CustomObjectScope, get_custom_objects, register_keras_serializable
 from layerkit._common.printing import (
     disable_interactive_logging,
@@ -51,5 +50,3 @@ __all__ = [
     "get_source_inputs", "is_keras_tensor", "standardize_dtype", "enable_interactive_logging",
     "disable_interactive_logging", "is_interactive_logging_enabled",
 ]  # fmt: skip
-
-__getattr__ = legacy.hook(__name__)

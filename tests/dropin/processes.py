@@ -10,8 +10,8 @@ from tests.support import ROOT
 WITHOUT_PEERS = """
 import importlib.machinery
 _find = importlib.machinery.PathFinder.find_spec
-importlib.machinery.PathFinder.find_spec = lambda name, *rest: (
-    None if name in ("keras", "tensorflow") else _find(name, *rest)
+importlib.machinery.PathFinder.find_spec = lambda name, *args, **kwargs: (
+    None if name in ("keras", "tensorflow") else _find(name, *args, **kwargs)
 )
 """
 

@@ -108,6 +108,28 @@ def check_a_function_in_a_functional_model():
     assert model.predict(np.array([[1, 2], [1, -2]]), verbose=0).tolist() == [[3], [0]]
 
 
+def check_activations_mean_the_same_and_are_saved():
+    x = tf.constant([[-7.0, -0.5, 0.5, 7]])
+    for name in [
+        "relu",
+        "relu6",
+        "leaky_relu",
+        "elu",
+        "selu",
+        "gelu",
+        "swish",
+        "softmax",
+        "log_softmax",
+        "softplus",
+        "softsign",
+        "sigmoid",
+        "tanh",
+    ]:
+        layer = layers.Activation(getattr(tf.nn, name))
+        for each in layer, layers.deserialize(layers.serialize(layer)):
+            np.testing.assert_allclose(each(x), getattr(tf.nn, name)(x), atol=1e-6)
+
+
 def check_a_pipeline_reads_a_variable_anew():
     shift = tf.Variable(1.0)
     data = tf.data.Dataset.from_tensors(1.0).map(lambda x: tf.add(x, shift) + shift)

@@ -19,7 +19,9 @@ def find(package, path):
 
 
 def is_there(module, name):
-    return name in getattr(find(layerkit, module), "__all__", ())
+    if module == "wrappers":  # asking for one would import scikit-learn
+        return name in layerkit.wrappers.__all__
+    return (module, name) != ("", "legacy") and hasattr(find(layerkit, module), name)  # ours is another thing
 
 
 def shared_paths():

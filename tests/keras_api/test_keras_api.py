@@ -4,9 +4,9 @@ from fnmatch import fnmatchcase
 import pytest
 
 import layerkit
+from layerkit._common.advice import LACKING_ATTRIBUTES
 from layerkit.legacy.lookup import keras_names
-from layerkit.legacy.old_names import ALIASES, LACKING_ATTRIBUTES
-from tests.keras_api import coverage, record, signatures
+from tests.keras_api import absent, record, signatures
 from tests.keras_api.differences import DIFFERENCES
 from tests.keras_api.signatures import find, parameters
 from tests.support import require
@@ -17,7 +17,7 @@ def test_the_list_of_names_is_keras_own():
 
 
 def test_the_page_is_up_to_date():
-    assert coverage.PAGE.read_text() == coverage.page_text(), "run python -m tests.keras_api.coverage"
+    assert absent.FILE.read_text("utf-8") == absent.page_text(), "run python -m tests.keras_api.absent"
 
 
 def test_signatures_differ_only_as_listed():
@@ -43,14 +43,10 @@ def test_the_comparison_sees_each_kind_of_difference():
 
 @pytest.mark.parametrize("module", list(keras_names()))
 def test_each_name_is_there_or_says_that_it_is_not(module):
-    if module == "wrappers":
-        require("sklearn")
     for name in keras_names()[module]:
         path = f"{module}.{name}".lstrip(".")
-        if signatures.is_there(module, name):
-            assert find(layerkit, path) is not None
-        elif path not in ALIASES and path != "legacy":  # layerkit.legacy is another thing than Keras's
-            with pytest.raises(AttributeError, match=r"keras-coverage\.md|from an old Keras"):
+        if not signatures.is_there(module, name) and path != "legacy":  # layerkit.legacy is another thing than Keras's
+            with pytest.raises(AttributeError, match=r"coming-from-keras\.md|from an old Keras"):
                 functools.reduce(getattr, path.split("."), layerkit)
 
 

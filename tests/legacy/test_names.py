@@ -5,7 +5,7 @@ import pytest
 
 import layerkit as keras
 from layerkit import backend as K
-from layerkit.legacy import modules, old_names
+from layerkit.legacy import lookup, old_names
 from tests.keras_api.signatures import find
 from tests.support import require
 
@@ -16,20 +16,20 @@ def small_model():
     return model
 
 
-@pytest.mark.parametrize("path", [path for path in modules.keras_names() if hasattr(find(keras, path), "__all__")])
+@pytest.mark.parametrize("path", [path for path in lookup.keras_names() if hasattr(find(keras, path), "__all__")])
 def test_every_public_name_can_be_imported_from_its_module(path):
     if path == "wrappers":
         require("sklearn")
     module, namespace = importlib.import_module(f"layerkit.{path}".rstrip(".")), {}
     exec(f"from {module.__name__} import *", namespace)
-    assert set(module.__all__) <= set(namespace) and "__getattr__" in vars(module)
+    assert set(module.__all__) <= set(namespace) and hasattr(module, "__getattr__")
 
 
 @pytest.mark.parametrize("path", list(old_names.ALIASES))
 def test_an_alias_leads_somewhere(path):
     module, name = path.rsplit(".", 1)
     exec(f"from layerkit.{module} import {name} as found", namespace := {})
-    assert callable(namespace["found"]) or namespace["found"] is keras.utils
+    assert callable(namespace["found"])
 
 
 def test_old_backend_code_runs():
@@ -73,15 +73,13 @@ def test_a_layer_has_its_old_shapes_and_may_still_use_their_names():
         ("keras.callbacks.ModelCheckpoint('a.h5', period=2)", ValueError, "use save_freq"),
         ("model.fit_generator", AttributeError, "Use fit,"),
         ("model.predict_classes", AttributeError, "argmax"),
-        ("K.argmax", AttributeError, r"axis=-1"),
-        ("K.cumsum", AttributeError, r"ops\.cumsum"),
-        ("keras.preprocessing.image.ImageDataGenerator", AttributeError, "RandomFlip"),
-        ("from layerkit.preprocessing.image import ImageDataGenerator", ImportError, "image_dataset_from_directory"),
-        ("from layerkit.preprocessing.text import Tokenizer", ImportError, "TextVectorization"),
-        ("from layerkit.layers.advanced_activations import ReLU", ImportError, r"from layerkit\.layers$"),
-        ("from layerkit.engine.topology import Layer", ImportError, r"from layerkit\.layers$"),
+        ("K.gradients", AttributeError, "GradientTape"),
+        ("K.sinh", AttributeError, r"ops\.sinh"),
+        ("keras.utils.multi_gpu_model", AttributeError, "distribution"),
+        ("from layerkit.backend import function", ImportError, "predict_on_batch"),
+        ("from layerkit.layers.core import Merge", ImportError, "Concatenate"),
+        ("from layerkit.wrappers.scikit_learn import KerasClassifier", ImportError, "SKLearnClassifier"),
         ("from layerkit.layers import Merge", ImportError, "Concatenate"),
-        ("keras.optimizers.legacy.Adam", AttributeError, r"from layerkit\.optimizers$"),
         ("keras.layers.Conv2d", AttributeError, "Did you mean 'Conv2D'"),
     ],
 )
@@ -94,25 +92,31 @@ def test_an_old_name_gives_its_replacement(code, error, message):
     ("code", "error"),
     [
         ("keras.quantizers", AttributeError),
-        ("keras.optimizers.Ftrl", AttributeError),
+        ("keras.layers.JaxLayer", AttributeError),
         ("model.quantize", AttributeError),
         ("from layerkit import quantizers", ImportError),
-        ("from layerkit.initializers import STFT", ImportError),
-        ("from layerkit.quantizers import AbsMaxQuantizer", ImportError),
-        ("import layerkit.datasets.reuters", ImportError),
+        ("from layerkit.layers import JaxLayer", ImportError),
+        ("from layerkit.quantizers import Quantizer", ImportError),
     ],
 )
 def test_a_part_of_keras_that_we_lack_says_so(code, error):
-    with pytest.raises(error, match=r"part of Keras that layerkit does not have.*docs/keras-coverage\.md"):
+    with pytest.raises(error, match=r"part of Keras that layerkit does not have.*docs/coming-from-keras\.md"):
         exec(code, {"keras": keras, "model": small_model()})
 
 
 def test_probing_for_a_name_still_works():
-    assert not any(hasattr(keras.layers, name) for name in ("Merge", "STFTSpectrogram", "__wrapped__", "nonsense"))
+    assert not any(hasattr(keras.layers, name) for name in ("Merge", "JaxLayer", "__wrapped__", "nonsense"))
     assert not hasattr(small_model(), "fit_generator")
 
 
-def test_an_old_module_path_that_still_exists_has_the_old_names():
-    from layerkit.layers.merge import Dense
+@pytest.mark.parametrize(("path", "home"), old_names.MERGED_MODULES.items())
+def test_an_old_module_path_has_the_names_of_its_new_home(path, home):
+    old, new = importlib.import_module(f"layerkit.{path}"), find(keras, home)
+    assert find(keras, path) is old
+    assert all(getattr(old, name) is getattr(new, name) for name in new.__all__ if name[0].isupper())
 
-    assert Dense is keras.layers.Dense
+
+def test_importing_patches_no_class():
+    for cls in keras.Layer, keras.Model, keras.Optimizer, keras.Metric, keras.Tensor:
+        homes = {getattr(each, "__module__", None) or "" for each in vars(cls).values()}
+        assert not any(home.startswith(("layerkit.legacy", "layerkit.dropin")) for home in homes)
