@@ -52,12 +52,14 @@ if TYPE_CHECKING:
     from layerkit.losses import Loss
     from layerkit.metrics import Metric
     from layerkit.models import Model, Sequential
+    from layerkit.models.function import Function, Operation
     from layerkit.optimizers import Optimizer
 
 # Where each name that is imported at its first use comes from. Any other such name is a module.
 _HOMES = {
     "Model": "models", "Sequential": "models", "Loss": "losses", "Metric": "metrics", "Optimizer": "optimizers",
     "FloatDTypePolicy": "dtype_policies", "device": "config", "name_scope": "config", "replace_keras": "dropin",
+    "Function": "models.function", "Operation": "models.function",
 }  # fmt: skip
 
 __all__ = [
@@ -65,7 +67,7 @@ __all__ = [
     "dtype_policies", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
     "preprocessing", "random", "regularizers", "saving", "tree", "utils", "wrappers",
     "DTypePolicy", "FloatDTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer",
-    "Loss", "Metric", "Model", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
+    "Function", "Loss", "Metric", "Model", "Operation", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
     "device", "jvp", "name_scope", "replace_keras", "version", "__version__",
 ]  # fmt: skip
 

@@ -29,8 +29,8 @@ ATTRIBUTES = {
 
 # Of Keras 3's.
 LACKING_ATTRIBUTES = (
-    "Layer.stateless_call", "Layer.quantize", "Model.get_state_tree",
-    "Model.set_state_tree", "Model.stateless_compute_loss", "Model.make_train_function",
+    "Layer.quantize",
+    "Model.stateless_compute_loss", "Model.make_train_function",
 )  # fmt: skip
 
 ARGUMENTS = {

@@ -24,7 +24,7 @@ def integer(argument: str, value: Any, minimum: int = 1) -> int:
 
 def integers(argument: str, value: Any, count: int, minimum: int = 1) -> tuple[int, ...]:
     """One integer for each of `count` axes, given as that or as a single one for all."""
-    values = tuple(value) if isinstance(value, (list, tuple, np.ndarray)) else (value,) * count
+    values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,) * count
     if len(values) != count or not all(is_integer(each) and each >= minimum for each in values):
         raise ValueError(f"{argument} must be an integer of at least {minimum}, or {count} of them, got {value!r}")
     return tuple(map(int, values))

@@ -34,6 +34,8 @@ _LAYERS_REACH = 256  # the strides and bounds inside a layer cannot be seen, and
 class KerasTensor(Annotated):
     """A stand-in for a tensor, from which functional models are built."""
 
+    sparse = ragged = False
+
     def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None) -> None:
         if not isinstance(shape, Iterable):
             raise ValueError(f"shape must be a tuple of sizes, with None for those that are not known, got {shape!r}")

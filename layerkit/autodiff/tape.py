@@ -1,6 +1,6 @@
 """Reverse-mode differentiation. Gradient rules are written with ops, so a tape can record another tape's work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from layerkit._common import nest
@@ -34,6 +34,11 @@ def is_recording() -> bool:
 def is_followed(*tensors: Tensor) -> bool:
     """Whether an open tape may be asked for a gradient that goes through any of these."""
     return any(tensor.key in tape._tracked for tape in context.tapes for tensor in tensors)
+
+
+def is_out_of_reach(weights: Iterable[Variable]) -> bool:
+    """Whether no open tape would watch any of these weights."""
+    return not any(weight.trainable or is_followed(weight) for weight in weights)
 
 
 def watch_results(results: Any) -> None:

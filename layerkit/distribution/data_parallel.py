@@ -23,11 +23,12 @@ def _join_job() -> World | None:
             f"DataParallel needs an MPI library, such as the one from: pip install mpich. {error}"
         ) from None
     size = mpi.COMM_WORLD.Get_size()
-    started = int(os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or size)
+    counts = map(os.environ.get, ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"))
+    started = int(next(filter(None, counts), size))
     if size == 1 < started:
         raise RuntimeError(
-            f"mpiexec started {started} processes, but each is on its own. Use the mpiexec of the library that mpi4py"
-            f" loads, which is {mpi.get_vendor()[0]}"
+            f"{started} processes were started, but each is on its own. Use the mpiexec of the library that mpi4py"
+            f" loads, which is {mpi.get_vendor()[0]}, or give srun the --mpi option that suits it"
         )
     if size == 1:
         return None

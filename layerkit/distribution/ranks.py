@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from layerkit._common import printing
 from layerkit._common.context import context
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
@@ -49,7 +50,7 @@ def is_first() -> bool:
 def say(message: str) -> None:
     """Prints, on rank 0."""
     if is_first():
-        print(message, flush=True)
+        printing.show(message)
 
 
 @contextlib.contextmanager

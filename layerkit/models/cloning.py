@@ -1,5 +1,6 @@
 """A model of the same shape with new weights."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -18,16 +19,32 @@ def clone_model(
     call_function: Callable[..., Any] | None = None,
     recursive: bool = False,
 ) -> Model:
-    """A model with the same layers, newly made from their configs and not compiled.
+    """A model with the same layers, newly made from their configs. Only a `Sequential` stays compiled.
 
-    `clone_function(layer)` gives the layer to put in its place, and `call_function(layer, *args, **kwargs)` makes each
-    call of a graph. With `recursive`, they are applied inside nested models too.
+    Args:
+        model: The original, which is left as it is.
+        input_tensors: Inputs to build the clone on. None makes new ones.
+        clone_function: Takes each layer, and gives the one to put in its place.
+        call_function: Makes each call of a graph, given the layer and the call's arguments.
+        recursive: Whether the two functions are applied inside nested models too.
+
+    Examples:
+        >>> from layerkit import Input, Sequential, models
+        >>> model = Sequential([Input((2,)), layers.Dense(3)])
+        >>> clone = models.clone_model(model)
+        >>> clone.output_shape, clone.layers[0] is model.layers[0]
+        ((None, 3), False)
     """
     if not isinstance(model, Model):
         raise ValueError(f"clone_model expects a model, got {model!r}")
     if input_tensors is None and clone_function is None and call_function is None:
         clone = copy_by_config(model)
         clone._finish_building(model.get_build_config())
+        if isinstance(model, Sequential) and model.compiled:
+            with contextlib.suppress(
+                TypeError, ValueError
+            ):  # a user's loss has no config, and fit then asks for compile
+                clone.compile_from_config(model.get_compile_config())
         return clone
     if model._graph is None and not isinstance(model, Sequential):
         raise ValueError(
@@ -56,6 +73,8 @@ def clone_model(
         if isinstance(original, Sequential):
             layers = [*([] if inputs is None else nest.flatten(inputs)), *map(clone_layer, original.layers)]
             return Sequential(layers, name=original.name)
+        if isinstance(graph.input_structure, dict) != isinstance(inputs, dict):
+            raise ValueError(f"input_tensors must have the structure of {graph.input_structure}, got {inputs}")
         cls = type(original) if original._is_made_from_graph() else Functional
         return cls(inputs, replay(graph, graph.arrange(inputs), call), name=original.name)
 

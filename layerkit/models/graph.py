@@ -1,14 +1,16 @@
 """A graph of layers and ops between some symbolic inputs and outputs: its order, and running it."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from layerkit import ops
 from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Node
+from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.input_spec import shapes_agree
 from layerkit.layers.base.layer import Layer
@@ -36,8 +38,8 @@ class Program:
     def __init__(self, steps: Sequence[Step], inputs: Sequence[KerasTensor], outputs: Any) -> None:
         self._inputs, self._outputs = list(inputs), outputs
         last_use = {tensor: index for index, step in enumerate(steps) for tensor in step.inputs}
-        for tensor in nest.flatten(outputs):
-            last_use.pop(tensor, None)
+        # Outputs that later steps read, such as the feature map of Grad-CAM. Users ask for gradients between them.
+        self.used_outputs = {y for y in nest.flatten(outputs) if last_use.pop(y, None) is not None}
         self._steps = [(step, step.is_unary, list[KerasTensor]()) for step in steps]
         for tensor, index in last_use.items():
             self._steps[index][2].append(tensor)
@@ -49,6 +51,8 @@ class Program:
             return values[leaf] if isinstance(leaf, KerasTensor) else leaf
 
         for step, is_unary, finished in self._steps:
+            if self.used_outputs:
+                watch_results([values[x] for x in step.inputs if x in self.used_outputs])
             if is_unary:
                 values[step.outputs] = step.operation(values[step.args[0]])
             else:
@@ -127,7 +131,17 @@ class Graph:
             needed = {name for name, may_lack in zip(self.input_names, optional, strict=True) if not may_lack}
             if not needed <= given.keys():
                 raise ValueError(f"expected the inputs {self.input_names}, got {list(given)}")
+            unknown, absent = given.keys() - set(self.input_names), set(self.input_names) - given.keys()
+            if unknown and absent:  # it may be the misspelt name of an optional input
+                raise ValueError(f"expected the inputs {self.input_names}, got {list(given)}")
             return [given.get(name) for name in self.input_names]
+        if isinstance(self.input_structure, dict) and isinstance(given, (list, tuple)):
+            is_own = len(given) == len(self.inputs) and all(map(operator.is_, given, self.inputs))
+            if list(self.input_structure) != sorted(self.input_structure, key=str) and not is_own:
+                raise ValueError(
+                    f"expected a dict of the inputs {list(self.input_structure)}, got a list, whose order could be that"
+                    " or the alphabet's"
+                )
         values = [given] if len(self.inputs) == 1 and nest.is_literal(given) else nest.flatten(given)
         if len(values) != len(self.inputs) and nest.is_literal(given):
             values = list(given)
@@ -161,6 +175,16 @@ class Graph:
             tensors.append(x if shape == x.shape else ops.reshape(x, shape).with_mask(x.mask))
         return tensors
 
+    def stand_ins(self, given: Any, mask: Any = None) -> list[Any]:
+        """`conform` for symbolic tensors. The results belong to no graph."""
+        inputs = self.arrange(given)
+        masks = [None] * len(inputs) if mask is None else self.arrange(mask)
+        for index, (x, own) in enumerate(zip(inputs, masks, strict=True)):
+            if x is not None:
+                symbolic = x if isinstance(x, KerasTensor) else KerasTensor(x.shape)
+                inputs[index] = symbolic.detached(self.check_shape(index, x.shape), self.inputs[index].dtype, own)
+        return inputs
+
     def _cast(self, index: int, x: Tensor) -> Tensor:
         dtype = self.inputs[index].dtype
         if x.dtype == dtype or not self.has_fixed_sizes:
@@ -190,3 +214,19 @@ def _names(structure: Any, operations: Sequence[Any]) -> list[str]:
     if isinstance(structure, dict) and len(structure) == len(operations):
         return sorted(structure, key=str)
     return [getattr(operation, "name", None) or operation.__name__ for operation in operations]
+
+
+class LayerList(list[Layer]):
+    """A model's layers, for reading. Editing a list could not change the model, so it is refused."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(
+            "Editing model.layers would not change the model. Use a Sequential's add and pop, or make a new model, as"
+            " Model(model.input, model.layers[-2].output) does. list(model.layers) is a copy that can be edited"
+        )
+
+    append = extend = insert = pop = remove = clear = reverse = sort = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

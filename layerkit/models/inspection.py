@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerkit._common import nest
+from layerkit._common import nest, printing
 from layerkit._common.context import context
 from layerkit._common.transaction import Transaction
 from layerkit.autodiff.tape import GradientTape
@@ -17,6 +17,7 @@ from layerkit.backend import devices
 from layerkit.backend.dispatch import Call, Trace
 from layerkit.layers.base.layer import Layer
 from layerkit.models.tables import table
+from layerkit.models.training.steps import Stepper
 
 _UNKNOWN_SIZE = 64
 _PROFILE_RUNS = 7
@@ -30,7 +31,7 @@ class Report(str):
 
 
 def show(text: str) -> Report:
-    print(text)
+    printing.show(text)
     return Report(text)
 
 
@@ -63,33 +64,32 @@ class _Use(NamedTuple):
 
 
 @contextlib.contextmanager
-def _observing(model: Any) -> Iterator[list[_Use]]:
+def _observing(model: Stepper) -> Iterator[list[_Use]]:
     """Lists the calls of a model's layers, looking into nested models but not into other layers."""
-    uses, wanted, waiting = [], set(), [model]
+    uses, wanted, waiting = list[_Use](), set(), list[Any]([model])
     while waiting:
         layer = waiting.pop()
         if hasattr(layer, "layers") and layer.layers:
             waiting += layer.layers
         else:
             wanted.add(layer)
-    outer = context.observer
-    context.observer = lambda layer, args, kwargs: (
-        uses.append(_Use(layer, args, dict(kwargs))) if layer in wanted else None
-    )
-    try:
+
+    def observe(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if layer in wanted:
+            uses.append(_Use(layer, args, dict(kwargs)))
+
+    with context.changed(observer=observe):
         yield uses
-    finally:
-        context.observer = outer
 
 
-def _uses(model: Any, x: Any) -> list[_Use]:
+def _uses(model: Stepper, x: Any) -> list[_Use]:
     inputs = model._tensors(model._one_batch(x, None, None))
     with _observing(model) as uses, Transaction(rehearsal=True), np.errstate(all="ignore"):
         model.predict_step(inputs)
     return uses
 
 
-def _example(model: Any) -> Any:
+def _example(model: Stepper) -> Any:
     if model._graph is None:
         raise ValueError(f"The model {model.name!r} was not built from an Input, so explain needs an example batch x")
 
@@ -107,7 +107,7 @@ def _listed(kernels: Collection[str]) -> str:
     return ", ".join(name + "*" * (name in folded.values()) for name in kernels if name not in folded)
 
 
-def explain(model: Any, x: Any) -> str:
+def explain(model: Stepper, x: Any) -> str:
     rows = []
     for use in _uses(model, _example(model) if x is None else x):
         groups: dict[tuple[str, str], dict[str, None]] = {}
@@ -132,7 +132,7 @@ def _seconds(use: _Use, training: bool) -> float:
     return sorted(times)[len(times) // 2]
 
 
-def profile(model: Any, x: Any, training: bool) -> str:
+def profile(model: Stepper, x: Any, training: bool) -> str:
     measured = [(use, use.kernels(training), _seconds(use, training)) for use in _uses(model, x)]
     total = sum(seconds for _, _, seconds in measured)
     rows = []

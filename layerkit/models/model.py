@@ -1,6 +1,6 @@
 """The model: a layer that can be trained, and that may be a graph of other layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from layerkit._common import nest
@@ -11,9 +11,10 @@ from layerkit.distribution import ranks
 from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
-from layerkit.models import inspection, summary
+from layerkit.models import inspection, nesting, summary
 from layerkit.models.graph import Graph
 from layerkit.models.persistence import Persistent
+from layerkit.models.state_tree import assign_state, read_state
 from layerkit.models.training.shared_call import run_jointly
 
 
@@ -22,7 +23,18 @@ def _describes_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 
 class Model(Persistent):
-    """`Model(inputs, outputs)` is the graph between symbolic tensors. Or subclass it, and define `call`."""
+    """`Model(inputs, outputs)` is the graph between symbolic tensors. Or subclass it, and define `call`.
+
+    Args:
+        inputs: What `Input` gave: one tensor, or a list or dict of them.
+        outputs: Tensors computed from those, even ones inside a nested model.
+
+    Examples:
+        >>> from layerkit import Input, Model
+        >>> x = Input((4,))
+        >>> Model(x, x + layers.Dense(4)(x)).count_params()
+        20
+    """
 
     _ops_carry_masks = True
 
@@ -33,26 +45,28 @@ class Model(Persistent):
         trainable = kwargs.pop("trainable", None)
         super().__init__(name=name, trainable=trainable is None or trainable, **kwargs)
         if inputs is not None or outputs is not None:
-            self._set_graph(Graph(*nest.map_leaves(lambda leaf: leaf, (inputs, outputs))))
+            if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
+                outputs = outputs[0]  # as in Keras, so that the next layer is given a tensor
+            self._set_graph(nesting.graph_between(*nest.map_leaves(lambda leaf: leaf, (inputs, outputs)), Functional))
             if trainable is not None:
                 self.trainable = trainable
-
-    def _derived_from(self) -> frozenset[str]:
-        return frozenset()
 
     def _set_graph(self, graph: Graph) -> None:
         self._graph, self.built = graph, True
 
-    def _sublayers(self) -> list[Any]:
-        in_graph = self._graph.layers if self._graph else []
-        return in_graph + [layer for layer in super()._sublayers() if layer not in in_graph]
-
-    @property
-    def layers(self) -> list[Layer]:
-        return self._sublayers()
-
     def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
-        """The layer with this name, or at this place in `layers`."""
+        """The layer with this name, or at this place in `layers`.
+
+        Args:
+            name: The layer's name.
+            index: Its place, in place of a name.
+
+        Examples:
+            >>> from layerkit import Input, Sequential
+            >>> model = Sequential([Input((2,)), layers.Dense(3, name="head")], name="small")
+            >>> model.get_layer("head").units
+            3
+        """
         layers = self.layers
         if (name is None) == (index is None):
             raise ValueError(f"get_layer expects one of name and index, got name={name!r}, index={index!r}")
@@ -73,6 +87,10 @@ class Model(Persistent):
         if context.is_joint and not context.in_call:
             return run_jointly(self, args, kwargs)
         return super()._run(args, kwargs)
+
+    def _connect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        nesting.nested_models.add(self)
+        return super()._connect(args, kwargs)
 
     def _convert(self, value: Any) -> Any:
         # A graph's inputs have types of their own.
@@ -96,14 +114,8 @@ class Model(Persistent):
         if not self._runs_graph():
             return super().compute_output_spec(*args, **kwargs)
         graph = self._known_graph("output")
-        inputs: list[Any] = graph.arrange(args[0])
-        masks = [None] * len(inputs) if kwargs.get("mask") is None else graph.arrange(kwargs["mask"])
-        for index, (x, mask) in enumerate(zip(inputs, masks, strict=True)):
-            if x is not None:
-                stand_in = x if isinstance(x, KerasTensor) else KerasTensor(x.shape)
-                inputs[index] = stand_in.detached(graph.check_shape(index, x.shape), graph.inputs[index].dtype, mask)
         with outside_graphs():
-            return nest.map_leaves(KerasTensor.detached, graph.program(inputs))
+            return nest.map_leaves(KerasTensor.detached, graph.program(graph.stand_ins(args[0], kwargs.get("mask"))))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self._runs_graph():
@@ -119,11 +131,6 @@ class Model(Persistent):
     def _build_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.built = type(self).build is Model.build  # the call that is under way builds the layers inside
         super()._build_for(args, kwargs)
-
-    def _known_graph(self, what: str) -> Graph:
-        if self._graph is None:
-            raise AttributeError(f"The model {self.name!r} has no {what}: it was not built from an Input")
-        return self._graph
 
     @property
     def inputs(self) -> list[KerasTensor]:
@@ -153,6 +160,14 @@ class Model(Persistent):
     def output_names(self) -> list[str]:
         return list(self._known_graph("output_names").output_names)
 
+    def get_state_tree(self, value_format: str = "backend_tensor") -> dict[str, Any]:
+        """The values of the weights, the optimizer and the metrics, in nested dicts: tensors, or "numpy_array"s."""
+        return read_state(self, value_format)
+
+    def set_state_tree(self, state_tree: Mapping[str, Any]) -> None:
+        """Assigns all the values in a part of what `get_state_tree` gives, or if one does not fit, none."""
+        assign_state(self, state_tree)
+
     # Looking inside.
 
     def summary(
@@ -164,26 +179,63 @@ class Model(Persistent):
         show_trainable: bool = False,
         layer_range: Any = None,
     ) -> None:
-        """Prints each layer's output shape and number of weights. The columns are as wide as they need to be."""
+        """Prints each layer's output shape and number of weights.
+
+        Args:
+            line_length: Changes nothing: the columns are as wide as they need to be.
+            positions: Changes nothing.
+            print_fn: Is given the text, in place of printing it.
+            expand_nested: Whether to list the layers of nested models.
+            show_trainable: Whether to add a column that says which layers are frozen.
+            layer_range: The names of the first and the last layer to list.
+
+        Examples:
+            >>> from layerkit import Input, Sequential
+            >>> model = Sequential([Input((2,)), layers.Dense(3, name="head")], name="small")
+            >>> model.summary(print_fn=lambda text: print(text.splitlines()[3]))
+            head (Dense)  (None, 3)           9
+        """
         (print_fn or ranks.say)(summary.describe(self, expand_nested, show_trainable, layer_range))
 
     def explain(self, x: Any = None) -> str:
         """Prints and returns each layer's kernels: the device, the engine, and why a better one was passed over.
 
-        A model that was not built from an `Input`, or whose sizes vary, takes an example batch `x`.
+        Args:
+            x: An example batch, for a model that was not built from an `Input` or whose sizes vary.
+
+        Examples:
+            >>> from layerkit import Input, Sequential
+            >>> model = Sequential([Input((2,)), layers.Dense(3, name="head")], name="small")
+            >>> model.explain()  # doctest: +ELLIPSIS
+            Layer ... Device ... Engine ... Kernels ...
         """
         return inspection.show(inspection.explain(self, x))
 
     def profile(self, x: Any, training: bool = False) -> str:
-        """Prints and returns each layer's time on the batch `x`, its share and its GFLOP/s.
+        """Prints and returns each layer's time on a batch, its share and its GFLOP/s. No weight changes.
 
-        With `training`, the times include the gradients. No weight changes.
+        Args:
+            x: The batch.
+            training: Whether the times include the gradients.
+
+        Examples:
+            >>> from layerkit import Input, Sequential
+            >>> model = Sequential([Input((2,)), layers.Dense(3, name="head")], name="small")
+            >>> model.profile(np.ones((32, 2)))  # doctest: +ELLIPSIS
+            Layer ... Time (ms) ... GFLOP/s...
         """
         return inspection.show(inspection.profile(self, x, training))
 
 
 class Functional(Model):
-    """What `Model(inputs, outputs)` makes."""
+    """What `Model(inputs, outputs)` makes.
+
+    Examples:
+        >>> from layerkit import Input, Model
+        >>> x = Input((4,))
+        >>> type(Model(x, 2 * x)).__name__
+        'Functional'
+    """
 
 
 def _shapes(structure: Any) -> Any:

@@ -1,5 +1,6 @@
 """A model that is one path of layers."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -8,18 +9,28 @@ from layerkit._common import nest, transaction
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers import deserialize as deserialize_layer
 from layerkit.layers.base.arguments import signature_of
+from layerkit.layers.base.construction import one_builder
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
 from layerkit.layers.core.inputs import Input, InputLayer
-from layerkit.models.graph import Graph
+from layerkit.models.graph import Graph, LayerList
 from layerkit.models.model import Model
 from layerkit.models.storage.graph_config import check_sizes
 from layerkit.ops.basic.core import as_tensor
 
 
 class Sequential(Model):
-    """Layers in a row. It is built as they are added if it starts with an `Input` or an `input_shape=`."""
+    """Layers in a row. It is built as they are added if it starts with an `Input` or an `input_shape=`.
+
+    Args:
+        layers: The first layers. `add` appends more.
+
+    Examples:
+        >>> from layerkit import Input, Sequential
+        >>> Sequential([Input((28, 28, 1)), layers.Conv2D(8, 3), layers.GlobalMaxPooling2D()]).output_shape
+        (None, 8)
+    """
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None, **kwargs: Any
@@ -27,16 +38,16 @@ class Sequential(Model):
         super().__init__(name=name, trainable=trainable, **kwargs)
         self._layers: list[Layer] = []
         self._ends: list[Any] = []  # the symbolic input, and then each layer's output
+        self._names: dict[str, int] = {}  # spares `add` a search through the layers
         self._has_declared_input = False
         if layers is not None and not isinstance(layers, Iterable):
             raise ValueError(f"layers must be a list of layers, got {layers!r}")
         for layer in layers or ():
-            self.add(layer, rebuild=False)
-        self._rebuild()
+            self.add(layer)
 
     @property
     def layers(self) -> list[Layer]:
-        return list(self._layers)
+        return LayerList(self._layers)
 
     def add(self, layer: Any, rebuild: bool = True) -> None:
         """Appends a layer. One that does not fit is refused, and leaves the model as it was."""
@@ -45,7 +56,9 @@ class Sequential(Model):
         if not isinstance(layer, Layer):
             advice = ". Make one from the class by calling it" if isinstance(layer, type) else ""
             raise ValueError(f"The model {self.name!r} expects a layer or an Input, got {layer!r}{advice}")
-        if any(other.name == layer.name and other is not layer for other in self._layers):
+        if self._names.get(layer.name, id(layer)) != id(layer) and any(
+            other.name == layer.name and other is not layer for other in self._layers
+        ):
             raise ValueError(f"The model {self.name!r} already has a layer called {layer.name!r}")
         if isinstance(layer, InputLayer):
             if self._ends or self._layers:
@@ -58,8 +71,8 @@ class Sequential(Model):
             self._has_declared_input |= not self._ends
         self._ends = ends
         self._layers.append(layer)
-        if rebuild:
-            self._rebuild()
+        self._names[layer.name] = id(layer)
+        self._rebuild()
 
     def pop(self, rebuild: bool = True) -> Layer:
         """Removes the last layer, and returns it."""
@@ -71,9 +84,14 @@ class Sequential(Model):
         return layer
 
     def _rebuild(self) -> None:
-        self._graph, self.built = None, False
-        if len(self._ends) > 1:
-            self._set_graph(Graph(self._ends[0], self._ends[-1], has_fixed_sizes=self._has_declared_input))
+        vars(self).pop("_graph", None)
+        self.built = len(self._ends) > 1
+
+    @functools.cached_property
+    def _graph(self) -> Graph | None:  # type: ignore[override]
+        """Made when it is needed, so that adding a layer takes the same time however many there are."""
+        ends = vars(self).get("_ends", ())
+        return Graph(ends[0], ends[-1], has_fixed_sizes=self._has_declared_input) if len(ends) > 1 else None
 
     def build(self, input_shape: Any = None) -> None:
         """Builds the layers for inputs of this shape, which includes the batch axis."""
@@ -107,8 +125,9 @@ class Sequential(Model):
             super()._build_for(args, kwargs)
 
     def _build_for_data(self, x: Any) -> None:
-        if not self.built:
-            self._build_for((nest.map_leaves(lambda array: array[:1], x),), {})
+        with one_builder(self):
+            if not self.built:
+                self._build_for((nest.map_leaves(lambda array: array[:1], x),), {})
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:
@@ -131,7 +150,7 @@ class Sequential(Model):
         with configs.CustomObjectScope(custom_objects), configs.sharing_objects():
             model = cls(**{name: configs.deserialize(value) for name, value in config.items() if name not in apart})
             for entry in config.get("layers", ()):
-                model.add(deserialize_layer(entry), rebuild=False)
+                model.add(deserialize_layer(entry))
                 check_sizes(model._ends[-1:])
         model._rebuild()
         if config.get("build_input_shape") and not model.built:

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from layerkit._common.printing import printable
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right_aligned: Collection[str] = ()) -> str:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:

@@ -251,6 +251,8 @@ class Optimizer(OptimizerState):
             weights = [variable.writable() for variable in variables]
             slots = [[slot.writable() for slot in self._slots[variable]] for variable in variables]
             run("optimizer_step", self._rule, weights, gradients, slots, self._scalars(rate, step))
+            for variable in variables:
+                variable.writes += 1  # another thread may have cached what it read meanwhile
         else:
             with transaction.Transaction(), Paused():  # a user's code may raise halfway, so it only assigns
                 for variable in variables:

@@ -15,10 +15,9 @@ from layerkit import ops
 from layerkit._common import config as configs
 from layerkit._common import nest
 from layerkit.autodiff.operators import OPS
-from layerkit.autodiff.symbolic import symbolic_leaves
+from layerkit.autodiff.symbolic import mask_of, symbolic_leaves
 from layerkit.formats.contents import reporting_malformed
 from layerkit.layers import RNN, Layer
-from layerkit.layers.base.structures import mask_of
 from layerkit.models import Model, Sequential
 from layerkit.optimizers import Optimizer
 from layerkit.random import SeedGenerator

@@ -36,6 +36,7 @@ class Recorder:
         self.jobs: list[Job] = []
         self.keys: dict[bytes, Buffer] = {}
         self._known: dict[int, list[_Known]] = {}
+        self._written: set[Buffer] = set()
 
     def __enter__(self) -> Self:
         context.routine_listener = self._note
@@ -62,7 +63,7 @@ class Recorder:
     def result(self, array: np.ndarray) -> Buffer:
         """The buffer of an array that a job has written whole."""
         buffer, _ = self._find(array)
-        if buffer.size != array.size or array.dtype != "float32" or buffer not in written_by(self.jobs):
+        if buffer.size != array.size or array.dtype != "float32" or buffer not in self._written:
             raise Unrecordable
         return buffer
 
@@ -78,7 +79,8 @@ class Recorder:
                 places[buffer] = self.keys.setdefault(given[buffer], Buffer(buffer.size)), 0
             else:
                 places[buffer] = (self.declare(given[buffer]), 0) if buffer in written else self._find(given[buffer])
-        self.jobs += [job.moved(places) for job in called.jobs]
+        self.jobs += (moved := [job.moved(places) for job in called.jobs])
+        self._written |= written_by(moved)
 
 
 def written_by(jobs: Sequence[Job]) -> set[Buffer]:

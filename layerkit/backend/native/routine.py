@@ -3,8 +3,10 @@
 Every size and offset here counts 4-byte elements. csrc/module.c describes the encoding.
 """
 
+import bisect
 import functools
 import struct
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -97,20 +99,30 @@ def place_temporaries(jobs: Sequence[Job], placed: Collection[Buffer]) -> tuple[
     """An offset for each temporary, and their total size. Those that are never needed together share memory."""
     last_use = {span.buffer: index for index, each in enumerate(jobs) for span in each.spans}
     offsets: dict[Buffer, int] = {}
-    live: list[Buffer] = []
+    gaps = [(0, sys.maxsize)]  # the start and end of each free stretch, in order
     for index, each in enumerate(jobs):
-        live = [buffer for buffer in live if last_use[buffer] >= index]
-        for buffer in (span.buffer for span in each.spans):
-            if buffer in placed or buffer in offsets:
-                continue
-            offset = 0
-            for other in sorted(live, key=offsets.__getitem__):
-                if offset + buffer.size <= offsets[other]:
-                    break
-                offset = max(offset, offsets[other] + aligned(other.size))
-            offsets[buffer] = offset
-            live.append(buffer)
+        buffers = [buffer for buffer in dict.fromkeys(span.buffer for span in each.spans) if buffer not in placed]
+        for buffer in buffers:
+            if buffer not in offsets:
+                first = next(place for place, (start, end) in enumerate(gaps) if start + buffer.size <= end)
+                offsets[buffer], end = gaps[first]
+                start = offsets[buffer] + aligned(buffer.size)
+                gaps[first : first + 1] = [(start, end)] if start < end else []
+        for buffer in buffers:
+            if last_use[buffer] == index and buffer.size:
+                _free(gaps, offsets[buffer], offsets[buffer] + aligned(buffer.size))
     return offsets, max((offset + aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
+
+
+def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    first = last = bisect.bisect(gaps, (start, end))
+    if first and gaps[first - 1][1] == start:
+        first -= 1
+        start = gaps[first][0]
+    if gaps[last][0] == end:
+        end = gaps[last][1]
+        last += 1
+    gaps[first:last] = [(start, end)]
 
 
 def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collection[Buffer]) -> Iterator[bytes]:

@@ -22,7 +22,7 @@ from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.state import LayerState
 from layerkit.layers.base.structures import shapes_of
 
-_READ_AT_EACH_CALL = frozenset({"name", "trainable", "autocast", "activity_regularizer"})
+_READ_AT_EACH_CALL = frozenset({"name", "trainable", "autocast"})
 _OF_ONE_OBJECT = frozenset({"name", "_revision", "_holders", "_inbound_nodes"})
 
 
@@ -33,7 +33,9 @@ def _built_in_base(cls: type) -> type:
 @functools.cache
 def derived_from(cls: type) -> frozenset[str]:
     """The arguments from which a class's built-in constructor, or its `build`, may derive other attributes."""
-    names = constructor_parameters(_built_in_base(cls)).keys() - _READ_AT_EACH_CALL
+    if not (base := _built_in_base(cls)).__module__.startswith("layerkit.layers.") or base.__name__ == "Layer":
+        return frozenset()
+    names = constructor_parameters(base).keys() - _READ_AT_EACH_CALL
     return frozenset(name for name in names if not inspect.getattr_static(getattr(cls, name, None), "fset", None))
 
 

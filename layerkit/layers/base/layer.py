@@ -5,6 +5,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from layerkit import activations, ops, regularizers
 from layerkit._common import checks, nest, transaction
 from layerkit._common.advice import Advising
@@ -31,7 +33,6 @@ from layerkit.layers.base.construction import (
 from layerkit.layers.base.copying import Copyable
 from layerkit.layers.base.input_spec import check_inputs
 from layerkit.layers.base.spans import with_measured_origin
-from layerkit.layers.base.state import LayerState
 from layerkit.layers.base.structures import masks_of, shapes_of, symbolic_like
 from layerkit.mixed_precision import Policy
 from layerkit.ops.basic.core import as_tensor
@@ -100,6 +101,8 @@ class Layer(Copyable, Configurable, Advising):
     ) -> None:
         if name is not None and (not isinstance(name, str) or "/" in name):
             raise ValueError(f"name must be a string without '/', got {name!r}")
+        if not isinstance(trainable, (bool, np.bool_, int)):
+            raise ValueError(f"trainable must be True or False, got {trainable!r}")
         super().__init__(trainable)
         self.name = name or unique_name(type(self).__name__)
         self.dtype, self.autocast, self.built = compute_dtype(dtype), autocast, False
@@ -116,16 +119,18 @@ class Layer(Copyable, Configurable, Advising):
         # Our own code, such as `adapt`, sets along with an argument whatever follows from it.
         is_ours = not self._is_settled or sys._getframe(1).f_globals.get("__name__", "").startswith("layerkit.")
         if not (is_ours or context.layer is self or name.startswith("_")):
-            value = regularizers.get(value) if name == "activity_regularizer" else value
-            is_derived_from = name in self._derived_from()
-            (changing.change_argument if is_derived_from else LayerState.__setattr__)(self, name, value)
-            if "_arguments" in vars(self):
-                changing.note_changed_argument(self, name, value)
+            self._change(name, regularizers.get(value) if name == "activity_regularizer" else value)
         else:
             super().__setattr__(name, value)
 
-    def _derived_from(self) -> frozenset[str]:
-        return changing.derived_from(type(self))
+    def _change(self, name: str, value: Any) -> None:
+        """Sets an attribute for a user, on a layer that is finished."""
+        if name in changing.derived_from(type(self)):
+            changing.change_argument(self, name, value)
+        else:
+            super().__setattr__(name, value)
+        if "_arguments" in vars(self):
+            changing.note_changed_argument(self, name, value)
 
     # What a subclass overrides.
 
@@ -184,6 +189,27 @@ class Layer(Copyable, Configurable, Advising):
         except Exception as error:
             blame(self, error)
             raise
+
+    def stateless_call(
+        self,
+        trainable_variables: Any,
+        non_trainable_variables: Any,
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """A call with these values for the variables, which stay as they are.
+
+        Returns the outputs, the new values of the non-trainable variables, and if asked the losses.
+        """
+        if not self.built:
+            raise ValueError(f"{self.name!r} has no variables yet: build it, or call it, before stateless_call")
+        kept = self.non_trainable_variables
+        with transaction.Transaction(rehearsal=True):
+            self._stand_in_for(self.trainable_variables, trainable_variables)
+            self._stand_in_for(kept, non_trainable_variables)
+            results = self(*args, **kwargs), [variable.value for variable in kept]
+            return (*results, self.losses) if return_losses else results
 
     def _convert(self, value: Any) -> Any:
         if not (isinstance(value, Tensor) or hasattr(value, "__array__") or hasattr(value, "__cuda_array_interface__")):
@@ -332,6 +358,7 @@ class Layer(Copyable, Configurable, Advising):
 
     # Settings.
 
+    input_dtype = Derived(lambda self: self.dtype)
     dtype_policy = Derived(lambda self: Policy(self.dtype))
 
     @property

@@ -206,6 +206,13 @@ class LayerState:
                 for variable, value in zip(variables, values, strict=True):
                     variable.assign(as_tensor(value, variable.dtype))
 
+    def _stand_in_for(self, variables: list[Variable], values: Sequence[Any]) -> None:
+        """Until the open transaction is undone, the variables are these values, to tapes too."""
+        tensors = [as_tensor(value) for value in values]
+        self._assign_all(variables, tensors)
+        for variable, tensor in zip(variables, tensors, strict=True):
+            transaction.change(variable, "key", tensor.key)
+
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         for index, variable in enumerate(self._own_weights()):
             store[str(index)] = variable.numpy()

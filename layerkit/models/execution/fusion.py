@@ -3,6 +3,7 @@
 A fused step runs its layers one by one whenever its input is out of the ordinary, such as masked.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -15,12 +16,13 @@ from layerkit._common import nest
 from layerkit._common.config import is_built_in
 from layerkit._common.context import context
 from layerkit.autodiff.annotations import inherit_origin
-from layerkit.autodiff.tape import is_recording
+from layerkit.autodiff.tape import Paused, is_followed, is_out_of_reach, is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
 from layerkit.layers.activation import Activation, ReLU
 from layerkit.layers.base.calling import blame
+from layerkit.layers.base.changing import derived_from
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.convolutional.convolution import Conv
 from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv
@@ -32,15 +34,23 @@ from layerkit.ops.basic.products import bias_activation, dense
 from layerkit.ops.nn.convolution import slide_depthwise, slide_kernel
 from layerkit.ops.nn.pooling import convolve_to_maximum
 
+OVERRIDABLE = ("__call__", "call", "convolution_op")  # the methods of a layer that fusion and plans go around
 _SPARSE_POSITIONS = 12  # from this many on, a global maximum's gradient is quicker one window at a time
 
 
+def is_ours(method: Any) -> bool:
+    """Whether a method runs layerkit's code. A patch may have copied our function's name and module."""
+    return getattr(method, "__globals__", {}).get("__name__", "").startswith("layerkit.")
+
+
 def is_plain(operation: Any) -> bool:
-    """Whether this is one of our own layers, doing just what its class says."""
+    """Whether this is one of our own layers, doing just what its class says, with settings that are plain numbers."""
+    if not isinstance(operation, Layer) or not is_built_in(cls := type(operation)):
+        return False
+    attributes = vars(operation)
     return (
-        isinstance(operation, Layer)
-        and is_built_in(type(operation))
-        and "call" not in vars(operation)
+        all(is_ours(getattr(operation, name)) for name in OVERRIDABLE if hasattr(cls, name))
+        and not any(isinstance(attributes.get(name), Tensor) for name in derived_from(cls))
         and operation.activity_regularizer is None
     )
 
@@ -90,17 +100,22 @@ class Block:
 
     def __call__(self, x: Any) -> Any:
         first = self.layers[0]
-        is_ordinary = type(x) is Tensor and x.mask is None and x.data.dtype == first.dtype and x.size
+        is_ordinary = type(x) is Tensor and not x.is_masked and x.data.dtype == first.dtype and x.size
         if not is_ordinary or context.observer is not None:
             return functools.reduce(lambda value, layer: layer(value), self.layers, x)
         try:
             first._prepare((x,), {})
-            y = self._run(x)
+            with Paused() if is_recording() and self._is_constant(x) else contextlib.nullcontext():
+                y = self._run(x)
         except Exception as error:
             blame(first, error)
             raise
         inherit_origin(y, x)
         return y
+
+    def _is_constant(self, x: Tensor) -> bool:
+        """Whether no gradient can be asked for, as in a frozen base. It then runs as it would in prediction."""
+        return not is_followed(x) and is_out_of_reach(each for layer in self.layers for each in layer._own_weights())
 
     def _run(self, x: Tensor) -> Tensor:
         if self.conv is None:

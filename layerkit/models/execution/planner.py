@@ -7,7 +7,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from layerkit import layers, ops
 from layerkit._common import nest, transaction
 from layerkit._common.config import is_built_in
 from layerkit._common.context import context
-from layerkit.autodiff.tape import is_recording
+from layerkit.autodiff.tape import Paused, is_followed, is_out_of_reach, is_recording
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Changes, Variable
 from layerkit.backend import devices, dispatch
 from layerkit.backend.native import machine
 from layerkit.backend.native.machine import FLOAT, INT, plain
 from layerkit.backend.native.recorder import Unrecordable
-from layerkit.data.source import unpack_x_y_sample_weight
+from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.layers.convolutional.convolution import Convolving
 from layerkit.layers.pooling import GlobalPooling, Pooling
 from layerkit.models.execution import fusion
@@ -32,6 +32,7 @@ from layerkit.models.graph import Graph, Program
 ALWAYS_EAGER = os.environ.get("LAYERKIT_EAGER", "") not in ("", "0")
 _MAX_PLANS = 32  # for one model; further shapes run eagerly
 _MAX_SHAPES_COUNTED = 1024
+_STEPS = ("predict_step", "train_step", "compute_loss", "compute_metrics")
 
 # What these do depends on their input's shape and never on its values, so that one run stands for all.
 _STEADY_LAYERS = (
@@ -49,7 +50,7 @@ def _is_our_function(value: Any) -> bool:
 def _is_steady(graph: Graph) -> bool:
     for node in graph.nodes:
         operation = node.operation
-        if any(tensor.mask is not None for tensor in node.output_tensors):
+        if any(tensor.is_masked for tensor in node.output_tensors):
             return False
         if operation in _STEADY_OPS:
             continue
@@ -61,20 +62,48 @@ def _is_steady(graph: Graph) -> bool:
     return True
 
 
+def _is_closed(layer: layers.Layer) -> bool:
+    """Whether gradients can only come from its inputs and weights. Grad-CAM takes one between two outputs."""
+    graph = getattr(layer, "_graph", None)
+    is_users = not fusion.is_plain(layer) or isinstance(layer, layers.Lambda)
+    return not is_users and not (graph and graph.program.used_outputs)
+
+
+class Planned(Protocol):
+    """What the planner asks of a model, besides its being a layer."""
+
+    activity_regularizer: Any
+
+    @property
+    def weights(self) -> list[Variable]: ...
+    @property
+    def trainable_weights(self) -> list[Variable]: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def call(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _flatten_layers(self) -> list[Any]: ...
+    def _known_graph(self, what: str) -> Graph: ...
+    def _runs_graph(self) -> bool: ...
+    def _has_standard(self, *methods: str) -> bool: ...
+    def _tensors(self, batch: Batch) -> Any: ...
+
+
 class Planner:
     """A model's fused program and plans. They are dropped whenever a layer, or the choice of engines, changes."""
 
     def __init__(self) -> None:
         self._checked: tuple[int, int] | None = None
         self._fingerprint: Any = None
+        self._methods: list[tuple[type, str, Any]] = []  # as they were, since patching a class leaves no other trace
 
-    def _refresh(self, model: Any) -> None:
+    def _refresh(self, model: Planned) -> None:
         now = Changes.structure, dispatch.generation
         held, trained = model._flatten_layers(), model.trainable_weights
         states = [(id(layer), layer._revision, layer._trainable) for layer in held]
-        fingerprint = states, list(map(id, trained)), dispatch.generation
+        names = [(cls, name) for cls in dict.fromkeys(map(type, held)) for name in fusion.OVERRIDABLE + _STEPS]
+        self._methods = [(cls, name, getattr(cls, name)) for cls, name in names if hasattr(cls, name)]
+        fingerprint = states, list(map(id, trained)), dispatch.generation, self._methods
         if fingerprint != self._fingerprint:
-            graph = model._graph
+            graph = model._known_graph("graph")
             self._program = Program(fusion.fused(graph.steps, graph.outputs), graph.inputs, graph.output_structure)
             self.trained: list[Variable] = trained
             self._weights: list[Variable] = model.weights
@@ -83,15 +112,24 @@ class Planner:
             self._stores: dict[Hashable, Store] = {}
             self._sightings: Counter[Hashable] = Counter()
             self._kinds = _plannable_kinds(model)
+            self._is_closed = all(map(_is_closed, held))
+            self._heeds_training = any(
+                isinstance(x, layers.Dropout) or (isinstance(x, layers.BatchNormalization) and x.trainable)
+                for x in held
+            )
         self._checked, self._fingerprint = now, fingerprint
 
-    def _may_plan(self, model: Any, kind: str) -> bool:
+    def _may_plan(self, model: Planned, kind: str) -> bool:
         if self._checked != (Changes.structure, dispatch.generation):
             self._refresh(model)
+        for cls, name, method in self._methods:
+            if getattr(cls, name) is not method:
+                self._refresh(model)
+                break
         is_watched = dispatch.is_tracing() or context.observer is not None  # a recording traces, too
         return kind in self._kinds and not (is_watched or is_recording() or context.is_joint)
 
-    def _plan(self, model: Any, kind: str, inputs: list[Any]) -> Any:
+    def _plan(self, model: Planned, kind: str, inputs: list[Any]) -> Any:
         """A shape gets a plan when it comes a second time, since making one takes a few steps' time."""
         for index, x in enumerate(inputs):
             if x is None or x.dtype not in (FLOAT, INT) or not (x.ndim and x.size and len(x) == len(inputs[0])):
@@ -122,7 +160,7 @@ class Planner:
             pass  # the data is wrong, which the eager run will report
         return plan
 
-    def find(self, model: Any, kind: str, x: Any) -> tuple[Any, list[Any]]:
+    def find(self, model: Planned, kind: str, x: Any) -> tuple[Any, list[Any]]:
         """The plan for "predict" or "training" on the data x, or None, and the arrays to give it."""
         if not self._may_plan(model, kind):
             return None, []
@@ -130,7 +168,7 @@ class Planner:
         if (plan := self._as_given.get(key)) is not None:
             return plan, [plain(x, x.dtype)]
         try:
-            tensors = model._graph.conform(unpack_x_y_sample_weight(model._tensors((x, None, None)))[0])
+            tensors = model._known_graph("graph").conform(unpack_x_y_sample_weight(model._tensors((x, None, None)))[0])
         except ValueError:
             return None, []
         plan = self._plan(model, kind, inputs := [None if tensor is None else tensor.data for tensor in tensors])
@@ -138,16 +176,25 @@ class Planner:
             self._as_given[key] = plan
         return plan, inputs
 
-    def call(self, model: Any, tensors: list[Any]) -> Any:
+    def call(self, model: Planned, tensors: list[Any]) -> Any:
         """`model.call`, for conformed inputs."""
+        may_plan = self._may_plan(model, "call")
+        if is_recording() and self._is_constant(tensors):
+            with Paused():
+                return self.call(model, tensors)
         is_bare = all(x is not None and not x.is_masked and x.origin is None for x in tensors)
-        if self._may_plan(model, "call") and is_bare and not context.training:
+        if may_plan and is_bare and not (context.training and self._heeds_training):
             plan = self._plan(model, "call", inputs := [x.data for x in tensors])
             if plan is not None and (results := plan(inputs)) is not None:
                 return finished(plan.outputs, [Tensor(result) for result in results], plan.structure)
         return self._program(tensors)
 
-    def predict(self, model: Any, x: Any) -> Any:
+    def _is_constant(self, tensors: list[Any]) -> bool:
+        """Whether no gradient can be asked for, as in a frozen base. It then runs as it would in prediction."""
+        given = (x for x in tensors if x is not None)
+        return self._is_closed and not is_followed(*given) and is_out_of_reach(self._weights)
+
+    def predict(self, model: Planned, x: Any) -> Any:
         """The outputs as arrays, or None if there is no plan for this input."""
         plan, inputs = self.find(model, "predict", x)
         if plan is None or (results := plan(inputs)) is None:
@@ -155,13 +202,13 @@ class Planner:
         return results[0] if plan.structure is None else nest.pack_like(plan.structure, results)
 
 
-def _plannable_kinds(model: Any) -> set[str]:
+def _plannable_kinds(model: Planned) -> set[str]:
     is_native = machine.extension is not None and dispatch.forced_engine() in (None, "native")
-    is_plain = model._runs_graph() and "call" not in vars(model) and model.activity_regularizer is None
-    if not (is_native and is_plain and devices.device() == "cpu" and _is_steady(model._graph)):
+    is_plain = model._runs_graph() and fusion.is_ours(model.call) and model.activity_regularizer is None
+    if not (is_native and is_plain and devices.device() == "cpu" and _is_steady(model._known_graph("graph"))):
         return set()
     kinds = {"call"}
-    if type(model).__call__ is layers.Layer.__call__:
+    if fusion.is_ours(type(model).__call__):
         kinds |= {"predict"} if model._has_standard("predict_step") else set()
         is_standard = model._has_standard("train_step", "compute_loss", "compute_metrics")
         kinds |= {"training"} if is_standard and model.trainable_weights else set()

@@ -12,7 +12,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import nest, transaction
-from layerkit.autodiff.tape import GradientTape, Paused
+from layerkit.autodiff.tape import GradientTape, Paused, WeightsTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import Trace
@@ -50,7 +50,7 @@ class _Recording:
             arrays = [np.array(x, order="C") for x in inputs]
             self.inputs = [self.recorder.declare(x) for x in arrays]
             self.weights = {variable: self.recorder.declare(variable.data) for variable in weights}
-            with GradientTape() if trained else Paused() as tape:
+            with WeightsTape() if trained else Paused() as tape:
                 outputs = forward([Tensor(x) for x in arrays])
             self.structure = nest.map_leaves(lambda _: None, outputs)
             ends = [y.logits if y.logits and stops_at_logits else (None, y) for y in nest.flatten(outputs)]

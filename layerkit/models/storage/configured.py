@@ -16,7 +16,6 @@ from layerkit.models.training.trainer import Trainer
 
 class Configured(Trainer):
     _provenance: Provenance | None = None  # if the config came from a file
-    _training_refusal: str | None = None
 
     def _is_made_from_graph(self) -> bool:
         """Whether inputs and outputs alone make this model again, as they do unless its own constructor makes them."""

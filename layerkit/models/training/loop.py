@@ -1,61 +1,24 @@
-"""The loops of `fit`, `evaluate` and `predict`. What happens to one batch is in `trainer`."""
+"""The loops of `fit`, `evaluate` and `predict`. What happens to one batch is in `batches`."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from layerkit._common import nest, transaction
-from layerkit.autodiff.tensor import Tensor
 from layerkit.callbacks import CallbackList
 from layerkit.callbacks.progress import Progress
-from layerkit.data.source import Batch, Source
-from layerkit.ops.basic.core import convert_to_numpy
+from layerkit.data.source import Source
+from layerkit.models.training import batches
+from layerkit.models.training.logs import LazyLogs, Logs, plain_logs
+from layerkit.models.training.steps import Stepper
 
-if TYPE_CHECKING:
-    from layerkit.models.training.trainer import Trainer
-
-Logs = dict[str, Any]
-# A step's figures. They are worked out only if someone asks, since that may mean waiting for a GPU.
-LazyLogs = Callable[[], Any]
-
-
-def plain_logs(logs: Any) -> Logs:
-    """Python numbers in place of tensors, and nested dicts flattened."""
-    if not isinstance(logs, Mapping):
-        raise ValueError(f"train_step and test_step must return a dict of figures, got {logs!r:.100}")
-    plain: Logs = {}
-    for name, value in logs.items():
-        if isinstance(value, Mapping):
-            plain |= plain_logs(value)
-        elif isinstance(value, (Tensor, np.ndarray, np.generic)):
-            plain[name] = float(value.item()) if value.size == 1 else convert_to_numpy(value)
-        else:
-            plain[name] = value
-    return plain
-
-
-def likely_cause(model: "Trainer", batch: Batch) -> str:
-    """Why a step on this batch was not finite."""
-    for what, part in zip(("inputs", "targets", "sample weights"), batch, strict=True):
-        for array in nest.flatten(part):
-            if array is not None and array.dtype.kind == "f" and not np.isfinite(array).all():
-                return f"The batch's {what} contain NaN or infinity."
-    for variable in model.weights:
-        if not np.isfinite(variable.on_host()).all():
-            return f"The weight {variable.path!r} contained NaN or infinity before this step."
-    return (
-        "The data is finite, so the learning rate is probably too high, the inputs need scaling,"
-        " or the loss takes a logarithm, root or quotient of zero."
-    )
-
-
-_mid_epoch: list["Trainer"] = []
+_mid_epoch: list[Stepper] = []
 
 
 @contextlib.contextmanager
-def _counting_epoch(model: "Trainer") -> Iterator[None]:
+def _counting_epoch(model: Stepper) -> Iterator[None]:
     _mid_epoch.append(model)
     try:
         yield
@@ -64,7 +27,7 @@ def _counting_epoch(model: "Trainer") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def sparing_epoch(model: "Trainer") -> Iterator[None]:
+def sparing_epoch(model: Stepper) -> Iterator[None]:
     """Lets a callback evaluate in the middle of an epoch, whose metrics then go on from where they were."""
     totals = [(each, each.data) for each in model.metrics_variables] if model in _mid_epoch else None
     try:
@@ -84,7 +47,7 @@ class Validation(NamedTuple):
 class Fit(NamedTuple):
     """One call of `fit`."""
 
-    model: "Trainer"
+    model: Stepper
     source: Source
     validation: Validation | None
     callbacks: CallbackList
@@ -121,13 +84,13 @@ class Fit(NamedTuple):
             model.reset_metrics()
         callbacks.on_epoch_begin(epoch, {})
         latest: LazyLogs = model.get_metrics_result
-        batches = self.source.epoch(epoch, model._shuffle_state if self.shuffle else None, first_step)
-        with contextlib.closing(batches), transaction.watching_interrupts():
-            for step, batch in enumerate(batches, first_step):
+        stream = self.source.epoch(epoch, model._shuffle_state if self.shuffle else None, first_step)
+        with contextlib.closing(stream), transaction.watching_interrupts():
+            for step, batch in enumerate(stream, first_step):
                 if is_heard:
                     callbacks.on_train_batch_begin(step, {})
                 try:
-                    latest = model._train_batch(model._compiled("fit").with_class_weights(batch, self.class_weight))
+                    latest = batches.train(model, model._compiled("fit").with_class_weights(batch, self.class_weight))
                 except FloatingPointError as error:
                     error.args = (f"Epoch {epoch + 1}, batch {step + 1}: {error}",)
                     if not callbacks._stops_quietly(error):
@@ -142,7 +105,7 @@ class Fit(NamedTuple):
         return plain_logs(latest())
 
 
-def evaluate(model: "Trainer", source: Source, callbacks: CallbackList, verbose: int) -> Logs:
+def evaluate(model: Stepper, source: Source, callbacks: CallbackList, verbose: int) -> Logs:
     is_heard = callbacks._listens_to_batches()
     latest: LazyLogs = dict
     vars(model)["stop_evaluating"] = False
@@ -152,7 +115,7 @@ def evaluate(model: "Trainer", source: Source, callbacks: CallbackList, verbose:
         for step, batch in enumerate(source.epoch(0)):
             if is_heard:
                 callbacks.on_test_batch_begin(step, {})
-            latest = model._test_batch(batch)
+            latest = batches.test(model, batch)
             if is_heard:
                 callbacks.on_test_batch_end(step, plain_logs(latest()))
             progress.update(step + 1, lambda: plain_logs(latest()))  # noqa: B023
@@ -163,28 +126,40 @@ def evaluate(model: "Trainer", source: Source, callbacks: CallbackList, verbose:
     return logs
 
 
-def predict(model: "Trainer", source: Source, callbacks: CallbackList, verbose: int) -> Any:
-    results = []
+def predict(model: Stepper, source: Source, callbacks: CallbackList, verbose: int) -> Any:
+    results, is_text = [], False
     vars(model)["stop_predicting"] = False
     callbacks.on_predict_begin({})
     with Progress("Predicting", source.steps, verbose) as progress:
         for step, batch in enumerate(source.epoch(0)):
             callbacks.on_predict_batch_begin(step, {})
-            results.append(model._predict_batch(batch[0]))
+            results.append(batches.predict(model, batch[0]))
             callbacks.on_predict_batch_end(step, {"outputs": results[-1]})
             progress.update(step + 1, dict)
+            is_text = any(
+                getattr(x, "dtype", None) is not None and x.dtype.kind in "OUST" for x in nest.flatten(batch[0])
+            )
             if model.stop_predicting:
                 break
         progress.finish({})
     callbacks.on_predict_end({})
     if len(results) == 1:
         return results[0]
-    return nest.pack_like(results[0], map(_joined, zip(*map(nest.flatten, results), strict=True)))
+    is_padded = is_text or (model._graph is not None and any(y.is_masked for y in model._graph.outputs))
+    columns = zip(*map(nest.flatten, results), strict=True)
+    return nest.pack_like(results[0], (_joined(parts, is_padded) for parts in columns))
 
 
-def _joined(parts: tuple[Any, ...]) -> Any:
+def _joined(parts: tuple[Any, ...], is_padded: bool) -> Any:
+    """One output of all the batches. Sequences that are padded anyway are padded with zeros to the longest."""
     if parts[0] is None:
         return None
-    if len(shapes := {part.shape[1:] for part in parts}) > 1:
+    if len(shapes := {part.shape[1:] for part in parts}) == 1:
+        return np.concatenate(parts) if parts[0].ndim else np.stack(parts)
+    if not is_padded or len({shape[1:] for shape in shapes}) > 1 or () in shapes:
         raise ValueError(f"predict cannot join outputs of the shapes {sorted(shapes)}. Use predict_on_batch for each")
-    return np.concatenate(parts) if parts[0].ndim else np.stack(parts)
+    shape, start = (sum(map(len, parts)), *max(shapes)), 0
+    whole = np.full(shape, "" if parts[0].dtype == object else 0, parts[0].dtype)
+    for part in parts:
+        whole[start : (start := start + len(part)), : part.shape[1]] = part
+    return whole

@@ -10,10 +10,11 @@ from layerkit.data.joint import joint_source
 from layerkit.data.source import Batch, Source
 from layerkit.distribution import ranks
 from layerkit.distribution.world import World
-from layerkit.models.training import shared_call
+from layerkit.models.training import batches, shared_call
+from layerkit.models.training.steps import Stepper
 
 
-def _broadcast_state(model: Any, world: World) -> None:
+def _broadcast_state(model: Stepper, world: World) -> None:
     """Gives every rank all that rank 0's training depends on."""
     shared_call.broadcast_weights(model, world)
     optimizer = model.optimizer
@@ -43,8 +44,8 @@ class _After(Callback):
 
     _goes_last = True  # after even a backup, which may have restored rank 0 alone
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, model: Stepper, world: World) -> None:
+        self._model, self._world = model, world
 
     def _agree_to_stop(self, moment: str) -> None:
         if self._world.any(self.model.stop_training, moment):
@@ -52,14 +53,14 @@ class _After(Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         shared_call.trials.clear()
-        _broadcast_state(self.model, self._world)
+        _broadcast_state(self._model, self._world)
         self._agree_to_stop("the start of fit")
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        optimizer = self.model.optimizer
-        rate = self._world.broadcast(float(optimizer.learning_rate), "the start of an epoch")
-        if rate != float(optimizer.learning_rate):  # a callback has set it on rank 0 alone
-            optimizer.learning_rate = rate
+        for optimizer in getattr(self.model.optimizer, "_parts", [self.model.optimizer]):
+            rate = self._world.broadcast(float(optimizer.learning_rate), "the start of an epoch")
+            if rate != float(optimizer.learning_rate):  # a callback has set it on rank 0 alone
+                optimizer.learning_rate = rate
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         context.is_joint = True
@@ -74,7 +75,7 @@ class _After(Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         # A callback may have restored weights on one rank, and a user's layer may have kept statistics of its share.
-        shared_call.broadcast_weights(self.model, self._world)
+        shared_call.broadcast_weights(self._model, self._world)
 
 
 def shared(source: Source) -> Source:
@@ -83,24 +84,24 @@ def shared(source: Source) -> Source:
 
 
 @contextlib.contextmanager
-def in_step(callbacks: list[Callback]) -> Iterator[list[Callback]]:
+def in_step(model: Stepper, callbacks: list[Callback]) -> Iterator[list[Callback]]:
     """The callbacks for one call of `fit`."""
     try:
-        yield callbacks if ranks.world is None else [_Before(), *callbacks, _After(ranks.world)]
+        yield callbacks if ranks.world is None else [_Before(), *callbacks, _After(model, ranks.world)]
     finally:
         context.is_joint = False
 
 
-def train_batch(model: Any, batch: Batch) -> Any:
-    """`model._train_batch`, on rank 0's batch."""
+def train_batch(model: Stepper, batch: Batch) -> Any:
+    """`batches.train`, on rank 0's batch."""
     if (world := ranks.world) is None:
-        return model._train_batch(batch)
+        return batches.train(model, batch)
     if model not in shared_call.trials:
         _broadcast_state(model, world)
         shared_call.trials[model] = {}
     batch = world.broadcast(batch, "train_on_batch")
     context.is_joint = True
     try:
-        return model._train_batch(batch)
+        return batches.train(model, batch)
     finally:
         context.is_joint = False

@@ -1,23 +1,22 @@
-"""The standard training step, by a plan. It gives the bits that `Trainer.train_step` gives."""
+"""The standard training step, by a plan. It gives the bits that `Stepper.train_step` gives."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from layerkit import ops
 from layerkit._common import transaction
-from layerkit.autodiff.tape import GradientTape
+from layerkit._common.context import context
+from layerkit.autodiff.tape import WeightsTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.losses import SparseCategoricalCrossentropy
 from layerkit.models.execution.plans import TrainingPlan, finished
+from layerkit.models.training.steps import Stepper
 from layerkit.optimizers import Optimizer
-
-if TYPE_CHECKING:
-    from layerkit.models.training.trainer import Trainer
 
 # The loss, its gradient for each result of the plan, and its own gradient for any weight that has a penalty.
 _Loss = tuple[np.ndarray, list[np.ndarray], dict[Variable, np.ndarray]]
@@ -27,7 +26,7 @@ class _Refused(Exception):
     """Undoes the forward pass, so that the eager step can say what is wrong with the data."""
 
 
-def _applies_to(model: "Trainer") -> bool:
+def _applies_to(model: Stepper) -> bool:
     optimizer = model.optimizer
     for name in ("apply", "apply_gradients"):
         if getattr(getattr(optimizer, name, None), "__func__", None) is not getattr(Optimizer, name):
@@ -35,7 +34,7 @@ def _applies_to(model: "Trainer") -> bool:
     return not optimizer.loss_scale_factor and model._compiled("fit").covers_every_output
 
 
-def _plain_labels(model: "Trainer", plan: TrainingPlan, batch: Batch) -> np.ndarray | None:
+def _plain_labels(model: Stepper, plan: TrainingPlan, batch: Batch) -> np.ndarray | None:
     """The labels, if the loss is no more than their mean cross-entropy, which one kernel gives with its gradient."""
     loss, (_, y, sample_weight), result = model._compiled("fit").only_loss, batch, plan.outputs[0]
     if sample_weight is not None or type(loss) is not SparseCategoricalCrossentropy:
@@ -59,11 +58,9 @@ def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray) -> _Loss:
     return np.asarray(losses.sum() / len(labels)), [slopes], {}
 
 
-def _any_loss(
-    model: "Trainer", plan: TrainingPlan, ends: list[Tensor], batch: Batch, penalized: list[Variable]
-) -> _Loss:
+def _any_loss(model: Stepper, plan: TrainingPlan, ends: list[Tensor], batch: Batch, penalized: list[Variable]) -> _Loss:
     _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(batch))
-    with GradientTape() as tape:
+    with WeightsTape() as tape, context.changed(has_escaped=False):
         tape.watch(ends)
         terms = model._compiled("fit").loss(
             y, finished(plan.outputs, ends, plan.structure), sample_weight, model._output_names
@@ -81,7 +78,7 @@ def _any_loss(
     return loss.data, [each.data for each in gradients[: len(ends)]], own
 
 
-def take(model: "Trainer", batch: Batch) -> bool:
+def take(model: Stepper, batch: Batch) -> bool:
     """Takes one step, or returns False, with nothing changed, if only the eager step can deal with this batch."""
     plan, inputs = model._planner.find(model, "training", batch[0]) if _applies_to(model) else (None, [])
     if plan is None:

@@ -163,7 +163,18 @@ def constant(value: Any, dtype: Any) -> Tensor:
 
 
 def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Any:
-    """A tensor with these values. An array keeps its type and is copied; Python's numbers become float32 or int32."""
+    """A tensor with these values. An array keeps its type and is copied; Python's numbers become float32 or int32.
+
+    Args:
+        x: A tensor, an array, or numbers in lists.
+        dtype: The result's type. None is as above.
+        sparse: Only None or False.
+        ragged: Only None or False.
+
+    Examples:
+        >>> ops.convert_to_tensor([1, 2]).dtype, ops.convert_to_tensor(np.zeros(2)).dtype
+        ('int32', 'float64')
+    """
     if sparse or ragged:
         raise ValueError("Sparse and ragged tensors are not supported")
     if isinstance(x, KerasTensor):
@@ -179,39 +190,88 @@ OPS["convert_to_tensor"] = convert_to_tensor
 
 
 def convert_to_numpy(x: Any) -> np.ndarray:
-    """The values as a new NumPy array."""
+    """The values as a new NumPy array.
+
+    Args:
+        x: A tensor, an array, or numbers in lists.
+
+    Examples:
+        >>> ops.convert_to_numpy(ops.arange(3))
+        array([0, 1, 2], dtype=int32)
+    """
     return x.numpy() if isinstance(x, TensorLike) else np.array(devices.to_host(x) if devices.is_array(x) else x)  # type: ignore[attr-defined]
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether this is a tensor with values."""
+    """Whether this is a tensor with values.
+
+    Args:
+        x: Anything.
+
+    Examples:
+        >>> ops.is_tensor(ops.ones(2)), ops.is_tensor(np.ones(2))
+        (True, False)
+    """
     return isinstance(x, Tensor)
 
 
 @operation
 def cast(x: Any, dtype: Any) -> Tensor:
-    """The same values in another type."""
+    """The same values in another type.
+
+    Args:
+        x: A tensor, an array, or numbers in lists.
+        dtype: The type, such as "float32".
+
+    Examples:
+        >>> ops.cast([1.9, -1.9], "int32").tolist()
+        [1, -1]
+    """
     return as_tensor(x, standardize_dtype(dtype))
 
 
 @operation
 def stop_gradient(variable: Any) -> Tensor:
-    """The same values, as a constant."""
+    """The same values, as a constant.
+
+    Args:
+        variable: A tensor or a variable.
+
+    Examples:
+        >>> ops.grad(lambda x: x * ops.stop_gradient(x))(3.0).tolist()
+        3.0
+    """
     return Tensor(as_tensor(variable).data)
 
 
 def shape(x: Any) -> tuple[Any, ...]:
-    """The shape as a tuple. A symbolic tensor has None for the sizes that are not known."""
+    """The shape as a tuple. A symbolic tensor has None for the sizes that are not known.
+
+    Args:
+        x: A tensor, an array, or numbers in lists.
+
+    Examples:
+        >>> ops.shape(layers.Input((3,)))
+        (None, 3)
+    """
     return tuple(x.shape) if hasattr(x, "shape") else as_tensor(x).shape
 
 
 def ndim(x: Any) -> int:
-    """The number of axes."""
+    """The number of axes. As NumPy's `ndim`."""
     return len(shape(x))
 
 
 def dtype(x: Any) -> str:
-    """The name of the data type."""
+    """The name of the data type.
+
+    Args:
+        x: A tensor, an array, or numbers in lists.
+
+    Examples:
+        >>> ops.dtype([0.5])
+        'float32'
+    """
     return standardize_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x).dtype
 
 
@@ -224,24 +284,24 @@ def sizes(shape: Any) -> tuple[int, ...]:
 
 
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of zeros."""
+    """A tensor of zeros. As NumPy's `zeros`."""
     return Tensor(devices.namespace().zeros(sizes(shape), standardize_dtype(dtype)))
 
 
 def ones(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of ones."""
+    """A tensor of ones. As NumPy's `ones`."""
     return Tensor(devices.namespace().ones(sizes(shape), standardize_dtype(dtype)))
 
 
 @operation
 def zeros_like(x: Any, dtype: Any = None) -> Tensor:
-    """Zeros of the same shape and, by default, type."""
+    """Zeros of the same shape and, by default, type. As NumPy's `zeros_like`."""
     x = as_tensor(x)
     return zeros(x.shape, dtype or x.dtype)
 
 
 @operation
 def ones_like(x: Any, dtype: Any = None) -> Tensor:
-    """Ones of the same shape and, by default, type."""
+    """Ones of the same shape and, by default, type. As NumPy's `ones_like`."""
     x = as_tensor(x)
     return ones(x.shape, dtype or x.dtype)
