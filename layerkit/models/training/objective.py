@@ -19,7 +19,7 @@ from layerkit.metrics import Mean, MeanMetricWrapper, Metric
 from layerkit.metrics.accuracy import FittingAccuracy
 from layerkit.metrics.totals import add, ratio
 from layerkit.models.training import readings
-from layerkit.models.training.outputs import Outputs, Path, entries, is_nested, part
+from layerkit.models.training.outputs import Mismatch, Outputs, Path, entries, is_nested, part
 
 Names = Sequence[str] | None
 
@@ -129,12 +129,10 @@ class Objective:
         self.heads: list[Head] = []
         self._with_loss: list[int] = []  # the places of the outputs that some loss is given
         self._outputs = Outputs([], None)
-        if outputs is not None:
-            self._match(Outputs(outputs, names))
-        else:  # so that most mistakes show in `compile`
-            is_plain = all(len(path) < 2 for path, _ in entries(loss))
-            with contextlib.nullcontext() if is_plain else contextlib.suppress(ValueError):
-                self._match(Outputs(self._likely_outputs(), None))
+        # An unknown name of a loss shows now. What does not fit the outputs is refused before the first step, as in
+        # Keras, since layers may still be added and `compute_loss` may rearrange the outputs.
+        with contextlib.suppress(Mismatch):
+            self._match(Outputs(self._likely_outputs() if outputs is None else outputs, names))
 
     def replaced(self, **changes: Any) -> "Objective":
         """The same objective, with some of `compile`'s arguments changed."""
@@ -171,6 +169,8 @@ class Objective:
                 metric = copy.deepcopy(metric)
             used.add(id(metric))
             prefix = f"{output}_" * (len(outputs.names) > 1)
+            if prefix and name.startswith(f"weighted_{prefix}"):  # as the first release saved it
+                return named(metric, name)
             name = name.removeprefix(prefix)  # a saved metric has it already
             return named(metric, prefix + "weighted_" * (is_weighted and prefix + name in taken) + name)
 
@@ -209,7 +209,7 @@ class Objective:
             by_output = outputs.each("loss_weights", given)
             weights = [by_output[place] for place in places]
         else:
-            raise ValueError(f"loss_weights must have the structure of the losses, got {given!r:.200}")
+            raise Mismatch(f"loss_weights must have the structure of the losses, got {given!r:.200}")
         return [1.0 if weight is None else checked(checks.number, "loss_weights", weight) for weight in weights]
 
     @property
@@ -226,7 +226,7 @@ class Objective:
 
     @property
     def has_metrics(self) -> bool:
-        return any(head.metrics or head.weighted_metrics for head in self.heads)
+        return bool(self._given["metrics"] or self._given["weighted_metrics"])
 
     @property
     def covers_every_output(self) -> bool:
@@ -316,7 +316,8 @@ class Objective:
 
     def track(self, loss: Array, samples: int, is_plain_sum: bool = True) -> None:
         """Counts a batch's loss. If that is no plain sum of the terms and of added losses, it cannot be taken apart."""
-        shares, self._shares, mean = self._shares, [], loss.astype("float64").mean()
+        shares, self._shares, mean = self._shares, [], loss.astype("float64")
+        mean = mean.mean() if mean.ndim else mean[()]
         if is_plain_sum:
             self.tracker._take(mean, samples, shares)
         else:

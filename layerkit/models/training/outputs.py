@@ -8,6 +8,12 @@ from layerkit._common import nest
 Path = tuple[Any, ...]  # the keys and indices that lead to a part of the outputs
 
 
+class Mismatch(ValueError, KeyError):
+    """What was given does not fit the outputs. For a wrong key, Keras raises either of the two."""
+
+    __str__ = ValueError.__str__  # a KeyError would put the message in quotes
+
+
 def is_nested(value: Any) -> bool:
     """Whether this is a container of entries, which an object's config is not."""
     return isinstance(value, nest.CONTAINERS) and not (
@@ -61,7 +67,7 @@ class Outputs:
         if not path and given.keys() <= set(self.names):
             return [(own, given[name]) for own, name in zip(self.paths, self.names, strict=True) if name in given]
         known = list(places) if path and isinstance(places, dict) else self.names
-        raise ValueError(
+        raise Mismatch(
             f"{argument} names {[key for key in given if key not in known]}, but the model's outputs are {known}"
         )
 
@@ -69,13 +75,13 @@ class Outputs:
         places = part(self.places, path)
         is_alike = all(each is given[0] or (isinstance(each, (str, int, float)) and each == given[0]) for each in given)
         if isinstance(places, dict) and list(places) != sorted(places, key=str) and not is_alike:
-            raise ValueError(
+            raise Mismatch(
                 f"{argument} is a list, but the model's outputs are a dict, so it could follow {list(places)} as"
                 " written or those keys sorted. Pass a dict"
             )
 
-    def _miscounted(self, argument: str, got: Any) -> ValueError:
-        return ValueError(f"{argument} must have one entry for each of the outputs {self.names}, got {got}")
+    def _miscounted(self, argument: str, got: Any) -> Mismatch:
+        return Mismatch(f"{argument} must have one entry for each of the outputs {self.names}, got {got}")
 
     def each(self, argument: str, given: Any, needed: Sequence[int] | None = None, path: Path = ()) -> list[Any]:
         """A value for each output, from a dict or a list. One value serves all, unless only some outputs are `needed`.
@@ -107,7 +113,7 @@ class Outputs:
             by_output = self.each(argument, given)
         elif is_nested(given) and (any(map(is_nested, given)) or 1 < len(self.names) == len(given)):
             if len(given) != len(self.names):
-                raise ValueError(f"{argument} must have a list for each of the outputs {self.names}, got {len(given)}")
+                raise Mismatch(f"{argument} must have a list for each of the outputs {self.names}, got {len(given)}")
             by_output = given
         else:
             by_output = [given] * len(self.names)

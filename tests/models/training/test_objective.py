@@ -296,11 +296,29 @@ def test_losses_find_their_outputs(arrange, loss, weights, y, expected, run):
 
 def test_a_list_for_outputs_that_are_an_unsorted_dict_is_refused():
     model = two_heads(lambda pair: dict(zip("za", pair, strict=True)))
+    model.compile(loss=["mse", "mae"])
     with pytest.raises(ValueError, match="loss is a list"):
-        model.compile(loss=["mse", "mae"])
+        figures(model, ONES, {"z": ONES, "a": ONES})
     model.compile(loss=["mse", "mse"])
     with pytest.raises(ValueError, match="y is a list"):
         figures(model, ONES, [ONES, ZEROS])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": {"a": "mse", "c": "mse"}}, r"^loss names \['c'\], but the model's outputs are \['a', 'b'\]"),
+        ({"loss": "mse", "metrics": {"c": "mae"}}, "metrics names"),
+        ({"loss": ["mse"] * 3}, "one entry for each"),
+        ({"loss": "mse", "loss_weights": [1, 2, 3]}, "loss_weights must have"),
+        ({"loss": ["mse", None], "metrics": {"b": "mae"}}, "output 'b' need targets"),
+    ],
+)
+def test_what_does_not_fit_the_outputs_is_refused_before_any_step(options, message):
+    (model := two_heads()).compile(**options)
+    with pytest.raises(ValueError, match=message):
+        model.fit(ONES, {"a": ONES} if options["loss"] == ["mse", None] else [ONES, ONES], verbose=0)
+    assert int(model.optimizer.iterations) == 0
 
 
 def test_one_metric_in_several_places_counts_each_apart():
