@@ -101,7 +101,7 @@ class FeatureSpace(Model):
         self.crosses = [each if isinstance(each, Cross) else Cross(each, crossing_dim) for each in crosses or ()]
         for key in (key for cross in self.crosses for key in cross.feature_names):
             check_choice("feature in crosses", key, self.features)
-        self.preprocessors = {key: feature.preprocessor for key, feature in self.features.items()}
+        self.preprocessors: dict[str, Any] = {key: feature.preprocessor for key, feature in self.features.items()}
         self.crossers = {
             cross.name: layers.HashedCrossing(cross.crossing_dim, name=cross.name) for cross in self.crosses
         }
@@ -210,7 +210,7 @@ class FeatureSpace(Model):
         return x[(..., *[None] * (2 - x.ndim))] if x.ndim < 2 else x
 
     def _connect_ends(self) -> None:
-        specs = {**self.features, **{cross.name: cross for cross in self.crosses}}
+        specs: dict[str, Feature | Cross] = {**self.features, **{cross.name: cross for cross in self.crosses}}
         self._encoders = {}
         for key, layer in (self.preprocessors | self.crossers).items():
             if specs[key].output_mode == "one_hot":
@@ -247,10 +247,10 @@ class FeatureSpace(Model):
             raise ValueError(f"expected a dict of columns, got {type(value).__name__}")
         return {key: as_tensor(self._entry(value, key)) for key in self.features}
 
-    def call(self, data: Any) -> Any:
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         self._adapted_ends()
-        encoded = self._encode({key: self._column(self._entry(data, key)) for key in self.features})
-        if all(data[key].ndim for key in self.features):
+        encoded = self._encode({key: self._column(self._entry(inputs, key)) for key in self.features})
+        if all(inputs[key].ndim for key in self.features):
             return encoded
         return {key: x[0] for key, x in encoded.items()} if isinstance(encoded, dict) else encoded[0]
 

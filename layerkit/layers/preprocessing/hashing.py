@@ -103,7 +103,9 @@ class HashedCrossing(Hashed):
 
     def _bins(self, inputs: Any) -> np.ndarray:
         self.compute_output_shape(nest.map_leaves(np.shape, inputs))
-        features = [_hashable(feature) for feature in inputs]
+        features = list(map(host_array, inputs))
+        if any(feature.dtype.kind == "f" for feature in features):
+            raise ValueError("expected integers or strings, got floats. Put them in bins first, with Discretization")
         rows = zip(*(feature.reshape(-1).tolist() for feature in features), strict=True)
         return np.array([crossed(row) % self.num_bins for row in rows], "int64").reshape(features[0].shape)
 

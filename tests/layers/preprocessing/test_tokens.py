@@ -166,6 +166,7 @@ def test_bins_hold_equal_shares(count):
         (layers.Hashing(3), [1.5], "expected integers"),
         (layers.HashedCrossing(3), [np.arange(2), np.arange(3)], "one shape"),
         (layers.HashedCrossing(3), np.arange(2), "two or more"),
+        (layers.HashedCrossing(3), [np.arange(2), np.ones(2)], "got floats"),
         (layers.Discretization([1]), [np.nan], "NaN"),
         (layers.Discretization(num_bins=2), [1.0], "call adapt"),
     ],

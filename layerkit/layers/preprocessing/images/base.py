@@ -139,7 +139,7 @@ class ImageLayer(Layer):
         given |= {"boxes": corners, "_written": given["boxes"], "_is_real": is_real}
         moved = self._move_boxes(given, transformation if training else None, height, width)
         corners, is_real = boxes.inside(moved["boxes"], *size), moved.pop("_is_real")
-        rewritten = boxes.convert_format(corners, "xyxy", name, *size, self.dtype)
+        rewritten = boxes.convert_format(corners, "xyxy", name, size[0], size[1], self.dtype)
         moved["boxes"] = ops.where(is_real[..., None], rewritten, moved.pop("_written"))
         moved["labels"] = boxes.labels_where(is_real & boxes.has_area(corners), moved["labels"])
         return moved if written.ndim == 3 else {key: value[0] for key, value in moved.items()}

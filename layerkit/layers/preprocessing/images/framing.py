@@ -104,7 +104,9 @@ class Cropping(ImageLayer):
 
     def _window(self, drawn: Drawn | None, height: int, width: int) -> Window:
         corner = self._corner(drawn, height, width) if height >= self.height and width >= self.width else None
-        return _fitting_window(height, width, self._size) if corner is None else (*corner, self.height, self.width)
+        if corner is None:
+            return _fitting_window(height, width, self._size)
+        return corner[0], corner[1], self.height, self.width
 
     def _apply(self, x: Tensor, drawn: Drawn | None, is_mask: bool) -> Tensor:
         top, left, height, width = self._window(drawn, x.shape[1], x.shape[2])

@@ -111,7 +111,8 @@ def warped_boxes(corners: Tensor, transform: Tensor) -> Tensor:
     def move(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         x, y = x - 0.5, y - 0.5  # a transform counts from the first pixel's middle, and a box from its corner
         a, b, c, d, u, v = a0 - c0 * x, a1 - c1 * x, b0 - c0 * y, b1 - c1 * y, x - a2, y - b2
-        return tuple(ops.divide_no_nan(each, a * d - b * c) + 0.5 for each in (d * u - b * v, a * v - c * u))  # type: ignore[return-value]
+        scale = ops.divide_no_nan(1, a * d - b * c)
+        return (d * u - b * v) * scale + 0.5, (a * v - c * u) * scale + 0.5
 
     return boxes.around(corners, move)
 
