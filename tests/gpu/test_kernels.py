@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from layerkit import backend
 from layerkit.backend import devices, dispatch
 from layerkit.backend.geometry import Axis, ConvSpec, NormSpec, PoolSpec, pooling_axis
-from layerkit.backend.matmul import normalization, pool, update
+from layerkit.backend.matmul import normalization, pool, update, warp
 from tests.gpu.helpers import assert_close, compare_kernel, normal
 
 pytestmark = pytest.mark.gpu
@@ -94,6 +94,12 @@ def test_batch_normalization(shape, relu):
     assert_cudnn_had_its_turn(compare_kernel("batch_norm", spec, x, gamma, beta))
     assert_cudnn_had_its_turn(compare_kernel("batch_norm_gradient", spec, dy, x, gamma, beta, mean, variance))
     assert_cudnn_had_its_turn(compare_kernel("normalize", spec, x, gamma, beta, beta, variance + 1))
+
+
+@pytest.mark.parametrize("fill_mode", warp.FILL_MODES)
+def test_warp(fill_mode):
+    transforms = np.float32([[0.9, 0.3, -4, -0.2, 1.1, 3, 0, 0], [1, 0, 0.5, 0, 1, -9, 0.01, 0.02]])
+    compare_kernel("warp", warp.Border(fill_mode, 0.5), normal(2, 5, 7, 3), transforms)
 
 
 def test_a_constant_channel_has_no_negative_variance():

@@ -29,7 +29,7 @@ def _status() -> EngineStatus:
 
 register_engine("native", 20, _status)
 
-from layerkit.backend.native import channels, conv, pointwise, pool, select, sparse, update  # noqa: E402, F401 (they register kernels)
+from layerkit.backend.native import channels, conv, pointwise, pool, select, sparse, update, warp  # noqa: E402, F401 (they register kernels)
 
 
 def set_instruction_set(cap: str | None) -> None:

@@ -8,6 +8,7 @@
 #include "select.h"
 #include "sparse.h"
 #include "update.h"
+#include "warp.h"
 #include "winograd.h"
 
 #define NAMED(kernel)                                                                                                  \
@@ -20,7 +21,7 @@ static const NamedKernel kernels[] = {
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
-    NAMED(map), NAMED(dropout), NAMED(softmax),
+    NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
     NAMED(require_finite), NAMED(adam), NAMED(rule),
     {NULL, NULL},
 };

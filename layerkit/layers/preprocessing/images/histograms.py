@@ -8,11 +8,11 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import Array, namespace, to_device
 from layerkit.layers.preprocessing.images import tones
 from layerkit.layers.preprocessing.images.base import Drawn, ImageLayer
 from layerkit.layers.preprocessing.images.draws import pixel_range
 from layerkit.layers.preprocessing.pieces import in_pieces
-from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["AutoContrast", "Equalization", "ContrastLimitedAdaptiveHistogramEqualization"]
 
@@ -25,20 +25,25 @@ def fill_range(x: Tensor, low: float, high: float) -> Tensor:
     return ops.clip(x * tones.along_rows(scale, x) + tones.along_rows(shift, x), low, high)
 
 
-def _histograms(places: np.ndarray, *shape: int) -> np.ndarray:
-    return np.bincount(places.ravel(), minlength=math.prod(shape)).reshape(shape)
+def _histograms(places: Array, *shape: int) -> Array:
+    xp = namespace(places)
+    if xp is np:
+        return np.bincount(places.ravel(), minlength=math.prod(shape)).reshape(shape)
+    counts = xp.zeros(math.prod(shape), "int32")  # CuPy's `bincount` waits for the device
+    xp.add.at(counts, places.ravel(), 1)
+    return counts.reshape(shape)
 
 
 def equalize(x: Tensor, low: float, high: float, bins: int = 256) -> Tensor:
-    count, _, width, channels = x.shape
-    starts = np.tile(np.arange(count * channels).reshape(count, 1, 1, channels) * bins, (width, 1))
-    places = tones.levels(x, bins, low, high).on_host().astype(np.intp) + starts
+    xp, (count, _, width, channels) = namespace(x.data), x.shape
+    starts = xp.arange(count * channels).reshape(count, 1, 1, channels) * bins + xp.zeros((width, 1), "int64")
+    places = tones.levels(x, bins, low, high).data.astype("int64") + starts
     below = _histograms(places, count, channels, bins).cumsum(-1)
-    total, darkest = below[..., -1:], np.where(below > 0, below, below[..., -1:]).min(-1, keepdims=True)
-    table = np.round(np.maximum(below - darkest, 0) * 255 / np.maximum(total - darkest, 1)) * (high - low) / 255 + low
-    y = as_tensor(table.astype(x.dtype).take(places))
+    total, darkest = below[..., -1:], xp.where(below > 0, below, below[..., -1:]).min(-1, keepdims=True)
+    table = xp.rint(xp.maximum(below - darkest, 0) * 255 / xp.maximum(total - darkest, 1)) * (high - low) / 255 + low
+    y = Tensor(table.astype(x.dtype).take(places))
     is_flat = (total == darkest).reshape(count, 1, 1, channels)
-    return ops.where(is_flat, x, y) if is_flat.any() else y
+    return y if xp is np and not is_flat.any() else ops.where(Tensor(is_flat), x, y)
 
 
 class AutoContrast(ImageLayer):
@@ -128,26 +133,27 @@ class ContrastLimitedAdaptiveHistogramEqualization(ImageLayer):
     def _equalize(self, x: Tensor) -> Tensor:
         (count, height, width, channels), (down, across), (low, high) = x.shape, self.tile_grid_size, self.value_range
         rows, columns = math.ceil(height / down), math.ceil(width / across)  # of a tile
-        starts = np.arange(count * channels).reshape(count, 1, 1, channels) * down * across * 256
-        places = tones.levels(ops.cast(x, self.dtype), 256, low, high).numpy().astype(np.intp) + starts
-        padded = np.pad(places, [(0, 0), (0, rows * down - height), (0, columns * across - width), (0, 0)], "symmetric")
+        xp = namespace(x.data)
+        starts = xp.arange(count * channels).reshape(count, 1, 1, channels) * down * across * 256
+        places = tones.levels(ops.cast(x, self.dtype), 256, low, high).data.astype("int64") + starts
+        margins = [(0, 0), (0, rows * down - height), (0, columns * across - width), (0, 0)]
 
-        def tiles(row: np.ndarray, column: np.ndarray) -> np.ndarray:
-            return (row.clip(0, down - 1)[:, None] * across + column.clip(0, across - 1))[..., None] * 256
+        def tiles(row: np.ndarray, column: np.ndarray) -> Array:
+            return to_device((row.clip(0, down - 1)[:, None] * across + column.clip(0, across - 1))[..., None] * 256)
 
         own = tiles(np.arange(rows * down) // rows, np.arange(columns * across) // columns)
-        counts = _histograms(padded + own, count * channels * down * across, 256)
-        kept = np.minimum(counts, self.clip_limit * rows * columns / 256) if self.clip_limit else counts
+        counts = _histograms(ops.pad(Tensor(places), margins, "symmetric").data + own, starts.size * down * across, 256)
+        kept = xp.minimum(counts, self.clip_limit * rows * columns / 256) if self.clip_limit else counts
         below = (kept + (counts - kept).sum(1, keepdims=True) / 256).cumsum(1)
         rest = rows * columns - below[:, :1]
-        table = np.clip((below - below[:, :1]) * 255 / np.where(rest == 0, 1, rest), 0, 255)
-        (row, lower), (column, right) = (
-            np.divmod(np.arange(height) / rows - 0.5, 1),
-            np.divmod(np.arange(width) / columns - 0.5, 1),
-        )
+        table = (below - below[:, :1]) / xp.where(rest == 0, 1, rest)
+        row, lower = np.divmod(np.arange(height) / rows - 0.5, 1)
+        column, right = np.divmod(np.arange(width) / columns - 0.5, 1)
         blended = sum(
-            table.take(places + tiles(row.astype(int) + i, column.astype(int) + j)) * np.outer(one, other)[..., None]
+            table.take(places + tiles(row.astype(int) + i, column.astype(int) + j))
+            * to_device(np.outer(one, other)[..., None])
             for i, one in enumerate((1 - lower, lower))
             for j, other in enumerate((1 - right, right))
         )
-        return as_tensor(np.clip(np.round(blended * (high - low) / 255 + low, 9), low, high).astype(x.dtype))
+        nudge = 1e-9 * ("int" in x.dtype)  # so that rounding errors cut no whole number down
+        return Tensor(xp.clip(blended * (high - low) + low + nudge, low, high).astype(x.dtype))

@@ -58,7 +58,7 @@ class Policy(Augmentation):
                     _WARPS[name](strengths, *x.shape[1:3]),
                     "nearest" if is_mask else self.interpolation,
                 )
-                x = ops.image.affine_transform(x, transform, interpolation, "reflect", data_format="channels_last")
+                x = warps.warped(x, transform, interpolation, "reflect", 0)
             elif not is_mask and (name != "color" or x.shape[-1] == 3):
                 change = _TONES[name]
                 x = in_pieces(

@@ -9,15 +9,16 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.names import check_choice
-from layerkit.autodiff.tape import record
+from layerkit.autodiff.tape import is_followed, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
+from layerkit.backend.dispatch import run
+from layerkit.backend.matmul.warp import FILL_MODES, Border
 from layerkit.layers.preprocessing.images import boxes
 from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, pixel_range, share_range, signed_range
 from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
-from layerkit.ops.image.resampling import FILL_MODES
 from layerkit.ops.image.warping import homography
 
 __all__ = [
@@ -28,15 +29,15 @@ __all__ = [
 
 def _mirrored(x: Tensor, flips: Tensor) -> Tensor:
     """`flips` says for each image whether to mirror it left to right, and whether upside down."""
-    count, height, width, channels = x.shape
-    xp, (across, down) = namespace(x.data), flips.data.T
-    rows = x.data.reshape(count, height, width * channels)  # NumPy is slow along an axis as short as the last
-    if across.any():
-        mirrored = rows.take(xp.arange(width * channels).reshape(width, channels)[::-1].ravel(), 2)
-        rows = mirrored if across.all() else xp.where(across[:, None, None], mirrored, rows)
-    if down.any():
-        rows = rows[:, ::-1] if down.all() else xp.where(down[:, None, None], rows[:, ::-1], rows)
-    return record(rows.reshape(x.shape), (x, lambda g: _mirrored(g, flips)))
+    xp, y = namespace(x.data), x.data
+    may_look = xp is np  # a GPU would have to wait
+    for axis, is_flipped in zip((2, 1), flips.data.T, strict=True):
+        if not may_look or is_flipped.any():
+            mirrored = xp.flip(y, axis)
+            if axis == 2 and x.shape[-1] <= 4:  # NumPy is slow to copy along so short an axis
+                mirrored = xp.stack([mirrored[..., channel] for channel in range(x.shape[-1])], -1)
+            y = mirrored if may_look and is_flipped.all() else xp.where(is_flipped[:, None, None, None], mirrored, y)
+    return record(y, (x, lambda g: _mirrored(g, flips)))
 
 
 class RandomFlip(Augmentation):
@@ -105,6 +106,13 @@ def shear(across: Any, down: Any) -> Tensor:
     return _transform((1, across, down, 1), (0, 0), 1, 1)
 
 
+def warped(x: Tensor, transform: Tensor, interpolation: str, fill_mode: str, fill_value: float) -> Tensor:
+    if interpolation == "nearest" or is_followed(x, transform) or not math.isfinite(fill_value):
+        return ops.image.affine_transform(x, transform, interpolation, fill_mode, fill_value, "channels_last")
+    transforms = ops.broadcast_to(as_tensor(transform, x.dtype), (len(x), 8))
+    return Tensor(run("warp", Border(fill_mode, fill_value), x.data, transforms.data))
+
+
 def warped_boxes(corners: Tensor, transform: Tensor) -> Tensor:
     a0, a1, a2, b0, b1, b2, c0, c1 = ops.unstack(transform[:, None, None], axis=-1)
 
@@ -135,8 +143,7 @@ class Warp(Augmentation):
         raise NotImplementedError
 
     def _change(self, x: Tensor, drawn: Drawn, is_mask: bool) -> Tensor:
-        transform = self._transform(drawn, x.shape[1], x.shape[2])
-        return ops.image.affine_transform(x, transform, *self._reading(is_mask), "channels_last")
+        return warped(x, self._transform(drawn, x.shape[1], x.shape[2]), *self._reading(is_mask))
 
     def _change_boxes(self, given: Boxes, drawn: Drawn, height: int, width: int) -> Boxes:
         return given | {"boxes": warped_boxes(given["boxes"], self._transform(drawn, height, width))}
