@@ -51,6 +51,7 @@ nav:
       - Extending: extending.md
   - Data and files:
       - Your own data: data.md
+      - Preprocessing: preprocessing.md
       - Data sets: datasets.md
       - Saving and old files: saving.md
       - Plots, logs and scikit-learn: tools.md
