@@ -70,6 +70,8 @@ def relu(x: Any, negative_slope: float = 0.0, max_value: float | None = None, th
         >>> activations.relu([-4.0, 1.0, 9.0], negative_slope=0.5, max_value=6).tolist()
         [-2.0, 1.0, 6.0]
     """
+    if type(max_value) in (int, float) and (negative_slope, max_value, threshold) == (0, 6, 0):
+        return ops.relu6(x)
     if negative_slope or threshold:
         x = ops.convert_to_tensor(x)
         y = ops.where(x <= threshold, (x - threshold) * negative_slope if negative_slope else 0.0, x)

@@ -11,4 +11,16 @@ def _status() -> EngineStatus:
 
 register_engine("matmul", 10, _status, ("cpu", "gpu"))
 
-from layerkit.backend.matmul import conv, fused, moving, normalization, pointwise, pool, random, select, update, warp  # noqa: E402, F401
+from layerkit.backend.matmul import (  # noqa: E402, F401 (they register kernels)
+    activation,
+    conv,
+    fused,
+    moving,
+    normalization,
+    pointwise,
+    pool,
+    random,
+    select,
+    update,
+    warp,
+)

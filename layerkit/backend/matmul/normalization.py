@@ -1,4 +1,4 @@
-"""Batch normalisation over all axes but the last."""
+"""Batch normalisation, over all axes but the last, and layer normalisation, over the last."""
 
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
@@ -38,3 +38,23 @@ def batch_norm_gradient(
     normal = (x - mean) * inverse_deviation
     dgamma, dbeta = sum_rows(dy * normal), sum_rows(dy)
     return (dy - dbeta / _rows(x) - normal * (dgamma / _rows(x))) * (gamma * inverse_deviation), dgamma, dbeta
+
+
+def _standardized(epsilon: float, x: Array) -> tuple[Array, Array]:
+    """Each row with a mean of 0 and a variance of 1, and what it was multiplied by."""
+    centred = x - x.mean(-1, keepdims=True)
+    inverse_deviation = 1 / namespace(x).sqrt((centred * centred).mean(-1, keepdims=True) + epsilon)
+    return centred * inverse_deviation, inverse_deviation
+
+
+@register_kernel("layer_norm", "matmul")
+def layer_norm(epsilon: float, x: Array, gamma: Array, beta: Array) -> Array:
+    return _standardized(epsilon, x)[0] * gamma + beta
+
+
+@register_kernel("layer_norm_gradient", "matmul")
+def layer_norm_gradient(epsilon: float, dy: Array, x: Array, gamma: Array) -> tuple[Array, Array, Array]:
+    """The gradients for x, gamma and beta."""
+    (normal, inverse_deviation), scaled = _standardized(epsilon, x), dy * gamma
+    dx = scaled - scaled.mean(-1, keepdims=True) - normal * (scaled * normal).mean(-1, keepdims=True)
+    return dx * inverse_deviation, sum_rows(dy * normal), sum_rows(dy)

@@ -29,7 +29,17 @@ def _status() -> EngineStatus:
 
 register_engine("native", 20, _status)
 
-from layerkit.backend.native import channels, conv, pointwise, pool, select, sparse, update, warp  # noqa: E402, F401 (they register kernels)
+from layerkit.backend.native import (  # noqa: E402, F401 (they register kernels)
+    channels,
+    conv,
+    last_axis,
+    pointwise,
+    pool,
+    select,
+    sparse,
+    update,
+    warp,
+)
 
 
 def set_instruction_set(cap: str | None) -> None:

@@ -10,7 +10,8 @@ from layerkit.backend.native.machine import INT, empty, plain
 from layerkit.backend.native.routine import ABSENT, Buffer, Job, Routine, job, read, remembered, share_out, write
 from layerkit.backend.native.support import float32_only
 
-_BLEND, _TANH, _TANH_GRADIENT, _SIGMOID, _SIGMOID_GRADIENT = range(5)
+_BLEND, _RECTIFIED_SUM, _PRODUCT, _TANH, _TANH_GRADIENT, _SIGMOID, _SIGMOID_GRADIENT = range(7)
+_ACTIVATIONS = ("relu6", "hard_sigmoid", "hard_silu", "silu", "gelu", "gelu_by_tanh")
 
 
 def over_elements(kernel: str, size: int, cost: int, operands: dict[str, object], **numbers: float) -> Job:
@@ -53,10 +54,31 @@ def _register_map(name: str, operation: int) -> None:
     register_kernel(name, "native", float32_only)(lambda spec, *arrays: _map(operation, *arrays))
 
 
+_register_map("rectified_sum", _RECTIFIED_SUM)
+_register_map("multiply", _PRODUCT)
 _register_map("tanh", _TANH)
 _register_map("tanh_gradient", _TANH_GRADIENT)
 _register_map("sigmoid", _SIGMOID)
 _register_map("sigmoid_gradient", _SIGMOID_GRADIENT)
+
+
+@remembered
+def _activation(function: str, size: int, is_gradient: bool) -> Routine:
+    x, dy, y = Buffer(size), Buffer(size) if is_gradient else None, Buffer(size)
+    operands: dict[str, object] = {"x": x.read(), "dy": read(dy), "y": y.write()}
+    return Routine([x, dy, y], [over_elements("activation", size, 3, operands, function=_ACTIVATIONS.index(function))])
+
+
+@register_kernel("activation", "native", float32_only)
+def activation(function: str, x: np.ndarray) -> np.ndarray:
+    _activation(function, x.size, False)(plain(x), ABSENT, y := empty(x.shape))
+    return y
+
+
+@register_kernel("activation_gradient", "native", float32_only)
+def activation_gradient(function: str, dy: np.ndarray, x: np.ndarray) -> np.ndarray:
+    _activation(function, x.size, True)(plain(x), plain(dy), dx := empty(x.shape))
+    return dx
 
 
 @remembered

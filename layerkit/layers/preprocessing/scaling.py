@@ -15,7 +15,6 @@ from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.weighted import known_size
 from layerkit.layers.normalization.sample import distinct_axes
-from layerkit.layers.preprocessing import pieces
 from layerkit.layers.preprocessing.adapting import batches_of, host_array
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.basic.elementwise import scale_shift
@@ -121,6 +120,9 @@ class Normalization(Pointwise):
                 raise ValueError(f"expected a mean and a variance of shape {shape}, got {self._given}") from None
         self._lined_up = [sizes.get(axis, 1) for axis in range(-rank, 0)] if sizes else []
         self.input_spec = InputSpec(axes=sizes)
+        if self._given:
+            self._fixed_mean, self._fixed_deviation = self.mean.numpy(), self._deviation().numpy()
+            self._fixed_mean.flags.writeable = self._fixed_deviation.flags.writeable = False  # so a plan may keep them
 
     @property
     def mean(self) -> Tensor:
@@ -133,18 +135,12 @@ class Normalization(Pointwise):
         return ops.reshape(self._constants[1] if self._given else self.adapt_variance, self._lined_up)
 
     def call(self, inputs: Tensor) -> Tensor:
+        mean, deviation = (self._fixed_mean, self._fixed_deviation) if self._given else (self.mean, self._deviation())
+        return inputs * deviation + mean if self.invert else (inputs - mean) / deviation
+
+    def _deviation(self) -> Tensor:
         variance = self.variance  # a file may hold zeros
-        deviation = ops.maximum(ops.sqrt(ops.where(variance == 0, 1, variance)), settings.epsilon())
-        if self.invert:
-            return inputs * deviation + self.mean
-        if not pieces.is_large(inputs) or inputs.ndim < 3 or max(deviation.shape[:-1], default=1) > 1:
-            return (inputs - self.mean) / deviation
-        # Repeated along a row, since NumPy is slow to broadcast along an axis as short as a pixel.
-        mean, unit = (np.broadcast_to(each.data.ravel(), inputs.shape[-2:]).copy() for each in (self.mean, deviation))
-        y = pieces.empty(inputs.shape, inputs.dtype)
-        for rows in pieces.pieces_of(inputs):
-            np.divide(np.subtract(inputs.data[rows], mean, y[rows]), unit, y[rows])
-        return Tensor(y)
+        return ops.maximum(ops.sqrt(ops.where(variance == 0, 1, variance)), settings.epsilon())
 
     def adapt(self, data: Any) -> None:
         """Takes the mean and the variance of an array, or of a dataset's batches."""

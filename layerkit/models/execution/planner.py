@@ -24,6 +24,7 @@ from layerkit.backend.native.machine import FLOAT, INT, plain
 from layerkit.backend.native.recorder import Unrecordable
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.layers.convolutional.convolution import Convolving
+from layerkit.layers.network_parts import LayerScale
 from layerkit.layers.pooling import GlobalPooling, Pooling
 from layerkit.models.execution import fusion
 from layerkit.models.execution.plans import InferencePlan, Store, TrainingPlan, finished
@@ -39,8 +40,9 @@ _STEADY_LAYERS = (
     *(layers.InputLayer, layers.Dense, layers.Embedding, Convolving, Pooling, GlobalPooling, layers.KMaxPooling1D),
     *(layers.BatchNormalization, layers.Dropout, layers.Activation, layers.ReLU, layers.Softmax, layers.Add),
     *(layers.Flatten, layers.Reshape, layers.Identity, layers.Rescaling),
+    *(layers.Normalization, layers.LayerNormalization, layers.Multiply, LayerScale),
 )
-_STEADY_OPS = (ops.add, ops.relu, ops.tanh, ops.sigmoid, ops.softmax)
+_STEADY_OPS = (ops.add, ops.relu, ops.tanh, ops.sigmoid, ops.softmax, ops.multiply, ops.gelu, ops.silu)
 
 
 def _is_our_function(value: Any) -> bool:
@@ -107,6 +109,8 @@ class Planner:
             self._program = Program(fusion.fused(graph.steps, graph.outputs), graph.inputs, graph.output_structure)
             self.trained: list[Variable] = trained
             self._weights: list[Variable] = model.weights
+            arrays = (x for layer in held for x in vars(layer).values() if type(x) is np.ndarray and x.dtype == FLOAT)
+            self._constants = [Tensor(x) for x in arrays if x.flags.owndata and not x.flags.writeable]
             self._plans: dict[Hashable, Any] = {}
             self._as_given: dict[Hashable, Any] = {}  # the plans for arrays that need no converting
             self._stores: dict[Hashable, Store] = {}
@@ -150,9 +154,10 @@ class Planner:
         try:
             with transaction.uninterrupted():  # so that the rehearsal is always undone
                 if kind == "training":
-                    plan = TrainingPlan(forward, inputs, self._weights, self.trained)
+                    plan = TrainingPlan(forward, inputs, self._weights + self._constants, self.trained)
                 else:
-                    plan = InferencePlan(forward, inputs, self._weights, self._stores, stops_at_logits=kind == "call")
+                    held = self._weights + self._constants
+                    plan = InferencePlan(forward, inputs, held, self._stores, stops_at_logits=kind == "call")
             self._plans[key] = plan
         except Unrecordable:
             self._kinds = self._kinds - {kind}

@@ -39,7 +39,7 @@ class _Recording:
     """An eager run that changes nothing, and the jobs that it ran."""
 
     def __init__(
-        self, forward: Forward, inputs: Arrays, weights: list[Variable], trained: list[Variable], stops_at_logits: bool
+        self, forward: Forward, inputs: Arrays, weights: list[Tensor], trained: list[Variable], stops_at_logits: bool
     ) -> None:
         with (
             transaction.Transaction(rehearsal=True) as rehearsal,
@@ -49,7 +49,9 @@ class _Recording:
         ):
             arrays = [np.array(x, order="C") for x in inputs]
             self.inputs = [self.recorder.declare(x) for x in arrays]
-            self.weights = {variable: self.recorder.declare(variable.data) for variable in weights}
+            self.weights = {each: self.recorder.declare(each.data) for each in weights if isinstance(each, Variable)}
+            for constant in (each for each in weights if not isinstance(each, Variable)):
+                self.recorder.declare(constant.data).values = constant.data.reshape(-1)
             with WeightsTape() if trained else Paused() as tape:
                 outputs = forward([Tensor(x) for x in arrays])
             self.structure = nest.map_leaves(lambda _: None, outputs)
@@ -138,7 +140,7 @@ class InferencePlan:
         self,
         forward: Forward,
         inputs: Arrays,
-        weights: list[Variable],
+        weights: list[Tensor],
         stores: dict[Hashable, Store],
         stops_at_logits: bool,
     ) -> None:
@@ -172,7 +174,7 @@ class InferencePlan:
 class TrainingPlan:
     """The forward pass and the backward pass. The loss comes between them, and is the caller's."""
 
-    def __init__(self, forward: Forward, inputs: Arrays, weights: list[Variable], trained: list[Variable]) -> None:
+    def __init__(self, forward: Forward, inputs: Arrays, weights: list[Tensor], trained: list[Variable]) -> None:
         run = _Recording(forward, inputs, weights, trained, stops_at_logits=True)
         self._made = [*run.outputs, *run.updates.values()]
         made, gradients = _buffers(self._made), _buffers(run.gradients)

@@ -1,18 +1,15 @@
 """Arithmetic, comparisons and other ops that work element by element, with NumPy's broadcasting."""
 
-import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from layerkit.autodiff.complex import ComplexTensor
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import Rule, is_recording, record
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend import devices
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import run
 from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
@@ -27,6 +24,10 @@ __all__ = [
 ]  # fmt: skip
 
 
+_LARGE = 4096  # with fewer elements, NumPy is done before a kernel has been chosen
+_OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
+
+
 def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
     """`record` for rules that give gradients of the output's shape, which are then summed back to each input's."""
     if not is_recording():
@@ -38,6 +39,18 @@ def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
         return rule if shape == output_shape else lambda g: unbroadcast(rule(g), shape)
 
     return record(value, *((source, summed_to(source.shape, rule)) for source, rule in edges))
+
+
+def _combined(operation: str, a: Array, b: Array) -> Array:
+    """NumPy's function of this name, by a kernel if `b` has a number for each channel of a large `a`."""
+    if a.size >= _LARGE and a.dtype == "float32":
+        if a.shape == b.shape and operation == "multiply":
+            return run("multiply", None, a, b)
+        if a.ndim >= b.ndim > 0 and a.size > b.size and a.shape[-1] == b.shape[-1]:
+            samples = b.size // b.shape[-1]
+            if samples == 1 or (a.ndim == b.ndim and len(a) == len(b) == samples):
+                return run("by_channel", operation, a, b)
+    return _OPERATORS[operation](a, b)
 
 
 def record_unary(x: Tensor, value: Array, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -61,7 +74,7 @@ def add(x1: Any, x2: Any) -> Tensor:
     """`x1 + x2`. As NumPy's `add`."""
     a, b = promote(x1, x2)
     has_kernel = a.shape == b.shape != () and a.data.dtype.kind == "f"
-    total = run("add", None, a.data, b.data) if has_kernel else a.data + b.data
+    total = run("add", None, a.data, b.data) if has_kernel else _combined("add", a.data, b.data)
     return record_broadcast(total, (a, lambda g: g), (b, lambda g: g))
 
 
@@ -74,21 +87,23 @@ def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
 def subtract(x1: Any, x2: Any) -> Tensor:
     """`x1 - x2`. As NumPy's `subtract`."""
     a, b = promote(x1, x2)
-    return record_broadcast(a.data - b.data, (a, lambda g: g), (b, negative))
+    return record_broadcast(_combined("subtract", a.data, b.data), (a, lambda g: g), (b, negative))
 
 
 @operation
 def multiply(x1: Any, x2: Any) -> Tensor:
     """`x1 * x2`. As NumPy's `multiply`."""
     a, b = promote(x1, x2)
-    return record_broadcast(a.data * b.data, (a, lambda g: g * b), (b, lambda g: g * a))
+    return record_broadcast(_combined("multiply", a.data, b.data), (a, lambda g: g * b), (b, lambda g: g * a))
 
 
 @operation
 def divide(x1: Any, x2: Any) -> Tensor:
     """`x1 / x2`. As NumPy's `divide`."""
     a, b = promote_floating(x1, x2)
-    return record_broadcast(a.data / b.data, (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b)))
+    return record_broadcast(
+        _combined("divide", a.data, b.data), (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b))
+    )
 
 
 @operation
@@ -223,20 +238,6 @@ def tanh(x: Any) -> Tensor:
     return record_kernel("tanh", x, lambda g, y: g * (1 - square(y)))
 
 
-_ERF_STEPS, _ERF_LIMIT = 256, 6  # table entries for each unit, and where erf reaches 1 in float64
-
-
-@functools.cache
-def _erf_series(dtype: Any, device: str) -> Array:
-    """Taylor coefficients of erf around evenly spaced points, highest order first. NumPy has no erf."""
-    points = np.arange(_ERF_LIMIT * _ERF_STEPS + 1) / _ERF_STEPS
-    derivatives = [np.array([math.erf(point) for point in points]), np.exp(-points * points) * 2 / math.sqrt(math.pi)]
-    for order in range(1, 2 if dtype == "float32" else 6):
-        derivatives.append(-2 * points * derivatives[order] - 2 * (order - 1) * derivatives[order - 1])
-    series = [derivative / math.factorial(order) for order, derivative in enumerate(derivatives)]
-    return devices.to_device(np.array(series[::-1], dtype))
-
-
 @operation
 def erf(x: Any) -> Tensor:
     """The error function.
@@ -249,13 +250,7 @@ def erf(x: Any) -> Tensor:
         0.683
     """
     x = floating(x)
-    xp, series = namespace(x.data), _erf_series(x.dtype, devices.device())
-    size = xp.fmin(xp.abs(x.data), _ERF_LIMIT)
-    nearest = xp.rint(size * _ERF_STEPS)
-    offset, index, value = size - nearest / _ERF_STEPS, nearest.astype("int32"), 0
-    for coefficients in series:
-        value = value * offset + coefficients.take(index)
-    return record(value * xp.sign(x.data), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
+    return record(run("erf", None, x.data), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
 
 
 @operation

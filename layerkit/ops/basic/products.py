@@ -44,6 +44,13 @@ def kernel_gradient(spec: ConvSpec, x: Tensor, dy: Tensor) -> Tensor:
     return record(dkernel, (x, lambda g: input_gradient(spec, dy, g)), (dy, lambda g: convolve(spec, x, g)))
 
 
+def rectified_sum(a: Tensor, b: Tensor) -> Tensor:
+    """`relu(a + b)`, for tensors of one shape and type."""
+    y = run("rectified_sum", None, a.data, b.data)
+    rectified = Tensor(y)
+    return record_joint([y], (a, b), lambda g, _: [epilogue_gradient(g[0], rectified, False)[0]] * 2)[0]
+
+
 def bias_activation(x: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
     """Adds a bias along the last axis and applies ReLU, either of which may be left out."""
     if bias is None and not relu:

@@ -1,14 +1,16 @@
 """Activation functions. `layerkit.activations` finds them by name."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import record
+from layerkit.autodiff.tape import record, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
+from layerkit.backend.dispatch import run
 from layerkit.ops.basic.core import floating, stop_gradient
 from layerkit.ops.basic.elementwise import (
     absolute,
@@ -34,6 +36,15 @@ __all__ = [
     "log_sigmoid", "hard_sigmoid", "sparse_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "softplus", "softsign",
     "sparse_plus", "squareplus", "hard_shrink", "soft_shrink", "tanh_shrink", "softmax", "log_softmax", "sparsemax",
 ]  # fmt: skip
+
+
+def _by_kernel(function: str, x: Any, with_ops: Callable[[Tensor], Tensor]) -> Tensor:
+    """`with_ops` computes the same, for higher derivatives and for export."""
+    if type(x := floating(x)) is not Tensor:
+        return with_ops(x)
+    values = x.data
+    y = run("activation", function, values)
+    return record_fused(y, [x], lambda dy: [run("activation_gradient", function, dy, values)], with_ops)
 
 
 def _clamp(x: Tensor, low: float, high: float) -> Tensor:
@@ -66,7 +77,7 @@ def relu6(x: Any) -> Tensor:
         >>> ops.relu6([-2, 3, 9]).tolist()
         [0.0, 3.0, 6.0]
     """
-    return _clamp(floating(x), 0, 6)
+    return _by_kernel("relu6", x, lambda x: _clamp(x, 0, 6))
 
 
 @operation
@@ -142,10 +153,13 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
         >>> [round(y, 2) for y in ops.gelu([-1, 1]).tolist()]
         [-0.16, 0.84]
     """
-    x = floating(x)
-    if approximate:
-        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * square(x))))
-    return 0.5 * x * (1 + erf(x / math.sqrt(2)))
+
+    def with_ops(x: Tensor) -> Tensor:
+        if approximate:
+            return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * square(x))))
+        return 0.5 * x * (1 + erf(x / math.sqrt(2)))
+
+    return _by_kernel("gelu_by_tanh" if approximate else "gelu", x, with_ops)
 
 
 @operation
@@ -189,8 +203,7 @@ def silu(x: Any) -> Tensor:
         >>> [round(y, 2) for y in ops.silu([-1, 1]).tolist()]
         [-0.27, 0.73]
     """
-    x = floating(x)
-    return x * sigmoid(x)
+    return _by_kernel("silu", x, lambda x: x * sigmoid(x))
 
 
 @operation
@@ -204,7 +217,7 @@ def hard_sigmoid(x: Any) -> Tensor:
         >>> ops.hard_sigmoid([-3, 1.5, 3]).tolist()
         [0.0, 0.75, 1.0]
     """
-    return _clamp(floating(x) + 3, 0, 6) / 6
+    return _by_kernel("hard_sigmoid", x, lambda x: _clamp(x + 3, 0, 6) / 6)
 
 
 @operation
@@ -232,8 +245,7 @@ def hard_silu(x: Any) -> Tensor:
         >>> ops.hard_silu([-1.5, 4]).tolist()
         [-0.375, 4.0]
     """
-    x = floating(x)
-    return x * hard_sigmoid(x)
+    return _by_kernel("hard_silu", x, lambda x: x * hard_sigmoid(x))
 
 
 @operation

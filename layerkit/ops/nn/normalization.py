@@ -167,9 +167,20 @@ def layer_normalization(
     axes = checks.axis_indices(axis, x.ndim)
     if rms_scaling and beta is not None:
         raise ValueError("With rms_scaling=True nothing is added: expected beta=None")
-    y = (x if rms_scaling else x - mean(x, axes, keepdims=True)) * rsqrt(var(x, axes, True) + _epsilon(epsilon))
-    y = y if gamma is None else y * _lined_up("gamma", gamma, x, axes)
-    return y if beta is None else y + _lined_up("beta", beta, x, axes)
+
+    def with_ops(x: Tensor, gamma: Any, beta: Any) -> Tensor:
+        y = (x if rms_scaling else x - mean(x, axes, keepdims=True)) * rsqrt(var(x, axes, True) + _epsilon(epsilon))
+        y = y if gamma is None else y * _lined_up("gamma", gamma, x, axes)
+        return y if beta is None else y + _lined_up("beta", beta, x, axes)
+
+    if type(x) is not Tensor or axes != (x.ndim - 1,) or gamma is None or beta is None or not x.size:
+        return with_ops(x, gamma, beta)
+    gamma, beta, small = as_tensor(gamma), as_tensor(beta), float(_epsilon(epsilon))
+    if not all(each.shape == x.shape[-1:] and each.dtype == x.dtype for each in (gamma, beta)):
+        return with_ops(x, gamma, beta)
+    arrays = x.data, gamma.data
+    y = run("layer_norm", small, *arrays, beta.data)
+    return record_fused(y, (x, gamma, beta), lambda dy: run("layer_norm_gradient", small, dy, *arrays), with_ops)
 
 
 @operation

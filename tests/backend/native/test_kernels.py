@@ -147,3 +147,30 @@ def test_a_traced_rule(slot_count):
         natively("optimizer_step", rule, weights, gradients, [state[2:] for state in states], [rate])
         for (weight, _, *slots), wanted in zip(states, expected, strict=True):
             np.testing.assert_allclose([weight, *slots], wanted, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("function", ["relu6", "hard_sigmoid", "hard_silu", "silu", "gelu", "gelu_by_tanh"])
+def test_activations(function):
+    for x in (*(normal(*shape) * 4 for shape in MATRICES), np.linspace(-8, 8, 33, dtype="float32")):
+        check("activation", function, x, tolerance=3e-7)
+        check("activation_gradient", function, normal(*x.shape, seed=1), x, tolerance=3e-6)
+    assert np.isnan(natively("activation", function, np.float32([np.nan]))).all()
+    assert natively("activation", function, np.float32([-1e4])).tolist() == [0]
+
+
+@pytest.mark.parametrize("width", [1, 3, 16, 63, 64, 100])
+@pytest.mark.parametrize(("samples", "rows"), [(1, 1), (1, 700), (3, 19), (2, 700)])
+def test_arithmetic_is_numpys_to_the_bit(width, samples, rows):
+    a, b = normal(samples, rows, width), normal(samples, 1, width, seed=1)
+    for operation in "add", "subtract", "multiply", "divide":
+        np.testing.assert_array_equal(check("by_channel", operation, a, b), getattr(np, operation)(a, b))
+    np.testing.assert_array_equal(check("multiply", None, a, a[::-1]), a * a[::-1])
+    np.testing.assert_array_equal(check("rectified_sum", None, a, a[:, ::-1]), np.maximum(a + a[:, ::-1], 0))
+
+
+@pytest.mark.parametrize("shape", MATRICES[1:])
+def test_layer_normalisation(shape):
+    x, dy, (gamma, beta) = normal(*shape) * 3 + 5, normal(*shape, seed=1), normal(2, shape[1])
+    check("layer_norm", 0.1, x, gamma, beta)
+    check("layer_norm_gradient", 0.1, dy, x, gamma)
+    np.testing.assert_array_equal(natively("layer_norm", 1e-12, x * 0 + 1000.1, gamma, beta), x * 0 + beta)

@@ -26,7 +26,7 @@ INLINE Floats hyperbolic_tangent(Floats x) {
     return choose(square < 0.09f, near, far); /* near zero, 1 - small would cancel */
 }
 
-enum { BLEND, TANH, TANH_GRADIENT, SIGMOID, SIGMOID_GRADIENT };
+enum { BLEND, RECTIFIED_SUM, PRODUCT, TANH, TANH_GRADIENT, SIGMOID, SIGMOID_GRADIENT };
 
 /* BLEND is a * a_weight + b * b_weight, with b = 1 if it is left out. For a gradient, a is the output's gradient and b
  * the output. */
@@ -45,6 +45,12 @@ KERNEL(map) {
         switch (job.operation) {
         case BLEND:
             y = a * (float)job.a_weight + b * (float)job.b_weight;
+            break;
+        case RECTIFIED_SUM:
+            y = rectify(a + b);
+            break;
+        case PRODUCT:
+            y = a * b;
             break;
         case TANH:
             y = hyperbolic_tangent(a);

@@ -1,0 +1,119 @@
+/* Kernels that work along the last axis, with a number for each of its places. */
+#pragma once
+
+#include "simd.h"
+
+#define ALONG(at, left, size) for (int64_t at = 0, left = (size); left > 0; at += LANES, left -= LANES)
+
+enum { PLUS, MINUS, TIMES, OVER };
+enum { NARROW = 64 }; /* a shorter row is repeated in the scratch, to fill whole vectors */
+
+/* a is (groups, rows, width) and b is (groups, width). Each row of a is combined with its group's row of b. */
+typedef struct {
+    const float *a, *b;
+    float *y;
+    int64_t rows, width, rows_per_task, tasks_per_group, operation;
+} Arithmetic;
+
+KERNEL(arithmetic) {
+    const Arithmetic job = *(const Arithmetic *)arguments;
+    const int64_t group = task / job.tasks_per_group, first = task % job.tasks_per_group * job.rows_per_task;
+    const int64_t start = (group * job.rows + first) * job.width;
+    const int64_t end = start + least(job.rows_per_task, job.rows - first) * job.width;
+    const float *b = job.b + group * job.width;
+    int64_t period = job.width;
+    if (job.width < NARROW) {
+        for (int copy = 0; copy < LANES; copy++) memcpy(scratch + copy * job.width, b, job.width * sizeof(float));
+        b = scratch, period *= LANES;
+    }
+    for (int64_t row = start; row < end; row += period)
+        ALONG (at, left, least(period, end - row)) {
+            Floats one = load_some(job.a + row + at, left), other = load_some(b + at, left);
+            Floats y = job.operation == PLUS    ? one + other
+                       : job.operation == MINUS ? one - other
+                       : job.operation == TIMES ? one * other
+                                                : one / other;
+            store_some(job.y + row + at, y, left);
+        }
+    return 0;
+}
+
+INLINE float sum_of_lanes(Floats values) {
+    UNROLL
+    for (int distance = LANES / 2; distance; distance /= 2) values += permute(values, lane_numbers() ^ distance);
+    return values[0];
+}
+
+INLINE Floats first_lanes(Floats values, int64_t left) {
+    return left >= LANES ? values : only(lane_numbers() < (int32_t)left, values);
+}
+
+typedef struct {
+    float mean, inverse_deviation;
+} RowStatistics;
+
+INLINE RowStatistics row_statistics(const float *x, int64_t width, float epsilon) {
+    Floats sums = {0}, squares = {0};
+    ALONG (at, left, width) sums += first_lanes(load_some(x + at, left) - x[0], left); /* so a constant row gives 0 */
+    const float mean = x[0] + sum_of_lanes(sums) / width;
+    ALONG (at, left, width) {
+        Floats centred = first_lanes(load_some(x + at, left) - mean, left);
+        squares += centred * centred;
+    }
+    return (RowStatistics){mean, 1 / sqrtf(sum_of_lanes(squares) / width + epsilon)};
+}
+
+typedef struct {
+    const float *x, *gamma, *beta;
+    float *y;
+    int64_t rows, width, rows_per_task;
+    double epsilon;
+} LayerNorm;
+
+KERNEL(layer_norm) {
+    const LayerNorm job = *(const LayerNorm *)arguments;
+    for (int64_t row = task * job.rows_per_task; row < least((task + 1) * job.rows_per_task, job.rows); row++) {
+        const float *x = job.x + row * job.width;
+        const RowStatistics own = row_statistics(x, job.width, job.epsilon);
+        ALONG (at, left, job.width) {
+            Floats normal = (load_some(x + at, left) - own.mean) * own.inverse_deviation;
+            Floats y = normal * load_some(job.gamma + at, left) + load_some(job.beta + at, left);
+            store_some(job.y + row * job.width + at, y, left);
+        }
+    }
+    return 0;
+}
+
+/* `partials` gets each task's share of the gradients for gamma and for beta. */
+typedef struct {
+    const float *dy, *x, *gamma;
+    float *dx, *partials;
+    int64_t rows, width, rows_per_task;
+    double epsilon;
+} LayerNormGradient;
+
+KERNEL(layer_norm_gradient) {
+    const LayerNormGradient job = *(const LayerNormGradient *)arguments;
+    float *dgamma = job.partials + task * 2 * job.width, *dbeta = dgamma + job.width;
+    memset(dgamma, 0, 2 * job.width * sizeof(float));
+    for (int64_t row = task * job.rows_per_task; row < least((task + 1) * job.rows_per_task, job.rows); row++) {
+        const float *x = job.x + row * job.width, *dy = job.dy + row * job.width;
+        float *dx = job.dx + row * job.width;
+        const RowStatistics own = row_statistics(x, job.width, job.epsilon);
+        Floats sums = {0}, products = {0};
+        ALONG (at, left, job.width) {
+            Floats normal = first_lanes((load_some(x + at, left) - own.mean) * own.inverse_deviation, left);
+            Floats given = load_some(dy + at, left), scaled = given * load_some(job.gamma + at, left);
+            sums += scaled, products += scaled * normal;
+            store_some(dx + at, scaled, left);
+            store_some(dgamma + at, load_some(dgamma + at, left) + given * normal, left);
+            store_some(dbeta + at, load_some(dbeta + at, left) + given, left);
+        }
+        const float mean = sum_of_lanes(sums) / job.width, mean_product = sum_of_lanes(products) / job.width;
+        ALONG (at, left, job.width) {
+            Floats normal = (load_some(x + at, left) - own.mean) * own.inverse_deviation;
+            store_some(dx + at, (load_some(dx + at, left) - mean - normal * mean_product) * own.inverse_deviation, left);
+        }
+    }
+    return 0;
+}
