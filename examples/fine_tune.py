@@ -20,7 +20,10 @@ from layerkit import layers, ops
 def train(model, base, data, held_out, epochs):
     """First the new classifier alone, so that its random start does not disturb the base. Then everything, gently."""
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    for base.trainable, rate in (False, 3e-3), (True, 2e-4):
+    for base.trainable, rate in (False, 1e-2), (True, 1e-4):
+        for layer in base.layers:
+            if isinstance(layer, layers.BatchNormalization):
+                layer.trainable = False  # each batch's own statistics would undo what the classifier has learnt
         model.compile(keras.optimizers.Adam(rate), loss, metrics=["accuracy"])
         model.fit(data, validation_data=held_out, epochs=epochs)
 

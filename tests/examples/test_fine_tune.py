@@ -45,6 +45,9 @@ def test_resnet18_learns_fashion_mnist_from_1000_pictures(tmp_path):
     base = keras.applications.from_pretrained("timm/resnet18.a1_in1k", False, "avg", (96, 96, 3))
     model = keras.Sequential([keras.Input((96, 96, 3)), base, keras.layers.Dense(10, activation="softmax")])
     for base.trainable, rate in (False, 1e-3), (True, 1e-4):
+        for layer in base.layers:
+            if isinstance(layer, keras.layers.BatchNormalization):
+                layer.trainable = False
         model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"])
         model.fit(*train, epochs=3, verbose=0)
         _, accuracy = model.evaluate(*test, verbose=0)
