@@ -45,6 +45,7 @@ def application(title: str, features: int, summary: str) -> Callable[[Function],
 
     def describe(function: Function) -> Function:
         function.__name__ = function.__qualname__ = title
+        function.__module__ = "layerkit.applications"
         function.__doc__ = summary + _EXAMPLE.format(title=title, features=features)
         return shares_arguments(ARGUMENTS)(function)
 
@@ -116,7 +117,9 @@ class Request:
         inputs = nest.flatten(utils.get_source_inputs(images))
         model = Model(inputs[0] if len(inputs) == 1 else inputs, outputs, name=name)
         if self.wants_imagenet:
-            model.load_weights(_download(f"{published}{'' if self.include_top else bare}.h5"))
+            file = _download(f"{published}{'' if self.include_top else bare}.h5")
+            # The oldest files do not say what wrote them. The release matters only for Keras 1's.
+            model.load_weights(file, source_backend="tensorflow", source_version="1.2.2")
         elif self.weights is not None:
             model.load_weights(self.weights)
         return model

@@ -62,11 +62,11 @@ def preprocess_input(x: Any, data_format: str | None = None, mode: str = "caffe"
     return x
 
 
-def _preprocessor(mode: str | None, summary: str, family: str, black: list[int]) -> Callable[..., Any]:
+def _preprocessor(name: str, mode: str | None, summary: str, family: str, black: list[int]) -> Callable[..., Any]:
     def prepare(x: Any, data_format: str | None = None) -> Any:
         return x if mode is None else preprocess_input(x, data_format, mode)
 
-    prepare.__name__ = prepare.__qualname__ = "preprocess_input"
+    prepare.__name__, prepare.__qualname__ = "preprocess_input", name  # pickle finds it by the second
     prepare.__doc__ = f"""{summary}{" A NumPy array of floats is written over, as in Keras." if mode else ""}
 
     Examples:
@@ -78,10 +78,16 @@ def _preprocessor(mode: str | None, summary: str, family: str, black: list[int])
 
 
 # Each family's `preprocess_input` is one of these.
-to_centred_bgr = _preprocessor("caffe", "Turns RGB to BGR, less ImageNet's means.", "vgg16", [-104, -117, -124])
-to_unit_range = _preprocessor("tf", "Scales pixels to between -1 and 1.", "xception", [-1, -1, -1])
-to_z_scores = _preprocessor("torch", "Scales pixels by ImageNet's means and deviations.", "densenet", [-2, -2, -2])
-unchanged = _preprocessor(None, "Returns its input, since this network scales pixels itself.", "convnext", [0, 0, 0])
+to_centred_bgr = _preprocessor(
+    "to_centred_bgr", "caffe", "Turns RGB to BGR, less ImageNet's means.", "vgg16", [-104, -117, -124]
+)
+to_unit_range = _preprocessor("to_unit_range", "tf", "Scales pixels to between -1 and 1.", "xception", [-1, -1, -1])
+to_z_scores = _preprocessor(
+    "to_z_scores", "torch", "Scales pixels by ImageNet's means and deviations.", "densenet", [-2, -2, -2]
+)
+unchanged = _preprocessor(
+    "unchanged", None, "Returns its input, since this network scales pixels itself.", "convnext", [0, 0, 0]
+)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""timm and ONNX Runtime as oracles."""
+"""Networks with random weights, and the oracles that run them."""
 
 import functools
 import importlib.metadata
@@ -6,6 +6,7 @@ import importlib.util
 
 import numpy as np
 
+import layerkit
 from tests.support import require
 
 
@@ -65,3 +66,22 @@ def check_onnx(model, pixels, expected, folder, tolerance):
     model.export(folder / "model.onnx")
     session = require("onnxruntime").InferenceSession(folder / "model.onnx")
     np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: pixels})[0], expected, atol=tolerance)
+
+
+def lively_weights(model, x):
+    """Random weights that all matter, with statistics that let the signal through."""
+    rng = np.random.default_rng(0)
+    for weight in model.weights:
+        if len(shape := weight.shape) > 1:
+            weight.assign(rng.standard_normal(shape, "float32") * (2 / np.prod(shape[:-1])) ** 0.5)
+        elif shape:
+            weight.assign(
+                rng.uniform(0.6, 1, shape) if weight.name in ("gamma", "variance") else rng.normal(0, 0.2, shape)
+            )
+    norms = [layer for layer in model.layers if isinstance(layer, layerkit.layers.BatchNormalization)]
+    for layer in norms:
+        layer.momentum = 0.0
+    model(x, training=True)
+    for layer in norms:
+        layer.moving_variance.assign(layer.moving_variance * 1.1 + 1e-3)
+    return model.get_weights()

@@ -11,7 +11,7 @@ import pytest
 import layerkit
 from layerkit import applications
 from layerkit._common.allocation import Allocator
-from tests.applications.helpers import check_onnx
+from tests.applications.helpers import check_onnx, lively_weights
 from tests.support import require
 
 keras = require("keras")
@@ -76,25 +76,6 @@ def outline(model):
          [round(getattr(layer, name, 0), 9) for name in settings])
         for layer in model.layers
     ]  # fmt: skip
-
-
-def lively_weights(model, x):
-    """Random weights that all matter, with statistics that let the signal through."""
-    rng = np.random.default_rng(0)
-    for weight in model.weights:
-        if len(shape := weight.shape) > 1:
-            weight.assign(rng.standard_normal(shape, "float32") * (2 / np.prod(shape[:-1])) ** 0.5)
-        elif shape:
-            weight.assign(
-                rng.uniform(0.6, 1, shape) if weight.name in ("gamma", "variance") else rng.normal(0, 0.2, shape)
-            )
-    norms = [layer for layer in model.layers if isinstance(layer, layerkit.layers.BatchNormalization)]
-    for layer in norms:
-        layer.momentum = 0.0
-    model(x, training=True)
-    for layer in norms:
-        layer.moving_variance.assign(layer.moving_variance * 1.1 + 1e-3)
-    return model.get_weights()
 
 
 def slow(*case):
@@ -168,7 +149,7 @@ def without_values(monkeypatch):
     monkeypatch.setattr(layerkit.utils, "get_file", get_file)
     monkeypatch.setattr(keras.src.utils.file_utils, "get_file", get_file)
     for library in keras, layerkit:
-        monkeypatch.setattr(library.Model, "load_weights", lambda *_: None)
+        monkeypatch.setattr(library.Model, "load_weights", lambda *_, **__: None)
     with keras.StatelessScope(initialize_variables=False), Allocator(make_weight).active():
         yield asked
 

@@ -1,11 +1,14 @@
 """Keras's applications, as far as they can be checked without Keras."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import layerkit as keras
 from layerkit import applications, layers
 from layerkit.applications import assembly, imagenet_utils
+from tests.applications.helpers import lively_weights
 from tests.support import require
 
 SMALL = {"alpha": 0.25, "weights": None}
@@ -104,3 +107,23 @@ def test_decoding_names_the_best_classes_first():
     for bad in scores[0], scores[:, :10]:
         with pytest.raises(ValueError, match=r"shape \(pictures, 1000\).*class_names"):
             applications.decode_predictions(bad)
+
+
+def test_the_functions_can_be_sent_to_worker_processes():
+    for function in applications.ResNet50, applications.vgg16.preprocess_input, applications.xception.preprocess_input:
+        assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ResNet50", "MobileNetV3Small", "EfficientNetB0", "EfficientNetV2B0", "ConvNeXtTiny"])
+def test_files_in_the_format_of_the_published_ones(name, tmp_path, monkeypatch):
+    """They are tf.keras 2's, which pair weights by position."""
+    theirs = getattr(require("tf_keras").applications, name)(weights=None, include_top=False, input_shape=(40, 48, 3))
+    ours = getattr(applications, name)(weights=None, include_top=False)
+    x = np.random.default_rng(0).uniform(0, 255, (4, 40, 48, 3)).astype("float32")
+    theirs.set_weights(lively_weights(ours, x))
+    theirs.save_weights(tmp_path / "published.h5")
+    monkeypatch.setattr(assembly, "_download", lambda _: tmp_path / "published.h5")
+    weights = tmp_path / "published.h5" if name == "EfficientNetB0" else "imagenet"  # which would add a layer
+    expected, found = theirs(x).numpy(), getattr(applications, name)(weights=weights, include_top=False)(x)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())

@@ -111,6 +111,8 @@ class ResNet(Family):
             x = net.unit(x, ("conv1.6", "bn1", "act1"), 2 * self.stem_width, 3)
         else:
             x = net.unit(x, ("conv1", "bn1", "act1"), 64, 7, 2)
+        if self.replace_stem_pool and self.aa_layer:
+            raise ValueError("A ResNet with both 'replace_stem_pool' and 'aa_layer' is not supported")
         if self.replace_stem_pool:
             return net.unit(x, ("maxpool.0", "maxpool.1", "maxpool.2"), net.channels(x), 3, 2)
         if (antialias := ANTIALIASING[self.aa_layer]) is None:
