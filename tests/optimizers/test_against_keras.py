@@ -87,3 +87,18 @@ def test_a_subclass_that_wraps_a_built_in_step(name):
         return Centralised(0.1)
 
     assert_same_training(make)
+
+
+WRAPPERS = {
+    "scaled": lambda module: module.LossScaleOptimizer(module.Adam(0.1, beta_2=0.7), 4.0, dynamic_growth_steps=3),
+    "several": lambda module: module.MultiOptimizer(
+        module.OptimizerMap(module.SGD(momentum=0.5), {"kernel": module.RMSprop(0.1)})
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", WRAPPERS)
+def test_an_optimizer_around_others(kind):
+    assert_same_training(lambda framework: WRAPPERS[kind](framework.optimizers))
+    theirs = keras.optimizers.deserialize(layerkit.optimizers.serialize(ours := WRAPPERS[kind](layerkit.optimizers)))
+    assert layerkit.optimizers.deserialize(keras.optimizers.serialize(theirs)).get_config() == ours.get_config()
