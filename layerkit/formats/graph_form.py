@@ -5,6 +5,8 @@ from typing import Any
 Config = dict[str, Any]
 TENSOR = "__keras_tensor__"
 OPS_MODULE = "layerkit.ops"  # marks an op that is named as in `layerkit.ops`, and not by one of Keras's classes
+KERAS_OPS = "keras.src.ops."  # how the modules of Keras's classes for ops begin
+TENSORFLOW_MODULE = "layerkit.tensorflow"  # marks one of `tensorflow_functions`, in a config that was tf.keras's
 # People gave these names to layers of their own, which need not compute what ours do.
 NOT_IN_KERAS = ("KMaxPooling", "DynamicKMaxPooling", "Folding", "RowwiseConv", "SumPooling")
 SIDE_LAYERS = ("AddLoss", "AddMetric")  # tf.keras's, which a graph runs although no output depends on them
@@ -29,8 +31,8 @@ def is_graph(config: Any) -> bool:
     return isinstance(config, dict) and "input_layers" in config
 
 
-def op_entry(op: str, name: str) -> Config:
-    return {"module": OPS_MODULE, "class_name": op, "config": {"name": name}, "name": name, "inbound_nodes": []}
+def op_entry(op: str, name: str, module: str = OPS_MODULE) -> Config:
+    return {"module": module, "class_name": op, "config": {"name": name}, "name": name, "inbound_nodes": []}
 
 
 def add_call(entry: Config, *args: Any, **kwargs: Any) -> Config:

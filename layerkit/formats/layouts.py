@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from typing import Any
 
+from layerkit._common import nest
 from layerkit.formats import bulk
 from layerkit.formats.bounds import limits
 from layerkit.formats.contents import (
@@ -76,11 +78,15 @@ def _listed_layers(file: Hdf5File, root: str, kind: str) -> Contents:
     if names is None:
         raise ValueError(f"expected the group {root!r} to have the attribute 'layer_names'")
     contents = Contents(kind, training_config=recorded("training_config"))
+    if config := recorded("model_config"):
+        contents.config = parse_json(config, "the model's config")
+        _check_vocabularies(
+            contents.config,
+            lambda name: location(name) in file.groups and file.names(location(name), "weight_names") is None,
+        )
     contents.layers = [StoredLayer(name, _listed_arrays(file, location(name))) for name in names]
     if location(TOP_LEVEL) in file.groups and TOP_LEVEL not in names:
         contents.top_level = _listed_arrays(file, location(TOP_LEVEL))
-    if config := recorded("model_config"):
-        contents.config = parse_json(config, "the model's config")
     if root and "optimizer_weights" in file.groups:
         try:
             contents.optimizer = _listed_arrays(file, "optimizer_weights")
@@ -90,6 +96,17 @@ def _listed_layers(file: Hdf5File, root: str, kind: str) -> Contents:
             contents.optimizer_problem = str(error)
     contents.writer = _writer(recorded("keras_version"), recorded("backend"), [a.name for a in contents.arrays()])
     return contents
+
+
+def _check_vocabularies(config: dict[str, Any], is_unfinished: Callable[[str], bool]) -> None:
+    for entry in nest.dictionaries(config):
+        if entry.get("class_name") in ("TextVectorization", "StringLookup", "IntegerLookup"):
+            name = entry["config"].get("name") if isinstance(entry.get("config"), dict) else None
+            if isinstance(name, str) and is_unfinished(name):
+                raise ValueError(
+                    f"the vocabulary of layer {name!r} is missing: tf.keras cannot put one in HDF5, and its save stopped"
+                    " there. Save the model again, as .keras"
+                )
 
 
 def _writer(version: str | None, backend: str | None, weight_names: list[str]) -> Writer:

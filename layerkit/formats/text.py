@@ -74,4 +74,6 @@ def _untag(value: dict[str, Any]) -> Any:
             return value["items"]
         if value.get("class_name") == "__ellipsis__":
             return {**value, "config": {}}
+    elif value.get("class_name") == "__tuple__" and isinstance(value["config"], list):  # as Keras 2.13 wrote it
+        return {**value, "config": {"value": value["config"]}}
     return value

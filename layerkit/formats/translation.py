@@ -9,7 +9,7 @@ from layerkit._common.names import check_choice, snake_case
 from layerkit._common.nest import dictionaries, map_leaves
 from layerkit.autodiff.operators import OPS
 from layerkit.formats.contents import FORMAT_KEY, Writer, check_format_version, release_of, reporting_malformed
-from layerkit.formats.graph_form import NOT_IN_KERAS, OPS_MODULE, is_graph
+from layerkit.formats.graph_form import KERAS_OPS, NOT_IN_KERAS, OPS_MODULE, TENSORFLOW_MODULE, is_graph
 from layerkit.formats.old import keras0, keras1, keras2, layers, padding, topology  # noqa: F401 (registers its classes)
 from layerkit.formats.old.provenance import BACKENDS, LayerPath, Provenance, likely_backend
 
@@ -37,7 +37,9 @@ def identify(config: Config, writer: Writer | None = None) -> Writer:
     return Writer(2 if is_old else 3, None, backend)
 
 
-def translate(config: Config, writer: Writer | None, source_backend: str | None = None) -> tuple[Config, Provenance]:
+def translate(
+    config: Config, writer: Writer | None, source_backend: str | None = None, is_ours: bool = False
+) -> tuple[Config, Provenance]:
     """The config for today's classes, and what loading its weights will need to know."""
     check_format_version(config.get(FORMAT_KEY))
     writer = identify(config, writer)
@@ -47,14 +49,26 @@ def translate(config: Config, writer: Writer | None, source_backend: str | None 
         writer, likely_backend(writer), source_backend is not None, normalization_release=writer.release
     )
     with reporting_malformed("the model's config"):
+        source.is_ours, source.may_mask = is_ours or FORMAT_KEY in config, _may_mask(config)
         source.data_format = _prevailing_data_format(config, writer)
         if writer.generation == 0:
-            config, source.normalization_release = keras0.modernize(config, source.notes), (0, 3, 3)
+            config, source.normalization_release = keras0.modernize(config), (0, 3, 3)
         if "class_name" not in config or "config" not in config:
             raise ValueError(
                 f"expected a model's config with 'class_name' and 'config', got the keys {list(config)[:6]}"
             )
         return _translate_layer(_without_slashes(config) if writer.generation < 3 else config, None, source), source
+
+
+def _may_mask(config: Config) -> bool:
+    def makes_masks(each: Config) -> bool:
+        kind = each.get("class_name", each.get("name"))
+        is_users = (
+            custom_object(kind) or custom_object(each.get("registered_name")) or (isinstance(kind, str) and ">" in kind)
+        )
+        return bool(each.get("mask_zero") or each.get("mask") or kind == "Masking" or is_users)
+
+    return any(map(makes_masks, dictionaries(config)))
 
 
 def _without_slashes(config: Config) -> Config:
@@ -81,15 +95,17 @@ def _prevailing_data_format(config: Config, writer: Writer) -> str:
 
 
 def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance, position: int = 0) -> Config:
-    if entry.get("module") == OPS_MODULE or entry["class_name"] == "function":
+    if entry.get("module") in (OPS_MODULE, TENSORFLOW_MODULE) or entry["class_name"] == "function":
         return entry
     kind, config = entry["class_name"], entry["config"]
     is_old = source.writer.generation < 3
     if not is_old and _is_unmarked_op(entry):
-        return {**entry, "module": "keras.src.ops.numpy"}
+        entry = {**entry, "module": "keras.src.ops.numpy"}
+    if not is_old and str(entry.get("module")).startswith(KERAS_OPS):
+        return {**entry, "drops_masks": True} if source.may_mask and not source.is_ours else entry
     is_model = kind in topology.MODELS or is_graph(config)
     if is_model and is_old:
-        kind, config = topology.restructure(kind, config)
+        kind, config = topology.restructure(kind, config, source)
     config = dict(config)
     if is_old:
         config["name"] = entry.get("name") or config.get("name") or f"{kind.lower()}_{position}"

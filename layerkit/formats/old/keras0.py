@@ -10,14 +10,13 @@ _RENAMED = {"poolsize": "pool_size", "max_length": "input_length"}
 _WITHOUT_EFFECT = ("cache_enabled", "custom_name", "name", "input_shape", "stack_size", "truncate_gradient", "shape")
 
 
-def modernize(model: Config, notes: list[str]) -> Config:
+def modernize(model: Config) -> Config:
     """The config in Keras 1's shape, with a distinct name for each layer."""
-    return _Modernizer(notes).layer(model)
+    return _Modernizer().layer(model)
 
 
 class _Modernizer:
-    def __init__(self, notes: list[str]) -> None:
-        self.notes = notes
+    def __init__(self) -> None:
         self.names: set[str] = set()
 
     def _name(self, stem: str) -> str:
@@ -63,7 +62,9 @@ class _Modernizer:
             # Forks of this generation added arguments of their own.
             for key in set(config) - keras1.KNOWN_ARGUMENTS:
                 if config.pop(key) not in (None, 1):
-                    self.notes.append(f"The argument {key!r} of layer {name!r} is not Keras's, and was left out.")
+                    raise ValueError(
+                        f"the argument {key!r} of layer {name!r} is a fork's. If it changed nothing, delete it"
+                    )
         return config
 
 

@@ -98,8 +98,9 @@ def translate(kind: str, old: Config, source: Provenance) -> tuple[str, Config]:
             config[key] = _regularizer(value)
         elif key.endswith("_constraint"):
             config[key] = _constraint(value, _new_axes(kind, config, source) if key == "kernel_constraint" else None)
-    if kind == "Embedding" and config.pop("dropout", 0):
-        source.notes.append(f"The dropout of Embedding {config.get('name')!r} was left out. It acted only in training.")
+    if kind == "Embedding" and (rate := config.pop("dropout", 0)):
+        config.pop("input_length", None)
+        return "OldEmbedding", {**config, "dropout": rate}
     if kind.startswith("ZeroPadding"):
         config["padding"] = _zero_padding(config.get("padding", 1), kind)
     if kind == "BatchNormalization":

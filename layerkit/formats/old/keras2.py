@@ -5,8 +5,8 @@ from typing import Any
 
 from layerkit import ops
 from layerkit._common.config import register_built_in
+from layerkit.formats.old.keras2_layers import MERGES
 from layerkit.formats.old.provenance import Provenance
-from layerkit.layers.merge import Concatenate, Dot, Merge
 
 Config = dict[str, Any]
 
@@ -58,6 +58,8 @@ def translate(kind: str, old: Config, source: Provenance) -> tuple[str, Config]:
         # Flatten and the 1-D layers only reshaped, or ran channels-last, until they gained the argument.
         follows_model = kind != "Flatten" and "1D" not in kind
         config["data_format"] = config.get("data_format") or (source.data_format if follows_model else "channels_last")
+    if kind in MERGES and source.may_mask:
+        return "Keras2Merge", {**config, "mode": kind}
     if kind in ("GRU", "GRUCell"):
         config.setdefault("reset_after", False)
     elif kind == "LeakyReLU":
@@ -78,16 +80,3 @@ def _argument(key: str, value: Any) -> Any:
             arguments["distribution"] = "truncated_normal"
         return {**value, "config": arguments}
     return value
-
-
-def masking_notes(model: Any) -> list[str]:
-    """Before Keras 3 a merge left values alone, and kept a step only if every mask that it was given did."""
-    notes = []
-    for layer in model._flatten_layers():
-        calls = layer._inbound_nodes if isinstance(layer, Merge) and not isinstance(layer, (Concatenate, Dot)) else ()
-        if any(x.mask is not None for call in calls for x in call.input_tensors):
-            notes.append(
-                f"The layer {layer.name!r} merges masked inputs by Keras 3's rule, which is not the old one. Results"
-                " after it may differ, unless all its inputs have the same mask."
-            )
-    return notes

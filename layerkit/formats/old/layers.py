@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from layerkit import initializers, ops
+from layerkit import initializers, ops, random
 from layerkit._common.config import register_built_in
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers import Embedding
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.weighted import Activated, add_described_weight, describe_weight
 
@@ -153,3 +154,19 @@ class OldBatchNormalization(Layer):
                 average.assign(ops.stop_gradient(average * self.momentum + value * (1 - self.momentum)))
         y = (x - mean) * ops.rsqrt(variance + self.epsilon) * self.gamma + self.beta
         return y if self.axis is None else ops.moveaxis(y, -1, self.axis)
+
+
+@register_built_in
+class OldEmbedding(Embedding):
+    """In training, each word of the vocabulary is dropped from the whole batch with the chance `dropout`."""
+
+    def __init__(self, dropout: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dropout, self.seed_generator = dropout, random.SeedGenerator()
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        y = super().call(inputs)
+        if not training:
+            return y
+        kept = random.dropout(ops.ones((self.input_dim, 1), self.dtype), self.dropout, seed=self.seed_generator)
+        return (y * ops.take(kept, ops.cast(inputs, "int32"), 0)).with_mask(y.mask)

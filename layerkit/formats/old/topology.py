@@ -9,6 +9,8 @@ from typing import Any
 from layerkit.formats import graph_form
 from layerkit.formats.graph_form import add_call, is_history, op_entry, tensor
 from layerkit.formats.old import op_layers
+from layerkit.formats.old.provenance import Provenance
+from layerkit.formats.old.size_arithmetic import SizeArithmetic
 
 Config = dict[str, Any]
 _MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
@@ -16,7 +18,7 @@ _RECURRENT = ("RNN", "SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM", "Bidir
 MODELS = ("Sequential", "Model", "Functional", "Graph")
 
 
-def restructure(kind: str, config: Any) -> tuple[str, Config]:
+def restructure(kind: str, config: Any, source: Provenance) -> tuple[str, Config]:
     """A model's class and config with the new wiring. Its layers' own arguments are left as they were."""
     if kind == "Sequential" and isinstance(config, list):
         config = {"layers": config}
@@ -24,15 +26,34 @@ def restructure(kind: str, config: Any) -> tuple[str, Config]:
     if kind == "Sequential":
         layers = list(config["layers"])
         if layers and layers[0]["class_name"] == "Merge":
-            graph = _Graph()
+            graph = _Graph(source)
             return "Functional", {**settings, **graph.config([graph.add_sequence(layers)])}
         if layers and layers[0]["class_name"] != "InputLayer":
             first = _input_of(layers[0], config.get("build_input_shape"))
             layers = [first, *layers] if first else layers
+        for index, layer in reversed(list(enumerate(layers))):
+            if _starts_with_zeros(layer, source, False):
+                layers.insert(index + 1, _zeros_before_start(layer))
         return kind, {**settings, "layers": layers}
-    graph = _Graph()
+    graph = _Graph(source)
     outputs = graph.add_named_nodes(config) if kind == "Graph" else graph.add_functional(config)
     return ("Functional" if kind in MODELS else kind), {**settings, **graph.config(outputs)}
+
+
+def _starts_with_zeros(layer: Config, source: Provenance, has_initial_state: bool) -> bool:
+    """Whether this recurrent layer's first outputs, at masked steps, would here be a state and in the source zeros."""
+    is_plain = layer["class_name"] in ("RNN", "SimpleRNN", "GRU", "LSTM")
+    return (
+        is_plain
+        and source.may_mask
+        and source.is_tf_keras
+        and bool(has_initial_state or layer["config"].get("stateful"))
+    )
+
+
+def _zeros_before_start(layer: Config) -> Config:
+    config = {"name": f"{layer['config']['name']}_start", "go_backwards": bool(layer["config"].get("go_backwards"))}
+    return {"class_name": "ZerosBeforeStart", "config": config}
 
 
 def _layers_of(config: Any) -> list[Config]:
@@ -81,7 +102,8 @@ def _only(values: Any) -> Any:
 class _Graph:
     """A Functional's config in the making."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Provenance) -> None:
+        self._source, self._sizes = source, SizeArithmetic()
         self.entries: dict[str, Config] = {}
         self.inputs: Any = []
 
@@ -194,10 +216,16 @@ class _Graph:
         _map_histories(lambda history: _note_first_call(history, first_calls), _wiring(config))
         models = {each["name"] for each in config["layers"] if _is_model(each)}
 
+        # The first output of these goes through one more layer.
+        amended = {
+            each["name"] for each in config["layers"] if _starts_with_zeros(each, self._source, _is_given_states(each))
+        }
+
         def reference(history: list[Any]) -> Any:
             name, call, output = history[:3]
             if name == "_CONSTANT_VALUE":
                 return output
+            name = f"{name}_start" if name in amended and not output else name
             return tensor(name, call - (first_calls[name] if name in models else 0), output)
 
         for layer in config["layers"]:
@@ -206,24 +234,38 @@ class _Graph:
             for node in layer["inbound_nodes"]:
                 keywords: Config = {}
                 _map_histories(lambda history: keywords.update(*history[3:]), node)  # noqa: B023
-                self._add_call(layer, _only(_map_histories(reference, node)), _map_histories(reference, keywords))
+                given = _map_histories(reference, node)
+                output = self._add_call(layer, given, _map_histories(reference, keywords))
+                if layer["name"] in amended:
+                    add_call(self._entry(_zeros_before_start(layer)), [output, given[0]])
         self.inputs = _map_histories(reference, config["input_layers"])
         return _map_histories(reference, config["output_layers"])
 
-    def _add_call(self, layer: Config, first: Any, keywords: Config) -> None:
-        kind, name = layer["class_name"], layer["name"]
+    def _add_call(self, layer: Config, given: Any, keywords: Config) -> Config:
+        kind, name, first = layer["class_name"], layer["name"], _only(given)
         if kind == "Merge":
-            self._merge(name, layer["config"], first)
-        elif kind in op_layers.CLASSES:
+            return self._merge(name, layer["config"], first)
+        if kind in op_layers.CLASSES:
             try:
-                op, arguments = op_layers.translate(kind, layer["config"], first, keywords)
+                function, args, kwargs = op_layers.translate(kind, layer["config"], given, keywords)
             except ValueError as error:
                 raise ValueError(f"in layer {name!r}, {error}") from None
-            self._op(op, name, *arguments)
-        else:
-            if kind in _RECURRENT and isinstance(first, list):
-                first, keywords["initial_state"] = first[0], first[1:]
-            add_call(self._entry(layer), first, **{key: each for key, each in keywords.items() if each is not None})
+            if call := self._sizes.as_layer(name, function, args, kwargs):
+                return add_call(
+                    self._entry({"class_name": "TensorFlowCall", "config": {"steps": call.steps}}, name), call.inputs
+                )
+            entry = self.entries.setdefault(name, op_entry(function, name, graph_form.TENSORFLOW_MODULE))
+            return add_call(entry, *args, **kwargs)
+        if kind in _RECURRENT and isinstance(first, list):
+            first, keywords["initial_state"] = first[0], first[1:]
+        return add_call(self._entry(layer), first, **{key: each for key, each in keywords.items() if each is not None})
+
+
+def _is_given_states(layer: Config) -> bool:
+    def has_states(node: Any) -> bool:
+        return len(node) > 1 or any(each.get("initial_state") for each in node[0][3:])
+
+    return layer["class_name"] in _RECURRENT and any(map(has_states, layer["inbound_nodes"]))
 
 
 def _is_model(layer: Config) -> bool:

@@ -12,10 +12,10 @@ from layerkit._common.checks import is_integer
 from layerkit._common.config import Catalog, deserialize, serialize
 from layerkit._common.names import snake_case
 from layerkit.autodiff.operators import OPS
-from layerkit.autodiff.symbolic import Node, is_symbolic, mask_of, symbolic_leaves
-from layerkit.formats.graph_form import OPS_MODULE
+from layerkit.autodiff.symbolic import KerasTensor, Node, dropping_masks, is_symbolic, mask_of, symbolic_leaves
+from layerkit.formats.graph_form import KERAS_OPS, OPS_MODULE, TENSORFLOW_MODULE
+from layerkit.formats.old import tensorflow_functions
 
-_KERAS_OPS = "keras.src.ops."
 # Keras's classes, by their module and by how many of the op's first arguments go to the call.
 _CLASSES = {
     ("numpy", 1): """Abs Absolute All Any Arccos Arccosh Arcsin Arcsinh Arctan Arctanh Argmax Argmin Argsort BroadcastTo
@@ -51,16 +51,17 @@ def _keras_classes() -> dict[str, tuple[str, str, int]]:
 
 def is_op(entry: Mapping[str, Any]) -> bool:
     module = entry.get("module")
-    return isinstance(module, str) and (module == OPS_MODULE or module.startswith(_KERAS_OPS))
+    return isinstance(module, str) and (module in (OPS_MODULE, TENSORFLOW_MODULE) or module.startswith(KERAS_OPS))
 
 
 def describe(node: Node, name: str) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
     """The entry for an op's node, and the arguments of its call. Keras refuses an entry that is not of its own kind."""
     function, args, kwargs = node.operation, list(node.args), dict(node.kwargs)
     op = getattr(function, "__name__", "")
-    if node.operation not in (mask_of, OPS.get(op)):
+    marks = {"drops_masks": True} if hasattr(function, "drops_masks") else {}
+    if (function.__wrapped__ if marks else function) not in (mask_of, OPS.get(op)):
         return serialize(function), args, kwargs
-    if op in _keras_classes():
+    if op in _keras_classes() and all(y.mask is None for y in node.output_tensors):  # Keras's would drop the mask
         class_name, module, count = _keras_classes()[op]
         bound = inspect.signature(function).bind(*args, **kwargs).arguments
         names = list(inspect.signature(function).parameters)[:count]
@@ -69,18 +70,21 @@ def describe(node: Node, name: str) -> tuple[dict[str, Any], list[Any], dict[str
             bound["key"] = (key,)  # JSON has no tuples, so every list is read as one
         if all(key in bound for key in names) and not is_symbolic(settings.values()):
             extra = {key: settings.pop(key) for key in ("constant_values",) if key in settings}
-            entry = {"module": _KERAS_OPS + module, "class_name": class_name, "registered_name": class_name}
+            entry = {"module": KERAS_OPS + module, "class_name": class_name, "registered_name": class_name, **marks}
             return {**entry, "config": {"name": name, **serialize(settings)}}, [bound[key] for key in names], extra
-    return {"module": OPS_MODULE, "class_name": op, "config": {"name": name}}, args, kwargs
+    return {"module": OPS_MODULE, "class_name": op, "config": {"name": name}, **marks}, args, kwargs
 
 
 def make(entry: Mapping[str, Any]) -> Callable[..., Any]:
     """The function that an op's entry stands for, with its settings."""
+    if entry["module"] == TENSORFLOW_MODULE:
+        return functools.partial(_call_tensorflow, entry["class_name"], entry["name"])
     op = entry["class_name"] if entry["module"] == OPS_MODULE else snake_case(entry["class_name"])
     op = _SPELT_OTHERWISE.get(op, op)
     function: Any = mask_of if op == "mask_of" else OPS.get(op) or _catalog.entries.get(op)
     if function is None or not (function is mask_of or hasattr(function, "__wrapped__")):
         raise ValueError(f"the op {entry['class_name']!r} is not supported")
+    function = dropping_masks(function) if entry.get("drops_masks") else function
     settings = {key: deserialize(value) for key, value in entry["config"].items() if key != "name"}
     if "dtype" not in inspect.signature(function).parameters:
         settings.pop("dtype", None)  # early releases of Keras 3 gave every op one
@@ -96,6 +100,18 @@ def make(entry: Mapping[str, Any]) -> Callable[..., Any]:
         return function(*args, **settings, **kwargs)
 
     return call
+
+
+def _call_tensorflow(key: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """It leaves ordinary ops in the graph. tf.keras passed no mask through it."""
+
+    def unmasked(x: Any) -> Any:
+        return dropping_masks(ops.copy)(x) if isinstance(x, KerasTensor) and x.mask is not None else x
+
+    try:
+        return tensorflow_functions.call(key, *nest.map_leaves(unmasked, (args, kwargs)))
+    except ValueError as error:
+        raise ValueError(f"in layer {name!r}, {error}") from error
 
 
 def _check_growth(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

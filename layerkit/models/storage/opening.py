@@ -43,7 +43,7 @@ def make_model(contents: Contents, reader: configs.ConfigReader, source_backend:
     assert contents.config is not None
     has_weights = not contents.is_architecture_only
     config, provenance = translation.translate(
-        contents.config, contents.writer if has_weights else None, source_backend
+        contents.config, contents.writer if has_weights else None, source_backend, contents.format_version is not None
     )
     budget = Budget(sum(array.size for array in contents.arrays()) if has_weights else None)
     with reporting_malformed("the model's config"), budget.active(), reader.active():
