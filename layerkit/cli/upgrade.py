@@ -4,8 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from layerkit.saving import old_pickles
-
 
 def add_commands(subparsers: Any) -> None:
     parser = subparsers.add_parser("upgrade", help="write a model that layerkit's first release pickled as .keras")
@@ -16,6 +14,8 @@ def add_commands(subparsers: Any) -> None:
 
 
 def _upgrade(options: argparse.Namespace) -> None:
+    from layerkit.saving import old_pickles
+
     if not options.new.endswith(".keras"):
         raise ValueError(f"Expected NEW to end in .keras, got {options.new!r}")
     old_pickles.load(Path(options.old), options.main).save(options.new)

@@ -9,6 +9,7 @@ from layerkit._common.names import snake_case
 
 T = TypeVar("T")
 _listings: list["Listing"] = []
+listing_importers: list[Callable[[], object]] = []  # each imports modules whose listings may not have been made yet
 _registered: dict[str, Any] = {}
 _unlisted: dict[str, Any] = {}  # built in, but in no public module
 
@@ -50,6 +51,8 @@ def unlisted(name: str) -> Any:
 
 def built_in(name: str, *modules: str) -> Any:
     """Our class or function of this name, from the first of Keras's `modules` that has one, or from any, or None."""
+    for importer in listing_importers:
+        importer()
     listings = sorted(_listings, key=lambda each: [each.module != module for module in modules])
     return next((each.entries[name] for each in listings if name in each.entries), unlisted(name))
 
