@@ -20,6 +20,8 @@ _NATIVE = masks.REARRANGING | masks.CALLING | {
 }  # fmt: skip
 # The result of these has the type of their first argument, whatever the others' is. So has that of an image op.
 _AS_FIRST = {"layer_normalization", "rms_normalization", "scatter_update", "slice_update", "pad", "ldexp"}
+# The result of these stays float32, since it is soon beyond a half's range or digits.
+_WIDE = {"moments", "ctc_loss", "ctc_decode"}
 
 _signature = functools.cache(inspect.signature)
 
@@ -51,6 +53,6 @@ def in_float32(
     is_as_first = function.__name__ in _AS_FIRST or function.__module__.startswith("layerkit.ops.image.")
     half = common_half(list(given.values())[:1] if is_as_first else leaves)
     result = run(function, *nest.map_leaves(widened, (args, kwargs)))
-    if half is None or given.get("dtype") is not None:
+    if half is None or function.__name__ in _WIDE or given.get("dtype") is not None:
         return result
     return nest.map_leaves(lambda y: OPS["cast"](y, half) if _float_type(y) else y, result)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from layerkit._common import allocation, nest
-from layerkit._common.checks import axis_indices
+from layerkit._common.checks import axis_indices, unsupported
 from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit._common.transaction import Transaction, current
@@ -36,7 +36,18 @@ class KerasTensor(Annotated):
 
     sparse = ragged = False
 
-    def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None) -> None:
+    sparse = ragged = False
+
+    def __init__(
+        self,
+        shape: Sequence[int | None],
+        dtype: Any = "float32",
+        name: str | None = None,
+        *,
+        sparse: bool = False,
+        ragged: bool = False,
+    ) -> None:
+        unsupported(sparse=sparse, ragged=ragged)
         if not isinstance(shape, Iterable):
             raise ValueError(f"shape must be a tuple of sizes, with None for those that are not known, got {shape!r}")
         self.shape: Shape = tuple(None if size is None else int(size) for size in shape)
@@ -126,7 +137,8 @@ def operation(function: Function) -> Function:
             with context.changed(carries_masks=True):  # as it will be when the graph runs
                 return in_float32(function, pass_on, args, kwargs)
 
-        return infer_outputs(run, args, kwargs, is_op=True)
+        told = _shaped_as_told(function, args, kwargs)
+        return infer_outputs(run, args, kwargs, is_op=True) if told is None else told
 
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
@@ -140,6 +152,7 @@ def operation(function: Function) -> Function:
             return tf_graphs.call_in_graph(op, infer, args, kwargs, KerasTensor)
         return in_float32(function, pass_on, args, kwargs)
 
+    vars(op)["autograph_info__"] = None  # or TensorFlow, while it traces, tries to rewrite the op
     OPS[function.__name__] = op
     return cast(Function, op)
 
@@ -196,7 +209,7 @@ def infer_outputs(
     leaves, rehearse = nest.flatten((args, kwargs)), functools.partial(_rehearse, function, args, kwargs)
     shapes = {id(leaf): leaf.shape for leaf in leaves if isinstance(leaf, KerasTensor)}
     first_error = None
-    for tried in trials.candidates(shapes, leaves):
+    for tried in trials.candidates(shapes, leaves, is_op and any(map(_may_hold_sizes, leaves))):
         try:
             results = [rehearse(trial) for trial in tried]
         except (ValueError, IndexError) as error:
@@ -213,6 +226,23 @@ def infer_outputs(
     raise first_error
 
 
+def _may_hold_sizes(x: Any) -> bool:
+    return isinstance(x, KerasTensor) and "int" in x.dtype and x.ndim < 2
+
+
+def _shaped_as_told(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> KerasTensor | None:
+    """The result of `reshape` or `broadcast_to` to a shape with symbolic sizes, which no trial values would fit."""
+    if function.__name__ not in ("reshape", "broadcast_to"):
+        return None
+    x, shape = inspect.signature(function).bind(*args, **kwargs).arguments.values()
+    if isinstance(shape, KerasTensor):
+        shape = [shape] * (len(shape) if shape.ndim else 1)
+    if not isinstance(shape, (list, tuple)) or not is_symbolic(shape) or any(size is None for size in shape):
+        return None
+    sizes = [None if isinstance(size, KerasTensor) or size == -1 else size for size in shape]
+    return KerasTensor(sizes, OPS["convert_to_tensor"](x).dtype)
+
+
 def _further_trials(trial: Trial, leaves: list[Any], outputs: list[KerasTensor], is_op: bool) -> Iterator[Trial]:
     """Those that may show that a size which has seemed fixed is not. A layer may be costly, so it gets few."""
     inputs, is_empty = symbolic_leaves(leaves), any(0 in y.shape for y in outputs)
@@ -220,8 +250,8 @@ def _further_trials(trial: Trial, leaves: list[Any], outputs: list[KerasTensor],
     if is_empty or (is_op and any(y.shape.count(None) < most_unknown for y in outputs)):
         reach = max(trials.numbers_among(leaves), default=1) if is_op else _LAYERS_REACH
         yield from trials.confirming(trial, {id(x): x.shape for x in inputs}, reach)
-    if is_op and (is_empty or any(x.dtype == "bool" or ("int" in x.dtype and x.ndim < 2) for x in inputs)):
-        yield trial._replace(other_values=True)
+    if is_op and (is_empty or any(x.dtype == "bool" or _may_hold_sizes(x) for x in inputs)):
+        yield trial._replace(value=trial.value + 1)
 
 
 def is_rehearsal() -> bool:
@@ -241,7 +271,7 @@ def _rehearse(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[st
             return ComplexTensor(part, part)
         if leaf.dtype == "string":
             return Tensor(np.full(shape, "", object))
-        values = np.full(shape, (leaf.dtype == "bool") != trial.other_values, leaf.dtype)
+        values = np.full(shape, not trial.value if leaf.dtype == "bool" else trial.value, leaf.dtype)
         tensor = WindowMask(values, shifted=False) if leaf.is_window_mask else Tensor(devices.to_device(values))
         mask, moved_mask = nest.map_leaves(lambda each: fill(each, leaf), leaf.annotations[:2])
         origin = leaf.origin and Origin(leaf.origin.width or trial.other)

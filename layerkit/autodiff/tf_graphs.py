@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import nest
+from layerkit.autodiff.operators import TensorLike
 
 
 def is_tracing() -> bool:
@@ -25,7 +26,15 @@ def is_being_traced(arguments: Any) -> bool:
 
 
 def _is_tensorflows(tf: Any, value: Any) -> bool:
+    if isinstance(value, TensorLike):  # after `replace_keras`, our variables pass for TensorFlow's
+        return False
     return isinstance(value, (tf.Tensor, tf.Variable, tf.RaggedTensor, tf.SparseTensor))
+
+
+def shape_in_graph(tensor: Any) -> tuple[Any, ...]:
+    """Integers for the sizes that are known, and the graph's tensors for the others."""
+    tf = sys.modules["tensorflow"]
+    return tuple(tf.shape(tensor)[axis] if size is None else size for axis, size in enumerate(_form(tf, tensor)[0]))
 
 
 def _form(tf: Any, tensor: Any) -> tuple[list[int | None], str]:

@@ -18,7 +18,7 @@ class Trial(NamedTuple):
     rows: int  # for a first axis
     other: int  # for any other axis
     tied: Mapping[tuple[int, int], int] = {}  # for single axes of single arguments
-    other_values: bool = False  # ones and False, in place of zeros and True
+    value: int = 0  # of every number. Booleans are true if it is 0
 
     def filled(self, key: int, shape: tuple[Any, ...]) -> list[int]:
         return [
@@ -39,13 +39,17 @@ def numbers_among(leaves: Sequence[Any]) -> list[int]:
     return [abs(int(each)) for each in spread if is_integer(each)]
 
 
-def candidates(shapes: Shapes, leaves: Sequence[Any]) -> Iterator[list[Trial]]:
-    """Sets of trials, of which the first that the function accepts is the one that assumes least."""
+def candidates(shapes: Shapes, leaves: Sequence[Any], has_counts: bool) -> Iterator[list[Trial]]:
+    """Sets of trials, of which the first that the function accepts is the one that assumes least.
+
+    `has_counts` says that a symbolic argument may hold sizes, for which 0 may not do.
+    """
     unknown = [(key, axis) for key, shape in shapes.items() for axis, size in enumerate(shape) if size is None]
+    yield _USUAL if unknown else _USUAL[:1]
+    if has_counts:
+        yield [trial._replace(value=value) for value, trial in enumerate(_USUAL, 1)]
     if not unknown:
-        yield [Trial(1, 1)]
         return
-    yield _USUAL
     known = {*numbers_among(leaves), *(size for x in leaves for size in getattr(x, "shape", ()) if size is not None)}
     seen = [_outcome(_USUAL, shapes)]
     for trials in _constrained(unknown, sorted(known - {0, 1})):

@@ -21,9 +21,9 @@ from layerkit.ops.basic.core import as_tensor, convert_to_tensor, zeros, zeros_l
 from layerkit.ops.basic.shapes import broadcast_to, concatenate, flip, reshape, stack, unbroadcast
 
 __all__ = [
-    *("cond", "switch", "while_loop", "fori_loop", "scan", "associative_scan", "map", "vectorized_map"),
-    *("vectorize", "custom_gradient", "grad", "jvp"),
-]
+    "cond", "switch", "while_loop", "fori_loop", "scan", "associative_scan", "map", "vectorized_map", "vectorize",
+    "custom_gradient", "grad", "jvp",
+]  # fmt: skip
 
 _REHEARSED_ITERATIONS = 100  # on the zeros that stand in for symbolic tensors, a loop may never end
 

@@ -32,6 +32,9 @@ SHAPES = {
     "a late start in a layer": (lambda: layerkit.layers.Lambda(lambda x: x[:, 200:])(T(N, N)), (N, N)),
     "a symbolic count": (lambda: ops.tile(T(2), T(1, dtype="int32")), (N,)),
     "a symbolic bound": (lambda: ops.arange(ops.size(T(N, 2))), (N,)),
+    "a symbolic size": (lambda: ops.reshape(T(N, 6), (T(dtype="int32"), 2, -1)), (N, 2, N)),
+    "a symbolic shape": (lambda: ops.broadcast_to(1.0, T(3, dtype="int32")), (N, N, N)),
+    "a symbolic size that cannot be 0": (lambda: ops.image.resize(T(4, 4, 3), T(2, dtype="int32")), (N, N, 3)),
     "places of floats": (lambda: ops.where(T(2, 3))[0], (N,)),
     "chosen by booleans": (lambda: T(4, 3)[T(4, dtype="bool")], (N, 3)),
     "distinct rows": (lambda: ops.unique(T(5, 4), axis=0), (N, 4)),
@@ -71,3 +74,9 @@ def test_ops_and_draws_inside_tensorflows_map():
     totals, draws = zip(*mapped.as_numpy_iterator(), strict=True)
     np.testing.assert_array_equal(np.concatenate(totals), (rows**2).sum(1))
     assert len(set(draws)) == 3
+
+    def mix(x):
+        count = ops.shape(x)[0]
+        return x * ops.reshape(tf.range(count, dtype="float32"), (count, 1)) + ops.ones((count, 2))
+
+    np.testing.assert_array_equal(next(data.map(mix).as_numpy_iterator()), [[1, 1], [3, 4]])

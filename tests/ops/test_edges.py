@@ -1,11 +1,12 @@
 """What the table cannot show: types, gradients at corners, extreme values and bad input."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from layerkit import ops
+from layerkit import GradientTape, ops
 from tests import references
 from tests.ops.engines import normal
 
@@ -201,6 +202,19 @@ def test_long_float32_sums_keep_their_digits():
 )
 def test_gradient_at_a_corner(function, x, expected):
     np.testing.assert_allclose(ops.grad(function)(np.array(x, float)), expected)
+
+
+@pytest.mark.parametrize("op", [ops.gelu, lambda x: ops.gelu(x, False), ops.silu, ops.hard_silu])
+def test_a_tape_keeps_only_the_input_of_a_gated_activation(op):
+    x = ops.ones(50_000)
+    op(x)  # so that tables are made beforehand
+    with GradientTape() as tape:
+        tape.watch(x)
+        tracemalloc.start()
+        y = op(x)
+        kept, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert kept < 1.2 * y.data.nbytes
 
 
 def test_error_functions_in_their_tails():

@@ -12,6 +12,7 @@ from tests.support import require
 
 # These step through the type's own values, or call a function of several ops, each of which rounds.
 OWN_STEPS = {"nextafter", "while_loop", "fori_loop", "scan", "associative_scan", "jvp", "linalg.jvp"}
+STAYING_WIDE = {"moments", "ctc_loss", "ctc_decode"}
 ROWS = {
     case.name: case
     for case in reversed(CASES)
@@ -33,7 +34,7 @@ def test_every_op_gives_its_float32_result_rounded(half):
         found, expected = case.call(*inputs), case.call(*(each.astype("float32") for each in inputs))
         for one, other in zip(nest.flatten(found), nest.flatten(expected), strict=True):
             if ops.is_tensor(other):
-                rounded = other.astype(half) if other.dtype == "float32" else other
+                rounded = other.astype(half) if other.dtype == "float32" and name not in STAYING_WIDE else other
                 if one.dtype != rounded.dtype or one.numpy().tobytes() != rounded.numpy().tobytes():
                     wrong.append(name)
     assert wrong == []

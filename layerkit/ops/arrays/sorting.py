@@ -20,9 +20,9 @@ from layerkit.ops.basic.integers import promote_to_compare
 from layerkit.ops.basic.shapes import concatenate, moveaxis, reshape, sum, take, take_along_axis
 
 __all__ = [
-    *("sort", "argsort", "argpartition", "top_k", "in_top_k", "searchsorted", "digitize", "isin"),
-    *("median", "quantile", "percentile", "nanmedian", "nanquantile", "nanpercentile", "unique", "histogram"),
-]
+    "sort", "argsort", "argpartition", "top_k", "in_top_k", "searchsorted", "digitize", "isin", "median", "quantile",
+    "percentile", "nanmedian", "nanquantile", "nanpercentile", "unique", "histogram",
+]  # fmt: skip
 
 
 class TopK(NamedTuple):
@@ -221,7 +221,7 @@ def unique(
         spare = size - values.shape[axis]
         filler = full((*x.shape[:axis], spare, *x.shape[axis + 1 :]), 0 if fill_value is None else fill_value, x.dtype)
         values = concatenate([values, filler], axis)
-        first, counts = np.pad(first[:size], (0, spare)), np.pad(counts[:size], (0, spare))
+        first, counts = np.append(first[:size], np.resize(first[:1], spare)), np.pad(counts[:size], (0, spare))
     extras = [(first, return_index), (inverse, return_inverse), (counts, return_counts)]
     wanted = [as_tensor(extra, "int32") for extra, is_wanted in extras if is_wanted]
     return (values, *wanted) if wanted else values

@@ -28,11 +28,10 @@ from layerkit.ops.basic.shapes import (
 )
 
 __all__ = [
-    *("ravel", "size", "tile", "roll", "rot90", "fliplr", "flipud", "rearrange"),
-    *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"),
-    *("append", "hstack", "vstack", "dstack", "column_stack"),
-    *("diag", "diagflat", "diagonal", "trace", "tril", "triu"),
-]
+    "ravel", "size", "tile", "roll", "rot90", "fliplr", "flipud", "rearrange", "split", "array_split", "hsplit",
+    "vsplit", "dsplit", "unstack", "append", "hstack", "vstack", "dstack", "column_stack", "diag", "diagflat",
+    "diagonal", "trace", "tril", "triu",
+]  # fmt: skip
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from layerkit._common.context import context
 from layerkit._common.settings import floatx, standardize_dtype
+from layerkit.autodiff import tf_graphs
 from layerkit.autodiff.operators import OPS, TensorLike
 from layerkit.autodiff.symbolic import KerasTensor, is_symbolic, operation
 from layerkit.autodiff.tape import is_recording, read, record
@@ -254,6 +255,8 @@ def shape(x: Any) -> tuple[Any, ...]:
         >>> ops.shape(layers.Input((3,)))
         (None, 3)
     """
+    if not isinstance(x, TensorLike) and tf_graphs.is_being_traced(x):
+        return tf_graphs.shape_in_graph(x)
     return tuple(x.shape) if hasattr(x, "shape") else as_tensor(x).shape
 
 
@@ -283,11 +286,13 @@ def sizes(shape: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, shape if is_sequence else [shape]))
 
 
+@operation
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of zeros. As NumPy's `zeros`."""
     return Tensor(devices.namespace().zeros(sizes(shape), standardize_dtype(dtype)))
 
 
+@operation
 def ones(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of ones. As NumPy's `ones`."""
     return Tensor(devices.namespace().ones(sizes(shape), standardize_dtype(dtype)))

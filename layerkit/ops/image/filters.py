@@ -52,7 +52,7 @@ def gaussian_blur(
         >>> ops.image.gaussian_blur(spot, (1, 3))[0, :, 0].tolist()
         [27, 45, 27]
     """
-    window = checks.integers("kernel_size", kernel_size, 2)
+    window = checks.integers("kernel_size", as_tensor(kernel_size).tolist(), 2)
 
     def blur(x: Tensor) -> Tensor:
         y = for_interpolation(x)
