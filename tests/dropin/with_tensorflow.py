@@ -110,21 +110,8 @@ def check_a_function_in_a_functional_model():
 
 def check_activations_mean_the_same_and_are_saved():
     x = tf.constant([[-7.0, -0.5, 0.5, 7]])
-    for name in [
-        "relu",
-        "relu6",
-        "leaky_relu",
-        "elu",
-        "selu",
-        "gelu",
-        "swish",
-        "softmax",
-        "log_softmax",
-        "softplus",
-        "softsign",
-        "sigmoid",
-        "tanh",
-    ]:
+    names = "relu relu6 leaky_relu elu selu gelu swish softmax log_softmax softplus softsign sigmoid tanh"
+    for name in names.split():
         layer = layers.Activation(getattr(tf.nn, name))
         for each in layer, layers.deserialize(layers.serialize(layer)):
             np.testing.assert_allclose(each(x), getattr(tf.nn, name)(x), atol=1e-6)
