@@ -15,8 +15,6 @@ ATTRIBUTES = {
     **{f"Model.{name}_generator": f"{name}, which takes generators" for name in ("fit", "evaluate", "predict")},
     "Model.predict_classes": "predict(x).argmax(-1), or for a sigmoid output predict(x) > 0.5",
     "Model.predict_proba": "predict",
-    "Model.compiled_loss": "compute_loss(x, y, y_pred)",
-    "Model.compiled_metrics": "compute_metrics(x, y, y_pred)",
     "Model.reset_states": "reset_state() on each stateful layer",
     "Layer.add_metric": "a metrics.Mean kept as an attribute, and call its update_state",
     "Layer.add_update": "assign on the variable",
