@@ -15,6 +15,7 @@ from layerkit import (
     mixed_precision,
     models,
     ops,
+    quantizers,
     random,
     regularizers,
 )
@@ -65,7 +66,7 @@ _HOMES = {
 __all__ = [
     "activations", "applications", "backend", "callbacks", "config", "constraints", "data", "datasets", "distribution",
     "dtype_policies", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
-    "preprocessing", "random", "regularizers", "saving", "tree", "utils", "wrappers",
+    "preprocessing", "quantizers", "random", "regularizers", "saving", "tree", "utils", "wrappers",
     "DTypePolicy", "FloatDTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer",
     "Function", "Loss", "Metric", "Model", "Operation", "Optimizer", "Regularizer", "Sequential", "Tensor", "Variable",
     "device", "jvp", "name_scope", "replace_keras", "version", "__version__",

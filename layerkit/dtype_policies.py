@@ -1,4 +1,4 @@
-"""Finding and saving dtype policies. There are none for mixed precision or quantization."""
+"""Finding and saving dtype policies. There are none for mixed precision."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ from tests.support import require
 MODULES = (
     "layers", "ops", "ops.image", "ops.linalg", "ops.nn", "models", "losses", "metrics", "optimizers",
     "optimizers.schedules", "callbacks", "activations", "initializers", "regularizers", "constraints", "random",
-    "utils", "applications", "tree", "data", "saving", "preprocessing.image", "preprocessing.sequence",
+    "utils", "applications", "tree", "quantizers", "data", "saving", "preprocessing.image", "preprocessing.sequence",
     "preprocessing.text", "mixed_precision", "dtype_policies",
 )  # fmt: skip
 MODEL_METHODS = (

@@ -27,7 +27,6 @@ ATTRIBUTES = {
 
 # Of Keras 3's.
 LACKING_ATTRIBUTES = (
-    "Layer.quantize",
     "Model.stateless_compute_loss", "Model.make_train_function",
 )  # fmt: skip
 

@@ -175,11 +175,11 @@ def _forget_default_training(entry: Config) -> None:
 def _widen_precision(config: Config, source: Provenance) -> None:
     policy = config.get("dtype")
     if isinstance(policy, dict):
-        if policy.get("class_name", "").startswith(("Quantized", "GPTQ", "AWQ")):
-            raise ValueError(f"layer {config.get('name')!r} is quantized, which is not supported")
-        policy = config["dtype"] = policy["config"]["name"]
+        own = policy["config"]
+        policy = config["dtype"] = f"{own['mode']}_from_{own['source_name']}" if "mode" in own else own["name"]
+    *quantization, policy = str(policy).rpartition("_from_")
     if policy in _LOW_PRECISION:
-        config["dtype"] = "float32"
+        config["dtype"] = "".join([*quantization, "float32"])
         if (note := f"The model was saved in {policy}, and will compute in float32.") not in source.notes:
             source.notes.append(note)
 

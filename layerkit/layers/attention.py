@@ -16,8 +16,10 @@ from layerkit._common.names import check_choice
 from layerkit._common.tunable import between
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.layers.base.codes import Config
 from layerkit.layers.base.input_spec import shapes_agree
 from layerkit.layers.base.masks import bare, covers, spread, values_of
+from layerkit.layers.base.quantizable import Quantizing
 from layerkit.layers.base.scheduled import Scheduled, Setting
 from layerkit.layers.base.spans import Spans
 from layerkit.layers.base.structures import is_shape
@@ -191,7 +193,7 @@ class AdditiveAttention(Attention):
         return {name: value for name, value in super().get_config().items() if name != "score_mode"}
 
 
-class Projecting(Attending):
+class Projecting(Attending, Quantizing):
     """Attention by several heads, each on its own projections of the query, the key and the value.
 
     Args:
@@ -213,6 +215,10 @@ class Projecting(Attending):
         self.use_bias, self.use_gate, self._activity_regularizer = use_bias, use_gate, regularizers.get(activity)
         describe_weight(self, "kernel", *weights[0::2])
         describe_weight(self, "bias", *weights[1::2])
+
+    def _quantize(self, config: Config) -> None:
+        for projection in self._sublayers():
+            projection.quantize(config=config)
 
     def _note_change(self, name: str) -> None:
         if name == "activity_regularizer" and self._is_settled:
@@ -236,7 +242,7 @@ class Projecting(Attending):
         layer = EinsumDense(
             f"...{given},{given}{made}->...{made}", sizes, activation, made if self.use_bias else None, name=name,
             dtype=self.dtype, trainable=self.trainable, activity_regularizer=self._activity_regularizer,
-            **{role: getattr(self, role) for role in roles},
+            quantization_config=self.quantization_config, **{role: getattr(self, role) for role in roles},
         )  # fmt: skip
         layer.build(shape)
         return layer

@@ -13,6 +13,7 @@ from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.masks import bare, made_from, moved, spread, values_of
 from layerkit.layers.base.spans import Spans
+from layerkit.layers.base.structures import as_shape
 from layerkit.ops.nn.convolution import channels_last
 
 __all__ = ["Flatten", "Reshape", "Permute", "RepeatVector"]
@@ -104,6 +105,7 @@ class Reshape(Regrouping):
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        target_shape = as_shape(target_shape)
         count = len(target_shape) if isinstance(target_shape, (list, tuple)) else 1
         self.target_shape = checks.integers("target_shape", target_shape, count, minimum=-1)
         if self.target_shape.count(-1) > 1:

@@ -11,7 +11,7 @@ from layerkit.distribution import ranks
 from layerkit.layers.base.calling import outside_graphs
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import symbolic_like
-from layerkit.models import inspection, nesting, summary
+from layerkit.models import inspection, nesting, quantization, summary
 from layerkit.models.graph import Graph
 from layerkit.models.persistence import Persistent
 from layerkit.models.state_tree import assign_state, read_state
@@ -225,6 +225,8 @@ class Model(Persistent):
             Layer ... Time (ms) ... GFLOP/s...
         """
         return inspection.show(inspection.profile(self, x, training))
+
+    quantize = quantization.quantize
 
 
 class Functional(Model):

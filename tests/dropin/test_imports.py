@@ -25,7 +25,7 @@ assert (Dense, Dropout) == (layerkit.layers.Dense, layerkit.layers.Dropout)
 
 for statement, words in [
     ("from keras.layers import Merge", "Concatenate"),
-    ("import keras.quantizers", "layerkit does not have"),
+    ("import keras.distillation", "layerkit does not have"),
     ("import keras_like_name", "keras_like_name"),
     ("tf.saved_model", "needs TensorFlow"),
 ]:

@@ -113,3 +113,8 @@ def test_token_ids_that_float32_would_round():
     assert layer(ids).shape == (1, 1, 1)
     with pytest.raises(ValueError, match=r"Embedding.*float32 rounds.*int32"):
         layer(ids.astype("float32"))
+
+
+@pytest.mark.parametrize("shape", [np.array([2, 3]), range(2, 4)])
+def test_a_shape_may_be_any_sequence_of_sizes(shape):
+    assert layers.Reshape(shape)(Input(shape)).shape == (None, 2, 3)

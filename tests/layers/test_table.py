@@ -15,9 +15,8 @@ from tests.layers.table import CASES
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 BASES = {"Layer", "InputLayer", "Wrapper"}
 # Arguments that Keras has and that raise here, and those that every layer has.
-REFUSED = {"quantization_config"}
-REFUSED |= {"sparse", "ragged", "salt"}
-COMMON = {"activity_regularizer", "self", "name", "trainable", "dtype", "autocast", "weights"}
+REFUSED = {"sparse", "ragged", "salt"}
+COMMON = {"quantization_config", "activity_regularizer", "self", "name", "trainable", "dtype", "autocast", "weights"}
 
 
 def public_layers():

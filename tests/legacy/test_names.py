@@ -91,12 +91,12 @@ def test_an_old_name_gives_its_replacement(code, error, message):
 @pytest.mark.parametrize(
     ("code", "error"),
     [
-        ("keras.quantizers", AttributeError),
+        ("keras.distillation", AttributeError),
         ("keras.layers.JaxLayer", AttributeError),
-        ("model.quantize", AttributeError),
-        ("from layerkit import quantizers", ImportError),
+        ("model.make_train_function", AttributeError),
+        ("from layerkit import distillation", ImportError),
         ("from layerkit.layers import JaxLayer", ImportError),
-        ("from layerkit.quantizers import Quantizer", ImportError),
+        ("from layerkit.distillation import Distiller", ImportError),
     ],
 )
 def test_a_part_of_keras_that_we_lack_says_so(code, error):

@@ -11,13 +11,14 @@ from layerkit.layers.base.weighted import Weighted, add_described_weight
 
 
 class AdaptedWeight:
-    """The attribute for a layer's main weight: the variable itself, or with LoRA a tensor of what the layer uses."""
+    """The attribute for a layer's main weight: its variable, or once adapted or quantized the tensor in use."""
 
     def __get__(self, layer: Any, cls: type | None = None) -> Any:
         if layer is None:
             return self
-        if (weight := vars(layer).get(f"_{layer._role}")) is None:
+        if f"_{layer._role}" not in vars(layer):
             raise AttributeError(f"{type(layer).__name__} has no {layer._role} until it is built")
+        weight = layer._frozen_weight()
         if not layer.lora_enabled:
             return weight
         return weight + ops.matmul(*layer._factors()) * (layer.lora_alpha / layer.lora_rank)
@@ -39,6 +40,8 @@ class Adaptable(Weighted):
     _role: ClassVar[str] = "kernel"
     _own_arguments: ClassVar[tuple[str, ...]] = ("lora_rank", "lora_alpha")
     lora_enabled = False
+    lora_rank: Any
+    lora_alpha: Any
 
     def _describe_lora(self, rank: int | None, alpha: float | None) -> None:
         rank = None if rank is None else checks.integer("lora_rank", rank)
@@ -47,6 +50,10 @@ class Adaptable(Weighted):
 
     def _add_main_weight(self, shape: Sequence[int], initializer: Any = None) -> None:
         setattr(self, self._role, add_described_weight(self, self._role, shape, initializer=initializer))
+
+    def _frozen_weight(self) -> Any:
+        """The main weight without what LoRA adds."""
+        return vars(self)[f"_{self._role}"]
 
     def _adapt_if_asked(self) -> None:
         """The end of `build`."""
@@ -85,7 +92,8 @@ class Adaptable(Weighted):
                 raise ValueError(f"LoRA cannot keep to a {role}_constraint, and this layer has one")
             rank = checks.integer("rank", rank)
             self._describe_lora(rank, lora_alpha)
-        shapes = (*weight.shape[:-1], rank), (rank, weight.shape[-1])
+        *leading, last = self._frozen_weight().shape
+        shapes = (*leading, rank), (rank, last)
         for letter, shape, initializer in zip("ab", shapes, (a_initializer, b_initializer), strict=True):
             name = f"lora_{role}_{letter}"
             setattr(self, name, self.add_weight(shape, initializer, regularizer=weight.regularizer, name=name))

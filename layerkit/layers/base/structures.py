@@ -1,5 +1,6 @@
 """From a structure of tensors to their shapes or masks, and from shapes back to symbolic tensors."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from layerkit._common import checks, nest
@@ -16,6 +17,12 @@ def masks_of(structure: Any) -> Any:
         return getattr(structure, "mask", None)
     masks = nest.map_leaves(lambda leaf: getattr(leaf, "mask", None), structure)
     return masks if any(mask is not None for mask in nest.flatten(masks)) else None
+
+
+def as_shape(value: Any) -> Any:
+    """Another library's shape, or an array of sizes, as a tuple. Anything else is left for the caller to refuse."""
+    is_sizes = isinstance(value, Iterable) and not isinstance(value, (str, bytes, dict))
+    return tuple(value) if is_sizes and getattr(value, "ndim", 1) == 1 else value
 
 
 def is_shape(value: Any) -> bool:

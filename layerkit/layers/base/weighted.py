@@ -69,7 +69,6 @@ class Weighted(Layer):
         activity_regularizer: A penalty on the output.
         kernel_constraint: Applied to the kernel after each update.
         bias_constraint: Applied to the bias after each update.
-        quantization_config: Only None: weights are not quantized.
     """
 
 

@@ -1,14 +1,16 @@
 """Layers that multiply their input by a matrix."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from layerkit import ops
 from layerkit._common import checks
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.base.adaptable import Adaptable, AdaptedWeight
+from layerkit.layers.base.adaptable import AdaptedWeight
+from layerkit.layers.base.codes import Codes, Config, Layout, encode, ternary_signs
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.masks import cleared, moved
+from layerkit.layers.base.quantizable import Quantizable
 from layerkit.layers.base.weighted import (
     Activated,
     describe_weight,
@@ -21,7 +23,7 @@ from layerkit.ops.basic.products import dense
 __all__ = ["Dense", "TernaryDense"]
 
 
-class Dense(Activated, Adaptable):
+class Dense(Activated, Quantizable):
     """`activation(inputs @ kernel + bias)`, along the last axis.
 
     Args:
@@ -37,6 +39,7 @@ class Dense(Activated, Adaptable):
     """
 
     supports_masking = True
+    _modes: ClassVar[tuple[str, ...]] = ("int8", "int4", "ternary")
     kernel = AdaptedWeight()
 
     def __init__(
@@ -53,11 +56,10 @@ class Dense(Activated, Adaptable):
         bias_constraint: Any = None,
         lora_rank: int | None = None,
         lora_alpha: float | None = None,
-        quantization_config: None = None,
+        quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
-        checks.unsupported(quantization_config=quantization_config)
+        super().__init__(activity_regularizer=activity_regularizer, quantization_config=quantization_config, **kwargs)
         self._describe_lora(lora_rank, lora_alpha)
         self.units = checks.integer("units", units)
         describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
@@ -76,10 +78,13 @@ class Dense(Activated, Adaptable):
         x = as_tensor(inputs, self.dtype)
         if x.mask is not None:
             x = cleared(x, x.mask) if x.mask.shape == x.shape else x.with_mask(None)
-        return self._activate(dense(x, self._matrix(), *self._ending()))
+        return self._activate(dense(self._rounded_input(x), self._matrix(), *self._ending()))
 
     def _matrix(self) -> Tensor:
         return as_tensor(self.kernel)
+
+    def _layouts(self) -> dict[str, Layout]:
+        return {"kernel": Layout.of_matrix(self.kernel.shape, 0)}
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if mask is None or len(mask.shape) < (rank := len(inputs.shape)):
@@ -106,6 +111,8 @@ class TernaryDense(Dense):
         [[99.0]]
     """
 
+    _modes = ("ternary",)
+
     def __init__(
         self,
         units: int,
@@ -129,11 +136,13 @@ class TernaryDense(Dense):
 
     def _ternary_kernel(self) -> Tensor:
         kernel = as_tensor(self.kernel)
-        sizes = ops.abs(kernel)
-        threshold = ops.mean(sizes) / 2 if self.threshold is None else self.threshold
-        signs = ops.where(sizes > threshold, ops.sign(kernel), 0)
-        return ops.stop_gradient(signs) + (kernel - ops.stop_gradient(kernel))
+        return ops.stop_gradient(ternary_signs(kernel, self.threshold)) + (kernel - ops.stop_gradient(kernel))
 
     def _matrix(self) -> Tensor:
+        if self._coded:
+            return super()._matrix()
         signs = self._ternary_kernel()
         return signs * ops.mean(ops.abs(self.kernel)) if self.threshold is None else signs
+
+    def _encoded(self, weight: Tensor, layout: Layout, config: Config) -> Codes:
+        return encode(weight, layout, config, self.threshold)

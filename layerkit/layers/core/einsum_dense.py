@@ -9,10 +9,12 @@ from layerkit._common import checks, nest
 from layerkit._common.config import serialize
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.base.adaptable import Adaptable, AdaptedWeight
+from layerkit.layers.base.adaptable import AdaptedWeight
+from layerkit.layers.base.codes import Layout
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.mask_aware import MaskAware
-from layerkit.layers.base.masks import bare, cleared, moved
+from layerkit.layers.base.masks import bare, cleared, covers, moved
+from layerkit.layers.base.quantizable import Quantizable
 from layerkit.layers.base.weighted import add_described_weight, describe_weight
 
 __all__ = ["EinsumDense"]
@@ -20,7 +22,7 @@ __all__ = ["EinsumDense"]
 _EQUATION = re.compile(r"(\.\.\.)?([A-Za-z]+)(\.\.\.)?,([A-Za-z]+)->(\.\.\.)?([A-Za-z]+)(\.\.\.)?")
 
 
-class EinsumDense(Adaptable, MaskAware):
+class EinsumDense(Quantizable, MaskAware):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
     Args:
@@ -55,11 +57,10 @@ class EinsumDense(Adaptable, MaskAware):
         bias_constraint: Any = None,
         lora_rank: int | None = None,
         lora_alpha: float | None = None,
-        quantization_config: None = None,
+        quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        checks.unsupported(quantization_config=quantization_config)
+        super().__init__(quantization_config=quantization_config, **kwargs)
         self._describe_lora(lora_rank, lora_alpha)
         match = _EQUATION.fullmatch(equation.replace(" ", ""))
         if not match or match.group(1, 3) != match.group(5, 7) or all(match.group(1, 3)):
@@ -103,7 +104,17 @@ class EinsumDense(Adaptable, MaskAware):
         first = len(rest) if self._dots == "front" else 0
         fixed = {first + axis: sizes[x] for axis, x in enumerate(self._given) if x in self._own}
         self.input_spec = InputSpec(ndim=len(input_shape), axes=fixed)
+        self._spare = len(rest)
         self._adapt_if_asked()
+
+    def _layouts(self) -> dict[str, Layout]:
+        shape, dots = self.kernel.shape, [1] * self._spare
+        summed = tuple(axis for axis, x in enumerate(self._own) if x not in self._made)
+        others = tuple(self._own.index(x) for x in self._made if x in self._own)
+        scales = [shape[self._own.index(x)] if x in self._own else 1 for x in self._made]
+        return {
+            "kernel": Layout(shape, summed, others, (*dots, *scales) if self._dots == "front" else (*scales, *dots))
+        }
 
     def _draw(self, shape: Shape, dtype: Any) -> Tensor:
         """The first kernel. Its fans are those of the matrix from the axes summed over to the others."""
@@ -120,8 +131,9 @@ class EinsumDense(Adaptable, MaskAware):
         return [*range(first), *named, *range(len(self._made), len(self._made) + spare - first)]
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
-        sums_steps = self._follows(mask) and None in self._places(inputs.ndim)[: mask.ndim]
-        y = ops.einsum(self.equation, cleared(inputs, mask) if sums_steps else bare(inputs), self.kernel)
+        summed = [axis for axis, place in enumerate(self._places(inputs.ndim)) if place is None]
+        x = cleared(inputs, mask) if self._follows(mask) and covers(mask, summed) else bare(inputs)
+        y = ops.einsum(self.equation, self._rounded_input(x, summed), self.kernel)
         return self.activation(y if self.bias is None else y + self.bias)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:

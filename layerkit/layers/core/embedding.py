@@ -9,8 +9,10 @@ from layerkit._common import checks
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
-from layerkit.layers.base.adaptable import Adaptable, AdaptedWeight
+from layerkit.layers.base.adaptable import AdaptedWeight
+from layerkit.layers.base.codes import Codes, Layout, decode
 from layerkit.layers.base.masks import bare
+from layerkit.layers.base.quantizable import Quantizable
 from layerkit.layers.base.spans import fresh_origin
 from layerkit.layers.base.weighted import describe_weight
 from layerkit.ops.basic.core import as_tensor
@@ -22,7 +24,7 @@ __all__ = ["Embedding", "ReversibleEmbedding"]
 _EXACT_IDS = 2**24
 
 
-class Embedding(Adaptable):
+class Embedding(Quantizable):
     """Looks up a learnt vector for each token id.
 
     Args:
@@ -58,11 +60,10 @@ class Embedding(Adaptable):
         weights: Any = None,
         lora_rank: int | None = None,
         lora_alpha: float | None = None,
-        quantization_config: None = None,
+        quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"autocast": False, **kwargs})
-        checks.unsupported(quantization_config=quantization_config)
+        super().__init__(**{"autocast": False, "quantization_config": quantization_config, **kwargs})
         self._describe_lora(lora_rank, lora_alpha)
         self.input_dim = checks.integer("input_dim", input_dim)
         self.output_dim = checks.integer("output_dim", output_dim)
@@ -72,6 +73,8 @@ class Embedding(Adaptable):
 
     def _start_from(self, weights: Any) -> None:
         if weights is not None:
+            if self.quantization_config is not None:
+                raise ValueError("weights are floats, so start from them first and then call quantize")
             self.build()
             tables = weights if isinstance(weights, list) and np.ndim(weights[0]) == 2 else [weights]
             self._assign_all(self._stored_weights(), tables)
@@ -84,6 +87,21 @@ class Embedding(Adaptable):
     def _add_tables(self) -> None:
         self._add_main_weight((self.input_dim, self.output_dim))
 
+    def _layouts(self) -> dict[str, Layout]:
+        return {"embeddings": Layout.of_matrix((self.input_dim, self.output_dim), 1)}
+
+    def _rows(self, ids: Any) -> Tensor:
+        """Of a quantized or adapted table, only these rows are worked out."""
+        if self._coded:
+            picked = Codes(*(each if each is None else ops.take(each, ids, 0) for each in self._codes("embeddings")))
+            rows = decode(picked, Layout.of_matrix((len(ids), self.output_dim), 1), self.quantization_config)
+        else:
+            rows = gather_rows(as_tensor(self._frozen_weight()), ids)
+        if not self.lora_enabled:
+            return rows
+        first, second = self._factors()
+        return rows + ops.matmul(gather_rows(as_tensor(first), ids), second) * (self.lora_alpha / self.lora_rank)
+
     def _check_values(self, values: np.ndarray) -> None:
         checks.indices(f"token id for input_dim={self.input_dim}", values, self.input_dim)
         if self.input_dim > _EXACT_IDS and values.dtype == "float32" and (values >= _EXACT_IDS).any():
@@ -95,7 +113,7 @@ class Embedding(Adaptable):
     def call(self, inputs: Tensor) -> Tensor:
         ids = as_tensor(inputs)
         self._check_values(ids.on_host())
-        rows = gather_rows(as_tensor(self.embeddings), ids.data.astype("int32", copy=False).reshape(-1))
+        rows = self._rows(ids.data.astype("int32", copy=False).reshape(-1))
         return fresh_origin(ops.reshape(rows, (*ids.shape, self.output_dim)), self.compute_mask(ids))
 
     def _may_make_masks(self) -> bool:
@@ -160,12 +178,16 @@ class ReversibleEmbedding(Embedding):
             shape = self.output_dim, self.input_dim
             self.reverse_embeddings = self.add_weight(shape, self.embeddings_initializer, name="reverse_embeddings")
 
+    def _layouts(self) -> dict[str, Layout]:
+        own = Layout.of_matrix((self.output_dim, self.input_dim), 0, packed_axis=0)
+        return super()._layouts() | ({} if self.tie_weights else {"reverse_embeddings": own})
+
     def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
         if not reverse:
             return fresh_origin(super().call(inputs), super().compute_mask(inputs))
         self.compute_output_shape(inputs.shape, reverse)
-        table = ops.transpose(self.embeddings) if self.tie_weights else as_tensor(self.reverse_embeddings)
-        scores = dense(as_tensor(bare(inputs), self.dtype), table)
+        table = ops.transpose(self.embeddings) if self.tie_weights else as_tensor(self._floats("reverse_embeddings"))
+        scores = dense(self._rounded_input(as_tensor(bare(inputs), self.dtype)), table)
         scores = scores if self.logit_soft_cap is None else ops.tanh(scores / self.logit_soft_cap) * self.logit_soft_cap
         return as_tensor(scores, self.reverse_dtype).with_mask(inputs.mask)
 

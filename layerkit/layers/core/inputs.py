@@ -8,6 +8,7 @@ from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Node
 from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.structures import as_shape
 
 __all__ = ["Input", "InputLayer"]
 
@@ -49,6 +50,7 @@ class InputLayer(Layer):
     ) -> None:
         super().__init__(name=name, batch_size=batch_size, **kwargs)
         checks.unsupported(sparse=sparse, ragged=ragged, input_tensor=input_tensor)
+        shape, batch_shape = as_shape(shape), as_shape(batch_shape)
         given = [each for each in (shape, batch_shape, self._batch_input_shape) if each is not None]
         if len(given) != 1:
             raise ValueError(f"expected one of shape and batch_shape, got shape={shape}, batch_shape={batch_shape}")

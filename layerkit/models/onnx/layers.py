@@ -43,16 +43,22 @@ def needs_absent_mask_rule(layer: Any, mask: Any) -> bool:
     return not isinstance(layer, (Merge, layers.RNN))
 
 
+def _unrounded(layer: Any, x: Value) -> Value:
+    if layer.inputs_quantizer is not None:
+        raise Unsupported("it rounds its input. Quantize it with activation_quantizer=None")
+    return x
+
+
 @_converts(layers.Dense)
 def _dense(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
-    y = x.op("MatMul", np.asarray(layer._matrix()))
+    y = _unrounded(layer, x).op("MatMul", np.asarray(layer._matrix()))
     y = y if layer.bias is None else y + np.asarray(layer.bias)
     return exporter.trace(layer.activation, y.replace(shape=result.shape))
 
 
 @_converts(layers.EinsumDense)
 def _einsum_dense(exporter: Exporter, layer: Any, result: Any, x: Value) -> Value:
-    y = x.builder.einsum(layer.equation, x, np.asarray(layer.kernel))
+    y = x.builder.einsum(layer.equation, _unrounded(layer, x), np.asarray(layer.kernel))
     y = y if layer.bias is None else y + np.asarray(layer.bias)
     return exporter.trace(layer.activation, y.replace(shape=result.shape))
 

@@ -70,7 +70,9 @@ class _Store(Mapping[str, np.ndarray]):
 def loads_its_own_way(layer: Any) -> bool:
     """Whether a file's arrays are not simply the layer's weights, in order."""
     method = type(layer).load_own_variables
-    return method is not Layer.load_own_variables and (method is not Adaptable.load_own_variables or layer.lora_enabled)
+    if isinstance(layer, Adaptable) and is_built_in(method):
+        return layer.lora_enabled or getattr(layer, "quantization_mode", None) is not None
+    return method is not Layer.load_own_variables
 
 
 def assign(placed: Placed) -> None:
