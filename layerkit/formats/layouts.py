@@ -104,8 +104,8 @@ def _check_vocabularies(config: dict[str, Any], is_unfinished: Callable[[str], b
             name = entry["config"].get("name") if isinstance(entry.get("config"), dict) else None
             if isinstance(name, str) and is_unfinished(name):
                 raise ValueError(
-                    f"the vocabulary of layer {name!r} is missing: tf.keras cannot put one in HDF5, and its save stopped"
-                    " there. Save the model again, as .keras"
+                    f"the vocabulary of layer {name!r} is missing: tf.keras cannot put one in HDF5, and its save"
+                    " stopped there. Save the model again, as .keras"
                 )
 
 

@@ -3,7 +3,7 @@
 # The names come from the files and not from their folders, whose `__all__` type checkers cannot follow.
 from layerkit.ops import arrays, basic, control, image, linalg, nn, numpy, signals
 from layerkit.ops.arrays.complex_numbers import *
-from layerkit.ops.arrays.complex_numbers import polar
+from layerkit.ops.arrays.complex_numbers import polar as polar
 from layerkit.ops.arrays.contractions import *
 from layerkit.ops.arrays.creation import *
 from layerkit.ops.arrays.elementary import *

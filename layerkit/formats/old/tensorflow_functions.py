@@ -170,8 +170,8 @@ _RENAMED = {
 _ALIKE = {
     "x": """abs square sqrt rsqrt exp expm1 log log1p negative reciprocal sign sin cos tan sinh cosh tanh acos asin atan
         acosh asinh atanh sigmoid log_sigmoid floor ceil round erf erfc lgamma logical_not is_nan is_inf is_finite""",
-    "x y": """add subtract multiply divide truediv realdiv divide_no_nan floordiv floor_div floormod mod pow maximum minimum
-        equal not_equal greater greater_equal less less_equal logical_and logical_or logical_xor""",
+    "x y": """add subtract multiply divide truediv realdiv divide_no_nan floordiv floor_div floormod mod pow maximum
+        minimum equal not_equal greater greater_equal less less_equal logical_and logical_or logical_xor""",
     "features": "relu relu6 elu selu softplus softsign",
     "input": "identity stop_gradient",
     "self other": "eq ne",
