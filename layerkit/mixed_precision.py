@@ -67,4 +67,5 @@ def set_global_policy(policy: Any) -> None:
     settings.set_floatx(policy)
 
 
-DTypePolicy, dtype_policy, set_dtype_policy = Policy, global_policy, set_global_policy
+DTypePolicy = Policy
+dtype_policy, set_dtype_policy = global_policy, set_global_policy

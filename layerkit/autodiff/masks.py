@@ -116,7 +116,7 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
 _signature = functools.cache(inspect.signature)
 
 
-def _rearranged(function: Callable[..., Any], call: inspect.BoundArguments) -> list[np.ndarray] | None:
+def _rearranged(function: Callable[..., Any], call: inspect.BoundArguments) -> Sequence[np.ndarray | None] | None:
     x = call.args[0]
     if (steps := steps_of(x)) is None:
         return None
@@ -228,7 +228,7 @@ def _contracted(operands: Sequence[Any], labels: list[list[Any]], output: list[A
         summed = tuple(axis for axis, label in enumerate(own) if label not in output)
         if len(steps.axes.difference(summed)) >= min(2, len(steps.axes)):
             order = [own.index(label) for label in output if label in own]
-            real = steps.real.any(summed, keepdims=True).transpose([*order, *summed])
+            real = np.asarray(steps.real.any(summed, keepdims=True)).transpose([*order, *summed])
             return real.reshape([steps.real.shape[own.index(label)] if label in own else 1 for label in output])
     return None
 
@@ -268,7 +268,7 @@ def _along_axes(name: str, given: list[Any], x: Tensor, steps: Steps, y: Tensor)
         if any(y.shape[axis : axis + 1] != x.shape[axis : axis + 1] for axis in along_steps) or y.ndim != x.ndim:
             if len(steps.axes - along_steps) < 2 or math.prod(y.shape) * math.prod(x.shape[a] for a in axes) != x.size:
                 return None
-            real = real.any(axes, keepdims=True)  # such as the words of each sentence of a document
+            real = np.asarray(real.any(axes, keepdims=True))  # such as the words of each sentence of a document
     if y.ndim == x.ndim - len(axes):
         return real.squeeze(axes)
     return _in_place(steps._replace(real=real), y.ndim)

@@ -125,7 +125,7 @@ def write_archive(file: IO[bytes], members: Members) -> None:
 
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():
-            archive.writestr(name, data)  # type: ignore[arg-type]
+            archive.writestr(name, data)
 
 
 def write_files(folder: Path, members: Members) -> None:

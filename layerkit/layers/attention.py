@@ -247,7 +247,9 @@ class Projecting(Attending, Quantizing):
         layer.build(shape)
         return layer
 
-    def compute_output_shape(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> Shape:
+    def compute_output_shape(  # type: ignore[override]
+        self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None
+    ) -> Shape:
         key_shape, rank = key_shape or value_shape, len(query_shape)
         is_sequence = rank >= 3 and rank == len(value_shape) and is_shape(key_shape)
         if not (is_sequence and shapes_agree(value_shape[1:-1], key_shape[1:-1])):

@@ -50,7 +50,7 @@ class Respacing(Spatial):
             y = self._apply(spans.aligned(x))
             y = shift_steps(y, real[:, : y.shape[1]], 0, width)
         else:  # interpolation has to meet each image's own border
-            y = spans.each_alone(self._apply, x, real.any(1), width)
+            y = spans.each_alone(self._apply, x, np.any(real, axis=1), width)
         return restore_format(y, self.data_format).with_mask(self._in_format(steps, inputs))
 
     def _output_steps(self, spans: Spans) -> Tensor:

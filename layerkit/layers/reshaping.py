@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.settings import standardize_data_format
@@ -49,7 +51,8 @@ class Regrouping(Rearranging):
             return _in_groups(x, Spans.of(mask, x.shape), shape)
         if shape[:rank] == mask.shape:
             return ops.reshape(x, shape).with_mask(mask)
-        real = spread(values_of(mask), x.shape).reshape(shape)[(..., *[0] * (len(shape) - rank))]
+        first_of_each_step: Any = (..., *[0] * (len(shape) - rank))
+        real = spread(values_of(mask), x.shape).reshape(shape)[first_of_each_step]
         return ops.reshape(x, shape).with_mask(made_from(real, mask))
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -58,7 +61,7 @@ class Regrouping(Rearranging):
 
 def _in_groups(x: Tensor, spans: Spans, shape: Shape) -> Tensor:
     """A reshape whose steps take from several of the input's, starting at each sample's first real one."""
-    real = spread(spans.aligned_real, x.shape).reshape(shape).any(tuple(range(2, len(shape))))
+    real = np.asarray(spread(spans.aligned_real, x.shape).reshape(shape).any(tuple(range(2, len(shape)))))
     return ops.reshape(spans.aligned(x), shape).with_mask(WindowMask(real, spans.moves_when_aligned))
 
 

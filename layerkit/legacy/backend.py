@@ -83,7 +83,7 @@ def eye(size: int, dtype: Any = None, name: str | None = None) -> Variable:
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = "int32") -> Any:
-    return ops.cast(ops.arange(*((0, start) if stop is None else (start, stop)), step), dtype)
+    return ops.cast(ops.arange(start, stop, step), dtype)
 
 
 def cast_to_floatx(x: Any) -> Any:

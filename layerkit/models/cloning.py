@@ -41,10 +41,9 @@ def clone_model(
         clone = copy_by_config(model)
         clone._finish_building(model.get_build_config())
         if isinstance(model, Sequential) and model.compiled:
-            with contextlib.suppress(
-                TypeError, ValueError
-            ):  # a user's loss has no config, and fit then asks for compile
-                clone.compile_from_config(model.get_compile_config())
+            # A user's loss has no config, and fit then asks for compile.
+            with contextlib.suppress(TypeError, ValueError):
+                clone.compile_from_config(model.get_compile_config() or {})
         return clone
     if model._graph is None and not isinstance(model, Sequential):
         raise ValueError(

@@ -47,7 +47,8 @@ class Model(Persistent):
         if inputs is not None or outputs is not None:
             if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
                 outputs = outputs[0]  # as in Keras, so that the next layer is given a tensor
-            self._set_graph(nesting.graph_between(*nest.map_leaves(lambda leaf: leaf, (inputs, outputs)), Functional))
+            inputs, outputs = nest.map_leaves(lambda leaf: leaf, (inputs, outputs))  # the caller may edit its lists
+            self._set_graph(nesting.graph_between(inputs, outputs, Functional))
             if trainable is not None:
                 self.trainable = trainable
 

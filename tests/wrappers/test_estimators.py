@@ -11,7 +11,7 @@ from sklearn.ensemble import AdaBoostClassifier  # noqa: E402
 from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.preprocessing import StandardScaler  # noqa: E402
-from sklearn.utils.estimator_checks import parametrize_with_checks  # noqa: E402
+from sklearn.utils.estimator_checks import estimator_checks_generator  # noqa: E402
 
 from layerkit.wrappers import SKLearnClassifier, SKLearnRegressor, SKLearnTransformer  # noqa: E402
 
@@ -35,12 +35,17 @@ def seeded():
 SOFTMAX = {"loss": "categorical_crossentropy", "activation": "softmax"}
 
 
-@parametrize_with_checks(
-    [
-        SKLearnClassifier(build, model_kwargs=SOFTMAX, fit_kwargs={"verbose": 0}),
-        SKLearnRegressor(build, fit_kwargs={"verbose": 0}),
-        SKLearnTransformer(build, fit_kwargs={"verbose": 0}),
-    ]
+ESTIMATORS = [
+    SKLearnClassifier(build, model_kwargs=SOFTMAX, fit_kwargs={"verbose": 0}),
+    SKLearnRegressor(build, fit_kwargs={"verbose": 0}),
+    SKLearnTransformer(build, fit_kwargs={"verbose": 0}),
+]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)],
+    ids=lambda value: value.func.__name__ if hasattr(value, "func") else type(value).__name__,
 )
 def test_scikit_learn_s_checks(estimator, check, request):
     if "sample_weight_equivalence" in check.func.__name__:  # it compares to 1e-7

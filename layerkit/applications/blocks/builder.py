@@ -13,7 +13,7 @@ Name = str | None
 # A unit's convolution, normalisation and activation. With a fourth, a stride gets its padding from a layer so named.
 UnitNames = Sequence[Name]
 # An activation's name, or a function of a tensor and a layer's name.
-Activation = str | Callable[[KerasTensor, Name], KerasTensor]
+Activation = str | Callable[[KerasTensor, Name], Any]
 
 
 def rounded(channels: float, least_share: float = 0.9) -> int:

@@ -36,8 +36,8 @@ _ACTIVATIONS: dict[str, Activation] = {
 def _blur(x: KerasTensor, name: str) -> KerasTensor:
     """The binomial filter 1, 2, 1 is two means of neighbours."""
     net = Builder(f"{name}.", data_format="channels_last")
-    x = ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
-    return net.mean_pool(net.mean_pool(x, "smooth", 2, 1), "halve", 2)
+    padded: Any = ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    return net.mean_pool(net.mean_pool(padded, "smooth", 2, 1), "halve", 2)
 
 
 def _mean(x: KerasTensor, name: str) -> KerasTensor:

@@ -45,7 +45,7 @@ def translate(kind: str, config: Config, first: Any, keywords: Config) -> tuple[
     elif op == "Split":
         arguments = [arguments[1], attributes["num_split"], arguments[0]]
     elif op == "StridedSlice":
-        arguments = [arguments[0], _slices(*arguments[1:], attributes)]
+        arguments = [arguments[0], _slices(arguments[1], arguments[2], arguments[3], attributes)]
     elif key == "image.resize":
         if not attributes.get("half_pixel_centers"):
             raise ValueError(f"TensorFlow 1's way of {op} has no translation")

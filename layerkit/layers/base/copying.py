@@ -47,7 +47,8 @@ class Copyable(LayerState):
 
 
 def _record(layer: Any) -> dict[str, Any]:
-    layer.save_own_variables(store := {})
+    store: dict[str, Any] = {}
+    layer.save_own_variables(store)
     return {
         "build_config": layer.get_build_config(),
         "trainable": layer.trainable,

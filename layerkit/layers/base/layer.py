@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -119,13 +119,13 @@ class Layer(Copyable, Configurable, Advising):
         # Our own code, such as `adapt`, sets along with an argument whatever follows from it.
         is_ours = not self._is_settled or sys._getframe(1).f_globals.get("__name__", "").startswith("layerkit.")
         if not (is_ours or context.layer is self or name.startswith("_")):
-            self._change(name, regularizers.get(value) if name == "activity_regularizer" else value)
+            self._set_for_user(name, regularizers.get(value) if name == "activity_regularizer" else value)
         else:
             super().__setattr__(name, value)
 
-    def _change(self, name: str, value: Any) -> None:
+    def _set_for_user(self, name: str, value: Any) -> None:
         """Sets an attribute for a user, on a layer that is finished."""
-        if name in changing.derived_from(type(self)):
+        if name in changing.derived_from(cast(type, type(self))):
             changing.change_argument(self, name, value)
         else:
             super().__setattr__(name, value)

@@ -27,4 +27,4 @@ class MaskAware(Layer):
         return mask is not None and self.respect_mask and self._departs_from_keras(mask)
 
     def _built_shape(self) -> Shape:
-        return tuple(next(iter((self._build_shapes or {}).values()), None) or ())
+        return tuple(next(iter((self._build_shapes or {}).values()), ()) or ())

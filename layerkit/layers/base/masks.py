@@ -46,7 +46,7 @@ def moved(mask: Any, places: Sequence[int | None], shape: Shape) -> Tensor | Non
         return as_tensor(mask)
     if not any(kept):
         return None
-    values = values.any(tuple(axis for axis in range(values.ndim) if places[axis] is None))
+    values = np.asarray(values.any(tuple(axis for axis in range(values.ndim) if places[axis] is None)))
     others = [axis for axis in range(max(kept)) if axis not in kept]
     return made_from(spread(np.expand_dims(values.transpose(np.argsort(kept)), others), shape[: max(kept) + 1]), mask)
 

@@ -79,7 +79,7 @@ class Quantizing(Layer):
         dtype, named = _split_policy(dtype)
         super().__init__(dtype=dtype, **kwargs)
         given = quantization_config or named
-        self.quantization_config = given and self._resolved(named and named.mode, given)
+        self.quantization_config: Any = given and self._resolved(named and named.mode, given)
 
     def _resolved(self, mode: Any, config: Any) -> Config:
         config = resolve(mode, config)
@@ -91,7 +91,7 @@ class Quantizing(Layer):
         return self.quantization_config and self.quantization_config.mode
 
     @property
-    def dtype_policy(self) -> Policy:  # type: ignore[override]
+    def dtype_policy(self) -> Policy:
         if (config := self.quantization_config) is None:
             return Policy(self.dtype)
         mode = f"int4/{codes.block_size(config) or -1}" if config.mode == "int4" else config.mode
@@ -219,7 +219,7 @@ class Quantizable(Quantizing, Adaptable):
         return sorted(weights, key=lambda each: each is not vars(self)[f"_{self._role}"]) if self._coded else weights
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        values = {id(weight): weight for weight in self._stored_weights()}
+        values: dict[int, Any] = {id(weight): weight for weight in self._stored_weights()}
         if not self._coded:
             return super().save_own_variables(store)
         if self.lora_enabled:  # rounding the sum loses much of the change, so the parts are kept as well

@@ -5,7 +5,7 @@ The rule: a sample that is masked along its first spatial axis gives what it wou
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Spatial(MaskAware):
         """Where the real steps lie in an input of this shape."""
         if self.data_format == "channels_last" or len(mask.shape) == 2:
             return Spans.of(mask, shape and (shape[0], *self._sizes(shape), shape[self._channel_axis]))
-        return Spans.of(moved(mask, (0, None, 1), (mask.shape[0], mask.shape[2])))
+        return Spans.of(cast(Tensor, moved(mask, (0, None, 1), (mask.shape[0], mask.shape[2]))))
 
     def _in_format(self, steps: Any, inputs: Any) -> Any:
         """The output's mask, for a mask of its steps."""

@@ -1,6 +1,6 @@
 """Convolution layers, plain and transposed."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from layerkit import ops
 from layerkit._common import checks
@@ -48,7 +48,7 @@ class Convolving(Activated, Windowed):
         untie_biases: Whether each output position has a bias of its own. It needs an input of known size.
     """
 
-    _own_arguments = ("flip_kernel", "untie_biases")
+    _own_arguments: ClassVar[tuple[str, ...]] = ("flip_kernel", "untie_biases")
     filters: int
     untie_biases = False
 

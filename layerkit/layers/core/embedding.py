@@ -93,7 +93,7 @@ class Embedding(Quantizable):
     def _rows(self, ids: Any) -> Tensor:
         """Of a quantized or adapted table, only these rows are worked out."""
         if self._coded:
-            picked = Codes(*(each if each is None else ops.take(each, ids, 0) for each in self._codes("embeddings")))
+            picked = Codes._make(each if each is None else ops.take(each, ids, 0) for each in self._codes("embeddings"))
             rows = decode(picked, Layout.of_matrix((len(ids), self.output_dim), 1), self.quantization_config)
         else:
             rows = gather_rows(as_tensor(self._frozen_weight()), ids)

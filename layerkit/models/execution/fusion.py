@@ -46,7 +46,8 @@ def is_ours(method: Any) -> bool:
 
 def is_plain(operation: Any) -> bool:
     """Whether this is one of our own layers, doing just what its class says, with settings that are plain numbers."""
-    if not isinstance(operation, Layer) or not is_built_in(cls := type(operation)):
+    cls: type = type(operation)
+    if not isinstance(operation, Layer) or not is_built_in(cls):
         return False
     attributes = vars(operation)
     return (

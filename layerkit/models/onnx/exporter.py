@@ -80,7 +80,7 @@ class Exporter:
             outputs = _with_specs(converter(self, layer, result, *args, **kwargs), result)
         else:
             outputs = self._trace_layer(layer, args, kwargs, sources[0])
-        sets_mask = isinstance(layer, self._converters.setting_masks) and is_built_in(layer.call)
+        sets_mask = is_built_in(layer.call) and isinstance(layer, self._converters.setting_masks)
         return nest.map_leaves(lambda y: _passed_on(y, sources[0], layer.supports_masking and not sets_mask), outputs)
 
     def _trace_layer(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], source: Value) -> Any:

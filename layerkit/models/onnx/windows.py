@@ -99,7 +99,7 @@ def _channels_first_op(op: str, x: Value, rank: int, *inputs: Any, **attributes:
 
 def _fixed_pads(x: Value, slide: Sliding) -> list[int] | None:
     """ONNX's `pads`, or None if they depend on a size that is not known yet."""
-    pairs = []
+    pairs: list[Any] = []
     for index, size in enumerate(x.shape[1 : len(slide.window) + 1]):
         if size is None and slide.kind == "partial_pool":
             raise Unsupported("ignore_border=False needs an input of known size")

@@ -15,7 +15,7 @@ def _layers(model: Configured) -> Iterator[tuple[str, Layer]]:
 
 
 def capture(model: Configured) -> dict[str, Any]:
-    built = {}
+    built: dict[str, Any] = {}
     for path, layer in _layers(model):
         with contextlib.suppress(ValueError):  # it was built with something other than shapes
             built |= {path: serialize(layer.get_build_config())} if layer.built else {}

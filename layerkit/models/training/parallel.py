@@ -45,7 +45,7 @@ class _After(Callback):
     _goes_last = True  # after even a backup, which may have restored rank 0 alone
 
     def __init__(self, model: Stepper, world: World) -> None:
-        self._model, self._world = model, world
+        self._stepper, self._world = model, world
 
     def _agree_to_stop(self, moment: str) -> None:
         if self._world.any(self.model.stop_training, moment):
@@ -53,7 +53,7 @@ class _After(Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         shared_call.trials.clear()
-        _broadcast_state(self._model, self._world)
+        _broadcast_state(self._stepper, self._world)
         self._agree_to_stop("the start of fit")
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -75,7 +75,7 @@ class _After(Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         # A callback may have restored weights on one rank, and a user's layer may have kept statistics of its share.
-        shared_call.broadcast_weights(self._model, self._world)
+        shared_call.broadcast_weights(self._stepper, self._world)
 
 
 def shared(source: Source) -> Source:

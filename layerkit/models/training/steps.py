@@ -108,13 +108,13 @@ class Stepper(Layer):
             raise AttributeError(f"The model {self.name!r} has no {name} until it is compiled")
         return self._objective.arguments[name]
 
-    def _change(self, name: str, value: Any) -> None:
+    def _set_for_user(self, name: str, value: Any) -> None:
         objective = self._objective
         # A subclass with steps of its own may keep its own loss under that name.
         if name in _OBJECTIVES_OWN and objective is not None and (objective.has_loss or self._takes_data_as_given()):
             self._objective = objective.replaced(**{name: value})
         else:
-            super()._change(name, value)
+            super()._set_for_user(name, value)
 
     @property
     def compiled(self) -> bool:

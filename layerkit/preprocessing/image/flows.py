@@ -129,9 +129,8 @@ class NumpyArrayIterator(_Flow):
         if subset and y is not None and not ignore_class_split:
             _check_split(y, _subset(image_data_generator, "validation", len(x)).stop)
         rows = _subset(image_data_generator, subset, len(x))
-        self.x, self.y, self.sample_weight, *self.x_misc = (
-            array if array is None else array[rows] for array in (x, y, sample_weight, *others)
-        )
+        chosen: list[Any] = [array if array is None else array[rows] for array in (x, y, sample_weight, *others)]
+        self.x, self.y, self.sample_weight, *self.x_misc = chosen
         super().__init__(len(self.x), image_data_generator, batch_size, shuffle, seed, subset, **kwargs)
 
     def _image(self, row: int) -> np.ndarray:
