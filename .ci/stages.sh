@@ -14,11 +14,13 @@ install_debian_packages() {
 }
 
 # Puts first on PATH an environment with the given requirements, which is made at its first use.
+# Those of NAME-bare.txt, beside NAME.txt, are added without their dependencies.
 activate() {
     local environment=$scratch/$(basename "$1" .txt)
     if [[ ! -d $environment ]]; then
         python3 -m venv "$environment"
         "$environment/bin/pip" install -q -r "$1"
+        [[ ! -f ${1%.txt}-bare.txt ]] || "$environment/bin/pip" install -q --no-deps -r "${1%.txt}-bare.txt"
     fi
     PATH=$environment/bin:$PATH
 }
