@@ -1,7 +1,9 @@
-"""Builds the native engine. It is optional: if it cannot be compiled, the reason is kept for `fit` to report."""
+"""Builds the native engine. It is optional: if it cannot be compiled, the reason is kept, to be reported later."""
 
 import compileall
 import os
+import subprocess
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +14,8 @@ NATIVE = Path("layerkit/backend/native")
 # No -march=native and no -ffast-math: each instruction set has a file of its own, and NaN must stay NaN.
 FLAGS = ["-std=gnu11", "-O2", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-strict-aliasing", "-pthread"]
 FLAGS += ["-fvisibility=hidden", "-fno-wrapv", "-Wno-psabi"]
+# Free-threaded Python has no limited API. It turns the GIL on for this module, whose memory pool relies on that.
+LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class OptionalBuild(build_ext):
@@ -23,7 +27,20 @@ class OptionalBuild(build_ext):
                 return [objects[0] for objects in pool.map(lambda source: compile_all([source], **options), sources)]
 
         self.compiler.compile = compile_in_parallel
-        super().build_extension(extension)
+        try:
+            super().build_extension(extension)
+        except Exception as error:  # which holds only the command line
+            raise RuntimeError(self.first_error(extension) or error) from None
+
+    def first_error(self, extension: Extension) -> str | None:
+        command = [*self.compiler.compiler_so, *extension.extra_compile_args, "-fsyntax-only", *extension.sources]
+        command += [f"-I{folder}" for folder in self.compiler.include_dirs]
+        try:
+            done = subprocess.run(command, env=os.environ | {"LC_ALL": "C"}, capture_output=True, errors="replace")
+        except OSError as error:
+            return f"the compiler {command[0]} cannot be run: {error.strerror}"
+        lines = done.stderr.splitlines() if done.returncode else []
+        return next((line for line in lines if "error" in line), lines[0] if lines else None)
 
     def run(self) -> None:
         record = (Path() if self.inplace else Path(self.build_lib)) / NATIVE / "build_error.txt"
@@ -34,7 +51,7 @@ class OptionalBuild(build_ext):
             self.warn(f"The native engine could not be built, so layerkit will be slower: {error}")
             self.extensions = []
             record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(" ".join(str(error).split())[-300:])
+            record.write_text(" ".join(str(error).split())[-300:], "utf-8")
         if self.inplace:  # as pip does for a wheel; where Python may not cache bytecode, each import would compile it
             compileall.compile_dir("layerkit", quiet=1)
 
@@ -48,8 +65,10 @@ setup(
             extra_compile_args=FLAGS + os.environ.get("LAYERKIT_CFLAGS", "").split(),
             extra_link_args=["-pthread"],
             libraries=["m"],
-            py_limited_api=True,
+            define_macros=[("Py_LIMITED_API", "0x030B0000")] * LIMITED_API,
+            py_limited_api=LIMITED_API,
         )
     ],
     cmdclass={"build_ext": OptionalBuild},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED_API else {},
 )

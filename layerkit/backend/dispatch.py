@@ -57,6 +57,7 @@ class Engine:
     priority: int
     status: Callable[[], EngineStatus]
     device_kinds: Collection[str]
+    when_missed: Callable[[], None] | None  # called when a convolution has to do without it
     kernels: dict[str, Kernel] = field(default_factory=dict)
 
 
@@ -83,9 +84,13 @@ generation = 0  # rises whenever choices may change, so that whoever keeps one c
 
 
 def register_engine(
-    name: str, priority: int, status: Callable[[], EngineStatus], device_kinds: Collection[str] = ("cpu",)
+    name: str,
+    priority: int,
+    status: Callable[[], EngineStatus],
+    device_kinds: Collection[str] = ("cpu",),
+    when_missed: Callable[[], None] | None = None,
 ) -> None:
-    _engines[name] = Engine(priority, status, device_kinds)
+    _engines[name] = Engine(priority, status, device_kinds, when_missed)
     forget_choices()
 
 
@@ -202,6 +207,8 @@ def is_autotuning() -> bool:
 
 def _objection(engine: Engine, name: str, spec: Any, dtype: str) -> str | None:
     if not (status := engine.status()):
+        if engine.when_missed is not None and (name, dtype) == ("conv", "float32"):
+            engine.when_missed()
         return status.detail
     if name in status.declined:
         return status.declined[name]

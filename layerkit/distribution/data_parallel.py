@@ -40,9 +40,8 @@ def _join_job() -> World | None:
 def _divide_machine(world: World) -> None:
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
     place, neighbours = world.on_this_machine(cores)
-    if not os.environ.get("LAYERKIT_NUM_THREADS"):
-        rivals = sum(not cores.isdisjoint(theirs) for theirs in neighbours)  # mpiexec may have given each its own
-        native.set_threads(max(native.available_cores() // rivals, 1))
+    rivals = sum(not cores.isdisjoint(theirs) for theirs in neighbours)  # mpiexec may have given each its own
+    native.set_threads(native.default_threads(rivals))
     if ":" not in os.environ.get("LAYERKIT_DEVICE", "") and devices.device() == "gpu:0":
         backend.set_device(f"gpu:{place % len(gpus.describe())}")
 

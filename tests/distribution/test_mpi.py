@@ -28,7 +28,7 @@ def mpiexec(count, *arguments, cwd=None):
     require("mpi4py")
     launcher = Path(sys.executable).with_name("mpiexec")
     command = [launcher if launcher.exists() else "mpiexec", "-n", str(count), sys.executable, *arguments]
-    environment = {name: value for name, value in os.environ.items() if name != "LAYERKIT_NUM_THREADS"}
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment["PYTHONPATH"] = str(ROOT)
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120)
 
@@ -63,9 +63,9 @@ def test_only_rank_0_prints_and_writes_and_the_cores_are_divided(tmp_path):
     result = job(
         2,
         """
-        from layerkit.backend.native import machine
+        from layerkit.backend import native
 
-        assert machine.threads == max(machine.available_cores() // 2, 1)
+        assert native.machine.threads == max(native.available_cores() // 2, 1)
         model.fit(ROWS, LABELS, epochs=2)
         if job.rank == 0:
             model.evaluate(ROWS, LABELS, verbose=0)

@@ -9,15 +9,16 @@ import numpy as np
 from layerkit.backend import devices, dispatch
 from layerkit.backend.dispatch import EngineStatus, register_engine
 from layerkit.backend.native import machine, routine
-from layerkit.backend.native.machine import available_cores, instruction_sets, set_threads
+from layerkit.backend.native.cores import available_cores, default_threads
+from layerkit.backend.native.machine import instruction_sets, set_threads
 
 __all__ = [
     "available_cores",
+    "default_threads",
     "instruction_sets",
     "set_instruction_set",
     "set_threads",
     "release_memory",
-    "warn_if_missing",
 ]
 
 
@@ -27,7 +28,17 @@ def _status() -> EngineStatus:
     return EngineStatus(True, f"{machine.isa.name}, {machine.threads} thread{'s' * (machine.threads > 1)}")
 
 
-register_engine("native", 20, _status)
+@functools.cache
+def _warn_once() -> None:
+    warnings.warn(
+        "layerkit's fast path, the native engine, is missing, so the matmul engine gives the same results several times"
+        f" more slowly: {machine.why_missing}.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+register_engine("native", 20, _status, when_missed=_warn_once)
 
 from layerkit.backend.native import (  # noqa: E402, F401 (they register kernels)
     channels,
@@ -72,19 +83,3 @@ def release_memory() -> None:
     routine.forget_routines()
     if machine.extension is not None:
         machine.extension.release_memory()
-
-
-def warn_if_missing() -> None:
-    """Says once that the fast path is missing, and why, unless it would not have been used."""
-    if machine.extension is None and dispatch.forced_engine() is None and devices.device() == "cpu":
-        _warn_once()
-
-
-@functools.cache
-def _warn_once() -> None:
-    warnings.warn(
-        f"layerkit's fast path, the native engine, is missing: {machine.why_missing}. The matmul engine gives the same"
-        " results several times more slowly. To get it, install a C compiler and then layerkit again.",
-        RuntimeWarning,
-        stacklevel=4,
-    )

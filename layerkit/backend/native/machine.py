@@ -3,6 +3,7 @@
 import importlib
 import math
 import os
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from layerkit._common import checks
 from layerkit._common.names import check_choice
+from layerkit.backend.native.cores import default_threads
 
 _SET_NAMES = ("baseline", "avx2", "avx512")
 _SET_ALIASES = {"sse2": "baseline", "neon": "baseline", "avx512f": "avx512"}
@@ -24,15 +26,26 @@ class InstructionSet(NamedTuple):
 
 
 def _load() -> tuple[Any, str]:
+    """The extension, or None with the cause and the cure."""
     try:
         return importlib.import_module("layerkit.backend.native._kernels"), ""
-    except ModuleNotFoundError:
-        record = Path(__file__).with_name("build_error.txt")  # setup.py leaves it
-        if record.exists():
-            return None, f"the C extension could not be compiled when layerkit was installed ({record.read_text()})"
-        return None, "the C extension is not built"
     except ImportError as error:
-        return None, f"the C extension could not be loaded ({error})"
+        return None, explain_absence(error, Path(__file__).with_name("build_error.txt"), sys.platform)
+
+
+def explain_absence(error: ImportError, record: Path, platform: str) -> str:
+    """`record` is where setup.py keeps the compiler's first error."""
+    if platform == "win32":
+        return "there is no native engine for Windows, whatever the compiler. It does build under WSL"
+    # pip would otherwise find it installed, or reuse the wheel that it built without the engine.
+    again = "install layerkit again with pip's options --force-reinstall --no-deps --no-cache-dir"
+    if not isinstance(error, ModuleNotFoundError):
+        return f"the C extension could not be loaded ({error}). To get it, {again}"
+    if not record.exists():
+        return f"the C extension is not built. To get it, {again}"
+    cause = record.read_text("utf-8")
+    needed = "Python's headers (python3-dev or python3-devel)" if "Python.h" in cause else "GCC or Clang"
+    return f"the C extension did not compile during the install ({cause}). To get it, install {needed}, then {again}"
 
 
 extension, why_missing = _load()
@@ -54,24 +67,11 @@ def cap_instruction_set(cap: str | None) -> None:
     isa = next((each for each in reversed(_SETS) if each.name in allowed), isa)
 
 
-def available_cores() -> int:
-    """The cores that this process may run on, or fewer if a container's quota would not keep them busy."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return cores
-
-
 def set_threads(count: int | None) -> None:
-    """Sets how many threads a kernel may use. None means LAYERKIT_NUM_THREADS, or else all the available cores."""
+    """Sets how many threads a kernel may use. None leaves it to the environment and the available cores."""
     global threads, _chosen_threads
     _chosen_threads = count
-    if count is None:
-        setting = os.environ.get("LAYERKIT_NUM_THREADS", "").strip() or str(available_cores())
-        count = checks.integer("LAYERKIT_NUM_THREADS", int(setting) if setting.isdecimal() else setting)
-    threads = checks.integer("the number of threads", count)
+    threads = default_threads() if count is None else checks.integer("the number of threads", count)
     if extension:
         extension.set_threads(threads)
 

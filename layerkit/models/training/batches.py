@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import nest, transaction
-from layerkit.backend import native
 from layerkit.data.source import Batch
 from layerkit.models.training import planned_step
 from layerkit.models.training.logs import LazyLogs
@@ -17,7 +16,6 @@ def train(model: Stepper, batch: Batch) -> LazyLogs:
     try:
         if not model._is_eager() and planned_step.take(model, batch):
             return model._metric_tensors
-        native.warn_if_missing()
         with transaction.Transaction(), np.errstate(all="ignore"):
             logs = model.train_step(model._tensors(batch))
     except FloatingPointError as error:
@@ -26,7 +24,6 @@ def train(model: Stepper, batch: Batch) -> LazyLogs:
 
 
 def test(model: Stepper, batch: Batch) -> LazyLogs:
-    native.warn_if_missing()
     with np.errstate(all="ignore"):
         logs = model.test_step(model._tensors(batch))
     return lambda: logs
@@ -35,7 +32,6 @@ def test(model: Stepper, batch: Batch) -> LazyLogs:
 def predict(model: Stepper, x: Any) -> Any:
     if not model._is_eager() and (outputs := model._planner.predict(model, x)) is not None:
         return outputs
-    native.warn_if_missing()
     outputs = model.predict_step(model._tensors((x, None, None)))
     return nest.map_leaves(lambda y: None if y is None else convert_to_numpy(y), outputs)
 

@@ -1,5 +1,4 @@
 /* The Python module. `run` checks a routine against its buffers and runs it without the GIL. routine.py writes them. */
-#define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
 #include "engine.h"

@@ -1,0 +1,105 @@
+"""The native engine on other people's machines: quotas, thread counts, and what is said when it is missing."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from layerkit.backend.native import cores, machine
+from tests.support import ROOT, require, require_program
+
+V1, V2 = "sys/fs/cgroup/cpu", "sys/fs/cgroup"
+
+
+@pytest.fixture
+def host(monkeypatch, tmp_path):
+    """The root folder of a machine with 64 cores."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(cores, "_ROOT", tmp_path)
+    for name in ("LAYERKIT_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path
+
+
+def version_1(group, quota):
+    return {f"{V1}{group}/cpu.cfs_quota_us": f"{quota}\n", f"{V1}{group}/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("", {}, 64),
+        ("0::/\n", {f"{V2}/cpu.max": "max 100000\n"}, 64),
+        ("0::/\n", {f"{V2}/cpu.max": "150000 100000\n"}, 2),
+        ("0::/\n", {f"{V2}/cpu.max": "9900000 100000\n"}, 64),
+        ("0::/a/b:c\n", {f"{V2}/a/b:c/cpu.max": "300000 100000\n"}, 3),
+        ("0::/a/b\n", {f"{V2}/a/b/cpu.max": "800000 100000\n", f"{V2}/a/cpu.max": "20000 10000\n"}, 2),
+        ("0::/a\n", {f"{V2}/other/cpu.max": "100000 100000\n"}, 64),
+        ("2:cpu,cpuacct:/\n", version_1("", -1), 64),
+        ("2:cpu,cpuacct:/docker/1f\n0::/\n", version_1("", 400000), 4),
+        ("3:cpuset:/b\n2:cpu:/a\n", version_1("/a", 500000) | version_1("/b", 100000), 5),
+    ],
+)
+def test_quotas(host, groups, files, expected):
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        (host / name).parent.mkdir(parents=True, exist_ok=True)
+        (host / name).write_text(text)
+    assert cores.available_cores() == expected
+
+
+@pytest.mark.parametrize(
+    ("ours", "openmps", "rivals", "expected"),
+    [
+        *[("", "", 1, 64), ("", "3", 1, 3), ("", " 4,2", 1, 4), ("", "99", 1, 64), ("", "0", 1, 64)],
+        *[("", "all", 1, 64), ("5", "3", 1, 5), ("", "", 4, 16), ("", "", 99, 1), ("", "3", 4, 3), ("20", "", 4, 20)],
+    ],
+)
+def test_threads(host, monkeypatch, ours, openmps, rivals, expected):
+    monkeypatch.setenv("LAYERKIT_NUM_THREADS", ours)
+    monkeypatch.setenv("OMP_NUM_THREADS", openmps)
+    assert cores.default_threads(rivals) == expected
+
+
+WITHOUT_THE_ENGINE = """
+import sys, warnings
+sys.modules["layerkit.backend.native._kernels"] = None
+from layerkit import backend, ops
+def count(size, dtype="float32"):
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        ops.conv(ops.ones((1, size, 1), dtype), ops.ones((3, 1, 1), dtype))
+    print(sum("native engine, is missing" in str(each.message) for each in heard))
+with backend.use("matmul"):
+    count(3)
+count(4, "float64"), count(5), count(6)
+"""
+
+
+def test_the_first_convolution_that_misses_the_engine_says_so():
+    command, environment = [sys.executable, "-c", WITHOUT_THE_ENGINE], os.environ | {"LAYERKIT_ENGINE": ""}
+    assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True).split() == ["0", "0", "1", "0"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause", "cure"),
+    [
+        ({"CC": "no-such-cc"}, "the compiler no-such-cc cannot be run", "GCC or Clang"),
+        ({"LAYERKIT_CFLAGS": "-include gone/Python.h"}, "Python.h", "python3-dev"),
+    ],
+)
+def test_a_failed_build_keeps_its_cause(tmp_path, setting, cause, cure):
+    require("setuptools"), require_program("cc")
+    native = tmp_path / "layerkit/backend/native"
+    shutil.copytree(ROOT / "layerkit/backend/native/csrc", native / "csrc")
+    command = [sys.executable, ROOT / "setup.py", "build_ext", "--inplace"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | setting, capture_output=True, check=True)
+    said = machine.explain_absence(ModuleNotFoundError(), native / "build_error.txt", "linux")
+    assert cause in said and cure in said and "--force-reinstall --no-deps --no-cache-dir" in said
+    assert "-fno-wrapv" not in said
+
+
+def test_windows_is_not_told_to_install_a_compiler(tmp_path):
+    said = machine.explain_absence(ModuleNotFoundError(), tmp_path / "build_error.txt", "win32")
+    assert "no native engine for Windows" in said and "install" not in said
