@@ -27,6 +27,7 @@ class CallContext(threading.local):
     # Whether another library has read a tensor that needs a gradient, in the layer or loss that is running, if one is.
     has_escaped: bool | None = None
     kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
+    values_read = 0  # counts, meanwhile, the times that a tensor's values were read by anything but a kernel
     routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine
 
     # Taking a training step.

@@ -46,7 +46,7 @@ def watch_results(results: Any) -> None:
     for tape in context.tapes:
         if tape._watches_variables and tape._watches_results:
             leaves = nest.flatten(results)
-            tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.data.dtype.kind in _FLOAT_KINDS)
+            tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.storage.dtype.kind in _FLOAT_KINDS)
 
 
 def read(variable: Variable) -> Tensor:
@@ -60,7 +60,7 @@ def read(variable: Variable) -> Tensor:
         elif variable.trainable and tape._watches_variables:
             tape._variables.append(variable)
             tape._tracked.add(key := variable.key)
-    return Tensor(variable.data, key)
+    return Tensor(variable.storage, key)
 
 
 def record(value: Array, *edges: tuple[Tensor | None, Rule]) -> Tensor:
@@ -71,7 +71,7 @@ def record(value: Array, *edges: tuple[Tensor | None, Rule]) -> Tensor:
     output = Tensor(value)
     for tape in context.tapes:
         kept = [(source.key, rule) for source, rule in edges if source is not None and source.key in tape._tracked]
-        if kept and output.data.dtype.kind in _FLOAT_KINDS:
+        if kept and output.storage.dtype.kind in _FLOAT_KINDS:
             tape._append([output.key], [key for key, _ in kept], _join([rule for _, rule in kept]))
     return output
 
@@ -89,7 +89,7 @@ def record_joint(values: Sequence[Array], inputs: Sequence[Tensor | None], rule:
         keys = [-1 if source is None else source.key for source in inputs]
         if not tape._tracked.isdisjoint(keys):
             tape._append(
-                [output.key for output in outputs if output.data.dtype.kind in _FLOAT_KINDS or len(outputs) > 1],
+                [output.key for output in outputs if output.storage.dtype.kind in _FLOAT_KINDS or len(outputs) > 1],
                 keys,
                 rule,
             )
@@ -227,7 +227,7 @@ class GradientTape:
             if isinstance(target, Variable):
                 read(target)
             if seed is None:
-                seed = Tensor(devices.namespace(target.data).ones(target.shape, target.data.dtype))
+                seed = Tensor(devices.namespace(target.data).ones(target.shape, target.storage.dtype))
             elif (seed := OPS["convert_to_tensor"](seed, target.dtype)).shape != target.shape:
                 raise ValueError(f"output_gradients must have the target's shape {target.shape}, got {seed.shape}")
             if target.key in self._tracked:

@@ -69,17 +69,24 @@ class Annotated(TensorLike):
 class Tensor(Annotated):
     """An array that ops can differentiate. Make one with `ops.convert_to_tensor`."""
 
-    __slots__ = ("data", "key", "__weakref__")
+    __slots__ = ("storage", "key", "__weakref__")
 
     def __init__(self, data: Array, key: int | None = None, annotations: Annotations = BARE) -> None:
         # NumPy returns scalars where there are no axes left.
-        self.data: Array = np.asarray(data) if isinstance(data, np.generic) else data
+        self.storage: Array = np.asarray(data) if isinstance(data, np.generic) else data  # for kernels and views
         self.key = next(_keys) if key is None else key  # how tapes know it without keeping it alive
         self.annotations = annotations
 
+    @property
+    def data(self) -> Array:
+        """The values, for the array library or Python to read. That is counted, since no plan could repeat it."""
+        if context.kernel_calls is not None:
+            context.values_read += 1
+        return self.storage
+
     def annotated(self, **changes: Any) -> "Tensor":
         """The same tensor, to any tape, with some other annotations."""
-        return Tensor(self.data, self.key, self.annotations._replace(**changes))
+        return Tensor(self.storage, self.key, self.annotations._replace(**changes))
 
     def with_mask(self, mask: Any) -> "Tensor":
         """The same tensor, to any tape, with another mask."""
@@ -99,15 +106,15 @@ class Tensor(Annotated):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.data.shape
+        return self.storage.shape
 
     @property
     def size(self) -> int:
-        return self.data.size
+        return self.storage.size
 
     @property
     def dtype(self) -> str:
-        return standardize_dtype(self.data.dtype)
+        return standardize_dtype(self.storage.dtype)
 
     def numpy(self) -> np.ndarray:
         """A copy of the values."""
@@ -124,7 +131,7 @@ class Tensor(Annotated):
 
     def _note_escape(self) -> None:
         """Another library is taking the values. If floats then come back from one, a gradient has been cut."""
-        if context.has_escaped is False and context.tapes and self.data.dtype.kind == "f":
+        if context.has_escaped is False and context.tapes and self.storage.dtype.kind == "f":
             is_followed = any(self.key in tape._tracked for tape in context.tapes)
             context.has_escaped = is_followed or getattr(self, "trainable", False)
 
@@ -151,7 +158,7 @@ class Tensor(Annotated):
         return int(self.item())
 
     def __index__(self) -> int:
-        if self.shape or self.data.dtype.kind not in "iu":
+        if self.shape or self.storage.dtype.kind not in "iu":
             raise TypeError(f"Only an integer scalar can be an index, and this is {self.dtype} of shape {self.shape}")
         return self.item()
 

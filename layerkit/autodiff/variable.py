@@ -23,7 +23,7 @@ class Changes:
 
 
 def _references(holder: Tensor) -> int:
-    return sys.getrefcount(holder.data)
+    return sys.getrefcount(holder.storage)
 
 
 _UNSHARED = _references(Tensor(np.empty(1)))
@@ -96,16 +96,16 @@ class Variable(Tensor):
         if not devices.is_array(array):
             converted = OPS["convert_to_tensor"](value, self.dtype)
             array = converted.on_host() if self.lives_on_host else converted.data
-        if array.shape != self.data.shape:
+        if array.shape != self.storage.shape:
             raise ValueError(
                 f"The variable {self.path!r} has shape {self.shape}, and cannot take a value of {array.shape}"
             )
-        transaction.change(self, "data", self._own(array, self.data.dtype))
+        transaction.change(self, "storage", self._own(array, self.storage.dtype))
         return self
 
     def adopt(self, array: Array) -> None:
         """`assign` without a copy, for a new array of the right shape and type that nothing else will write to."""
-        transaction.change(self, "data", array)
+        transaction.change(self, "storage", array)
 
     def assign_add(self, value: Any) -> "Variable":
         return self.assign(Tensor(devices.to_device(self.data)) + value)
@@ -116,9 +116,9 @@ class Variable(Tensor):
     def writable(self) -> Array:
         """The array, for writing in place. It is first copied if a tape, a tensor or a cache still refers to it."""
         if _references(self) > _UNSHARED:
-            self.data = self._own(self.data, self.data.dtype)
+            self.storage = self._own(self.storage, self.storage.dtype)
         self.writes += 1
-        return self.data
+        return self.storage
 
     def __repr__(self) -> str:
         values = np.array2string(self.on_host(), separator=", ", threshold=20)

@@ -61,14 +61,14 @@ def select(name: str | None) -> None:
     global _current
     with _settling:
         chosen = _open(name, "set_device")
-        moved = [(resident, _move(resident.data, chosen)) for resident in list(_residents.values())]
+        moved = [(resident, _move(resident.storage, chosen)) for resident in list(_residents.values())]
         _current = chosen
         for resident, array in moved:
-            resident.data = array
+            resident.storage = array
 
 
 def add_resident(holder: Any) -> None:
-    """Has `holder.data` follow every change of device, for as long as the holder lives."""
+    """Has `holder.storage` follow every change of device, for as long as the holder lives."""
     _residents[id(holder)] = holder
 
 

@@ -106,7 +106,7 @@ class MeanMetricWrapper(Mean):
         with Paused():
             y_pred = as_tensor(y_pred)
             # Whole numbers may be ids, which float32 would round.
-            dtype = y_pred.dtype if y_pred.data.dtype.kind == "f" else "float64"
+            dtype = y_pred.dtype if y_pred.storage.dtype.kind == "f" else "float64"
             pair = same_rank(as_tensor(y_true, dtype), as_tensor(y_pred, dtype))
             given = as_tensor(self.fn(*pair, **{name: getattr(self, name) for name in self._option_names}))
             values, mask = as_tensor(bare(given), "float64"), mask_for(given, y_pred, getattr(self, "axis", -1))

@@ -55,7 +55,7 @@ def weights_of(values: Tensor, sample_weight: Any, mask: Tensor | None) -> Array
 
 
 def add(total: Variable, amount: Any) -> None:
-    transaction.change(total, "data", namespace(total.data).asarray(total.data + amount))
+    transaction.change(total, "storage", namespace(total.data).asarray(total.data + amount))
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:

@@ -177,7 +177,7 @@ class Layer(Copyable, Configurable, Advising):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             if len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
-                return self._run((x if x.data.dtype == self.dtype else self._convert(x),), kwargs)
+                return self._run((x if x.storage.dtype == self.dtype else self._convert(x),), kwargs)
             args, kwargs = bound(signature_of(self.call), args, kwargs)
             if is_symbolic(args) or is_symbolic(kwargs.values()):
                 return self._connect(args, kwargs)
@@ -215,7 +215,9 @@ class Layer(Copyable, Configurable, Advising):
         if not (isinstance(value, Tensor) or hasattr(value, "__array__") or hasattr(value, "__cuda_array_interface__")):
             return value
         x = as_tensor(value)
-        return as_tensor(x, self.dtype) if self._casts_integers or (self.autocast and x.data.dtype.kind == "f") else x
+        return (
+            as_tensor(x, self.dtype) if self._casts_integers or (self.autocast and x.storage.dtype.kind == "f") else x
+        )
 
     def _convert_leaves(self, value: Any) -> Any:
         return nest.map_leaves(self._convert, value)

@@ -102,7 +102,7 @@ class Block:
 
     def __call__(self, x: Any) -> Any:
         first = self.layers[0]
-        is_ordinary = type(x) is Tensor and not x.is_masked and x.data.dtype == first.dtype and x.size
+        is_ordinary = type(x) is Tensor and not x.is_masked and x.storage.dtype == first.dtype and x.size
         if not is_ordinary or context.observer is not None:
             return functools.reduce(lambda value, layer: layer(value), self.layers, x)
         try:
@@ -183,7 +183,7 @@ class Residual:
     def __call__(self, inputs: Sequence[Any]) -> Any:
         first = inputs[0]
         is_ordinary = len(inputs) == 2 and all(
-            type(x) is Tensor and not x.is_masked and x.shape == first.shape and x.data.dtype == self.add.dtype
+            type(x) is Tensor and not x.is_masked and x.shape == first.shape and x.storage.dtype == self.add.dtype
             for x in inputs
         )
         if not is_ordinary or context.observer is not None or self.relu.dtype != self.add.dtype:

@@ -47,7 +47,7 @@ def replace_value(variable: Variable, array: np.ndarray) -> None:
         raise Mismatch(f"{variable.path!r} has shape {variable.shape}, but the file's array has shape {array.shape}")
     if array.dtype.kind not in "biuf":
         raise ValueError(f"expected numbers for {variable.path!r}, got the type {array.dtype}")
-    array = array.astype(variable.data.dtype, order="C", copy=False)
+    array = array.astype(variable.storage.dtype, order="C", copy=False)
     variable.adopt(array if variable.lives_on_host else devices.to_device(array))
 
 

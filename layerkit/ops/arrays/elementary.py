@@ -87,7 +87,7 @@ signbit = _unary("signbit", "Whether each value is negative, counting -0.0.")
 def trunc(x: Any) -> Tensor:
     """Rounds towards zero. As NumPy's `trunc`."""
     x = as_tensor(x)
-    return Tensor(namespace(x.data).trunc(x.data)) if x.data.dtype.kind == "f" else x
+    return Tensor(namespace(x.data).trunc(x.data)) if x.storage.dtype.kind == "f" else x
 
 
 @operation
@@ -186,7 +186,7 @@ def heaviside(x1: Any, x2: Any) -> Tensor:
 def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """As NumPy's `nan_to_num`."""
     x = as_tensor(x)
-    if x.data.dtype.kind != "f":
+    if x.storage.dtype.kind != "f":
         return x
     largest = float(np.finfo(x.dtype).max)
     finite = where(x == math.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
@@ -230,9 +230,9 @@ def saturate_cast(x: Any, dtype: Any) -> Tensor:
         [0, 100, 255]
     """
     x, target = as_tensor(x), np.dtype(standardize_dtype(dtype))
-    if "b" in (x.data.dtype.kind, target.kind):
+    if "b" in (x.storage.dtype.kind, target.kind):
         return as_tensor(x, target)
-    (low, high), (own_low, own_high) = _limits(target), _limits(x.data.dtype)
+    (low, high), (own_low, own_high) = _limits(target), _limits(x.storage.dtype)
     if low > own_low:
         x = maximum(x, low)
     if high >= own_high:
@@ -253,7 +253,7 @@ def _limits(dtype: np.dtype) -> tuple[float, float]:
 
 def _on_integers(name: str, *operands: Any) -> Tensor:
     tensors = promote(*operands)
-    if tensors[0].data.dtype.kind == "f":
+    if tensors[0].storage.dtype.kind == "f":
         tensors = promote(*(whole_numbers(f"The arguments of {name}", each) for each in operands))
     return Tensor(getattr(namespace(tensors[0].data), name)(*(each.data for each in tensors)))
 

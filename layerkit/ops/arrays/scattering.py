@@ -214,7 +214,7 @@ def segment_max(data: Any, segment_ids: Any, num_segments: int | None = None, so
         [4.0, -inf, 2.0]
     """
     ids, values, shape = _segments(data, segment_ids, num_segments)
-    return _combine_rows(full(shape, _extremes(values.data.dtype)[0], values.dtype), ids, values, maximum)
+    return _combine_rows(full(shape, _extremes(values.storage.dtype)[0], values.dtype), ids, values, maximum)
 
 
 @sized_by_values(unless="num_segments")
@@ -227,7 +227,7 @@ def segment_min(data: Any, segment_ids: Any, num_segments: int | None = None, so
         [3.0, inf, 2.0]
     """
     ids, values, shape = _segments(data, segment_ids, num_segments)
-    return _combine_rows(full(shape, _extremes(values.data.dtype)[1], values.dtype), ids, values, minimum)
+    return _combine_rows(full(shape, _extremes(values.storage.dtype)[1], values.dtype), ids, values, minimum)
 
 
 @sized_by_values(axis=-1)

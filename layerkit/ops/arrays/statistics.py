@@ -41,7 +41,7 @@ def safe_sqrt(x: Tensor) -> Tensor:
 
 def _accumulator(x: Any, dtype: Any) -> Tensor:
     x = as_tensor(x)
-    if dtype is None and x.data.dtype.kind != "f" and x.data.dtype.itemsize < 4:
+    if dtype is None and x.storage.dtype.kind != "f" and x.storage.dtype.itemsize < 4:
         dtype = "int32"
     return x if dtype is None else as_tensor(x, standardize_dtype(dtype))
 
@@ -144,7 +144,7 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x, axis = _running(x, axis, dtype)
     check_total("cumsum", lambda wide: wide.cumsum(axis), x)
     is_long = x.dtype == "float32" and x.shape[axis] > LONG_SUM
-    totals = x.data.cumsum(axis, "float64" if is_long else x.data.dtype).astype(x.data.dtype, copy=False)
+    totals = x.data.cumsum(axis, "float64" if is_long else x.storage.dtype).astype(x.storage.dtype, copy=False)
     return record(totals, (x, lambda g: flip(cumsum(flip(g, axis), axis), axis)))
 
 
@@ -196,7 +196,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
 
 def _nan_as(value: float, x: Any) -> Tensor:
     x = as_tensor(x)
-    return where(isnan(x), value, x) if x.data.dtype.kind == "f" else x
+    return where(isnan(x), value, x) if x.storage.dtype.kind == "f" else x
 
 
 @operation
@@ -244,7 +244,7 @@ def nanstd(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 
 def _nan_extreme(extreme: Any, worst: float, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
-    if x.data.dtype.kind != "f":
+    if x.storage.dtype.kind != "f":
         return extreme(x, axis, keepdims)
     return where(all(isnan(x), axis, keepdims), math.nan, extreme(_nan_as(worst, x), axis, keepdims))
 

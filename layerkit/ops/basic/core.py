@@ -45,7 +45,7 @@ def as_tensor(x: Any, dtype: Any = None) -> Tensor:
             x = read(x)
         elif not isinstance(x, Tensor):
             return _from_values(x, dtype, copy=is_recording())
-    return x if dtype is None or x.data.dtype == dtype else _cast(x, standardize_dtype(dtype))
+    return x if dtype is None or x.storage.dtype == dtype else _cast(x, standardize_dtype(dtype))
 
 
 def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
@@ -121,17 +121,17 @@ def floating(x: Any) -> Tensor:
     if type(x) is KerasTensor:
         return x if "float" in x.dtype else cast(x, floatx())  # type: ignore[return-value]
     x = as_tensor(x)
-    return x if x.data.dtype in _FLOATS else _cast(x, floatx())
+    return x if x.storage.dtype in _FLOATS else _cast(x, floatx())
 
 
 def promote(*values: Any) -> list[Tensor]:
     """Tensors of one type. Floats beat integers, and a tensor's width beats that of an array or a number."""
     tensors = [value if type(value) in _SCALARS else as_tensor(value) for value in values]
-    dtypes = {tensor.data.dtype for tensor in tensors if type(tensor) not in _SCALARS}
+    dtypes = {tensor.storage.dtype for tensor in tensors if type(tensor) not in _SCALARS}
     if len(dtypes) == 1 and (common := next(iter(dtypes))).kind == "f":
         pass
     elif floats := [
-        (isinstance(v, Tensor), t.data.dtype) for v, t in zip(values, tensors, strict=True) if _is_float(t)
+        (isinstance(v, Tensor), t.storage.dtype) for v, t in zip(values, tensors, strict=True) if _is_float(t)
     ]:
         common = max(floats)[1]
         if common == "float64":  # a list is read again, because it was rounded to the default type
@@ -148,11 +148,11 @@ def promote(*values: Any) -> list[Tensor]:
 def promote_floating(*values: Any) -> list[Tensor]:
     # As floats, Python's integers need not fit the type of an integer tensor.
     tensors = promote(*[float(value) if type(value) is int else value for value in values])
-    return tensors if tensors[0].data.dtype in _FLOATS else [floating(tensor) for tensor in tensors]
+    return tensors if tensors[0].storage.dtype in _FLOATS else [floating(tensor) for tensor in tensors]
 
 
 def _is_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.data.dtype.kind == "f"
+    return isinstance(value, Tensor) and value.storage.dtype.kind == "f"
 
 
 def constant(value: Any, dtype: Any) -> Tensor:

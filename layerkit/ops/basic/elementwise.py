@@ -73,7 +73,7 @@ def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]
 def add(x1: Any, x2: Any) -> Tensor:
     """`x1 + x2`. As NumPy's `add`."""
     a, b = promote(x1, x2)
-    has_kernel = a.shape == b.shape != () and a.data.dtype.kind == "f"
+    has_kernel = a.shape == b.shape != () and a.storage.dtype.kind == "f"
     total = run("add", None, a.data, b.data) if has_kernel else _combined("add", a.data, b.data)
     return record_broadcast(total, (a, lambda g: g), (b, lambda g: g))
 
@@ -177,7 +177,7 @@ def sign(x: Any) -> Tensor:
 def square(x: Any) -> Tensor:
     """`x * x`. As NumPy's `square`."""
     x = as_tensor(x)
-    x = as_tensor(x, "int32") if x.data.dtype.kind == "b" else x
+    x = as_tensor(x, "int32") if x.storage.dtype.kind == "b" else x
     return record(x.data * x.data, (x, lambda g: g * 2 * x))
 
 

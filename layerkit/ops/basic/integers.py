@@ -15,7 +15,7 @@ def exactly_as(argument: str, values: Any, dtype: str) -> Tensor:
     if np.dtype(dtype if dtype != "string" else object).kind not in "iu":
         return as_tensor(values, dtype)
     given = as_tensor(values if isinstance(values, Tensor) or hasattr(values, "dtype") else _in_full(values))
-    if np.can_cast(given.data.dtype, dtype):
+    if np.can_cast(given.storage.dtype, dtype):
         return as_tensor(given, dtype)
     with np.errstate(invalid="ignore"):
         changed = given.on_host().astype(dtype) != given.on_host()
@@ -32,12 +32,12 @@ def _in_full(values: Any) -> Any:
 def whole_numbers(argument: str, values: Any) -> Tensor:
     """An integer tensor. Floats will do if they are whole, as the ids that come through an `Input` often are."""
     tensor = as_tensor(values)
-    return tensor if tensor.data.dtype.kind in "iu" else exactly_as(argument, values, "int32")
+    return tensor if tensor.storage.dtype.kind in "iu" else exactly_as(argument, values, "int32")
 
 
 def check_total(op: str, total: Callable[..., Array], *terms: Tensor) -> None:
     """Raises if a sum or product of integers, which `total` works out from float64 arrays, is beyond their type."""
-    if (dtype := terms[0].data.dtype).kind not in "iu":
+    if (dtype := terms[0].storage.dtype).kind not in "iu":
         return
     with np.errstate(over="ignore", invalid="ignore"):
         totals = total(*(each.data.astype("float64") for each in terms)).ravel()
@@ -49,7 +49,7 @@ def check_total(op: str, total: Callable[..., Array], *terms: Tensor) -> None:
 def promote_to_compare(x1: Any, x2: Any) -> list[Tensor]:
     """`promote`, but integers that float32 would round, such as times in seconds, meet floats in float64."""
     pair = promote(x1, x2)
-    if pair[0].data.dtype == "float32":
+    if pair[0].storage.dtype == "float32":
         for x in (x1, x2):
             if getattr(x, "dtype", None) in ("int32", "int64", "uint32", "uint64"):
                 return [as_tensor(x1, "float64"), as_tensor(x2, "float64")]
@@ -59,6 +59,6 @@ def promote_to_compare(x1: Any, x2: Any) -> list[Tensor]:
 def promote_factors(*values: Any) -> list[Tensor]:
     """`promote` for sums of products. Bytes of one type are multiplied as int32, since few products fit in a byte."""
     tensors = promote(*values)
-    if tensors[0].data.dtype.char in "bB" and len({as_tensor(each).dtype for each in values}) == 1:
+    if tensors[0].storage.dtype.char in "bB" and len({as_tensor(each).dtype for each in values}) == 1:
         return [as_tensor(each, "int32") for each in tensors]
     return tensors

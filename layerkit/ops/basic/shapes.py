@@ -114,12 +114,12 @@ def kept_shape(shape: tuple[int, ...], axes: Sequence[int]) -> tuple[int, ...]:
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The sum along the given axes, or of everything. As NumPy's `sum`."""
     x = as_tensor(x)
-    shape, axes, dtype = x.shape, checks.axis_indices(axis, x.ndim), x.data.dtype
+    shape, axes, dtype = x.shape, checks.axis_indices(axis, x.ndim), x.storage.dtype
     if dtype.kind != "f":
         terms = x if dtype.itemsize >= 4 else as_tensor(x, "int32")
         if dtype.kind != "b":
             check_total("sum", lambda wide: wide.sum(axes), terms)
-        return Tensor(terms.data.sum(axes, terms.data.dtype, keepdims=keepdims))
+        return Tensor(terms.data.sum(axes, terms.storage.dtype, keepdims=keepdims))
     if x.size > LONG_SUM and math.prod(shape[axis] for axis in axes) > LONG_SUM:
         total = x.data.sum(axes, "float64", keepdims=keepdims).astype(dtype)
     else:
@@ -197,14 +197,14 @@ def get_item(x: Any, key: Any) -> Tensor:
     if type(x.data) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
         _check_range(shape, parts)
     index = tuple(part.data if isinstance(part, Tensor) else part for part in parts)
-    picked = np.asarray(x.data[index], object) if x.data.dtype.kind == "O" else x.data[index]
+    picked = np.asarray(x.data[index], object) if x.storage.dtype.kind == "O" else x.data[index]
     return record(picked, (x, lambda g: place(g, index, shape)))
 
 
 def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Tensor:
     """Zeros of this shape with `values` added at a raw index: the gradient of `get_item`."""
     xp = namespace(values.data)
-    result = xp.zeros(shape, values.data.dtype)
+    result = xp.zeros(shape, values.storage.dtype)
     if any(devices.is_array(each) for each in index):
         xp.add.at(result, index, values.data)  # an index may repeat
     else:
@@ -272,6 +272,6 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
     if np.ndim(constant_values):
         raise ValueError(f"constant_values must be a single value, got {constant_values!r}")
     fill = None if constant_values is None else exactly_as("constant_values", constant_values, x.dtype)
-    padded = namespace(x.data).full(shape, 0 if fill is None else fill.item(), x.data.dtype)
+    padded = namespace(x.data).full(shape, 0 if fill is None else fill.item(), x.storage.dtype)
     padded[inside] = x.data
     return record(padded, (x, lambda g: get_item(g, inside)), (fill, lambda g: sum(g) - sum(get_item(g, inside))))

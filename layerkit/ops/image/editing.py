@@ -100,7 +100,7 @@ def crop_images(
 
 def _colors(op: str, x: Tensor) -> list[Tensor]:
     """The three channels, each on its own: NumPy is slow along an axis this short."""
-    if x.shape[-1] != 3 or x.data.dtype.kind != "f":
+    if x.shape[-1] != 3 or x.storage.dtype.kind != "f":
         raise ValueError(f"{op} expects 3 channels of floats, got {x.shape[-1]} of {x.dtype}")
     return [copy(channel) for channel in unstack(x, axis=-1)]
 

@@ -128,7 +128,7 @@ def reconstruct_patches(
     if slide.output_size(output_size) != grid or (padding == "valid" and output_size != covered):
         raise ValueError(f"A grid of {grid} patches covers {covered}, which does not fit output_size={output_size}")
     spec = geometry.WindowSpec(slide.axes(output_size), x.shape[-1] // math.prod(window))
-    values = x if x.data.dtype.kind == "f" else as_tensor(x, "float64")
+    values = x if x.storage.dtype.kind == "f" else as_tensor(x, "float64")
     total = sum_patches(spec, reshape(values, (*x.shape[:-1], *window, spec.in_channels)))
     if reduction == "mean":
         counts = sum_patches(geometry.WindowSpec(spec.axes, 1), ones((1, *grid, *window, 1), total.dtype))
