@@ -22,6 +22,7 @@ class CallContext(threading.local):
     name_scope = ""  # how the paths of new variables begin
 
     # Running ops and kernels.
+    is_on_host = False  # whether this thread computes on the CPU, whatever the device
     tapes: tuple[Any, ...] = ()  # the open `GradientTape`s
     carries_masks = True  # false inside ops and built-in layers, which say themselves where the steps go
     # Whether another library has read a tensor that needs a gradient, in the layer or loss that is running, if one is.

@@ -3,6 +3,7 @@
 The device is settled when it is first needed: the one that LAYERKIT_DEVICE names, else a working GPU, else the CPU.
 """
 
+import contextlib
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from layerkit._common.context import context
 from layerkit.backend import gpus
 from layerkit.backend.errors import Faulty, Unavailable
 
@@ -27,7 +29,9 @@ class _Device(NamedTuple):
     why_not_gpu: Unavailable | None = None
 
 
+_HOST = _Device("cpu", np, why_not_gpu=Unavailable("data is prepared on the host"))
 _current: _Device | None = None
+_turn = 0  # this process's place among those that share the machine's GPUs
 _settling = threading.RLock()
 _residents: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
@@ -37,8 +41,8 @@ def _open(name: str | None, source: str) -> _Device:
         return _Device("cpu", np, why_not_gpu=Unavailable(f"{source} chose the CPU. Choose 'gpu' instead"))
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"gpu(:[0-9]+)?", name)):
         raise ValueError(f"{source} expects 'cpu', 'gpu' or a numbered GPU such as 'gpu:1', got {name!r}")
-    index = int((name or "").partition(":")[2] or 0)
     try:
+        index = int((name or "").partition(":")[2] or (_turn and _turn % gpus.count()))
         return _Device(f"gpu:{index}", gpus.open_gpu(index), index)
     except Unavailable as error:
         if name is not None:
@@ -67,6 +71,35 @@ def select(name: str | None) -> None:
             resident.storage = array
 
 
+def _target() -> _Device:
+    return _HOST if context.is_on_host else _current or _settle()
+
+
+def take_turn(place: int) -> None:
+    """Has processes that name no GPU take the machine's in turn. Told in time, none opens another's."""
+    global _turn
+    _turn = place
+    if _current is not None and _current.name == "gpu:0" and ":" not in os.environ.get("LAYERKIT_DEVICE", ""):
+        select("gpu")
+
+
+def on_host() -> contextlib.AbstractContextManager[None]:
+    """A block in which this thread computes on the CPU, and so does not queue behind the GPU. Nothing moves."""
+    return context.changed(is_on_host=True)
+
+
+def stay_on_host(is_forked: bool) -> None:
+    """The same for the whole of a worker process. After a fork CUDA cannot be used, even to move the residents."""
+    global _current
+    if not is_forked:
+        select("cpu")
+    _current = _HOST
+
+
+def is_held_on_host() -> bool:
+    return _target() is _HOST
+
+
 def add_resident(holder: Any) -> None:
     """Has `holder.storage` follow every change of device, for as long as the holder lives."""
     _residents[id(holder)] = holder
@@ -74,11 +107,11 @@ def add_resident(holder: Any) -> None:
 
 def device() -> str:
     """Where new tensors live: "cpu", or "gpu:0" and so on."""
-    return (_current or _settle()).name
+    return _target().name
 
 
 def why_not_gpu() -> Unavailable | None:
-    return (_current or _settle()).why_not_gpu
+    return _target().why_not_gpu
 
 
 def _enter(target: _Device) -> Any:
@@ -100,7 +133,7 @@ def namespace(array: Array | None = None) -> Any:
     if array is not None:
         return sys.modules["cupy"] if _is_cupy(array) else np
     target = _current or _settle()
-    return np if target.xp is np else _enter(target)
+    return np if target.xp is np or context.is_on_host else _enter(target)
 
 
 def is_array(value: object) -> bool:
@@ -116,7 +149,7 @@ def _move(array: Array, target: _Device) -> Array:
 def to_device(array: Array) -> Array:
     """The array on the current device, without a copy if it is there already. Strings stay on the host."""
     target = _current or _settle()
-    return array if target.xp is np and type(array) is np.ndarray else _move(array, target)
+    return array if target.xp is np and type(array) is np.ndarray else _move(array, _target())
 
 
 def to_host(array: Array) -> np.ndarray:

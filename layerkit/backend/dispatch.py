@@ -19,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Returns True if the kernel takes this spec and dtype; otherwise False, or the reason in words.
 Supports = Callable[[Any, str], bool | str]
 _MAX_REMEMBERED_CHOICES = 20_000
+_MAX_REFUSED_BATCHES = 64  # of one choice
 _AUTOTUNE_RUNS = 3
 
 
@@ -64,6 +65,7 @@ class Engine:
 class Choice(NamedTuple):
     kernel: Kernel
     passed_over: dict[str, str]  # the reason for each engine that would otherwise have come first
+    instead: "dict[int, Choice]"  # by rows, where the kernel refused as it ran: its limit may be on the batch
 
 
 class Call(NamedTuple):
@@ -216,7 +218,7 @@ def _objection(engine: Engine, name: str, spec: Any, dtype: str) -> str | None:
 
 
 def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: dict[str, str]) -> Choice:
-    if _forced is not None:
+    if _forced is not None and not devices.is_held_on_host():
         _require(_forced)
     device_kind = devices.device().partition(":")[0]
     competes = _tuned_engines if hasattr(spec, "axes") or name == "k_max" else None
@@ -228,7 +230,7 @@ def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: 
         if objection := refused.get(label) or _objection(engine, name, spec, dtype):
             passed_over[label] = objection
         elif competes is None or label == _forced:
-            return Choice(engine.kernels[name], passed_over)
+            return Choice(engine.kernels[name], passed_over, {})
         elif competes(label):
             candidates.append(engine.kernels[name])
         else:
@@ -238,7 +240,7 @@ def _choose(name: str, spec: Any, arrays: tuple[Any, ...], dtype: str, refused: 
     winner = min(candidates or [_engines["matmul"].kernels[name]], key=lambda kernel: seconds.get(kernel, 0))
     passed_over.update({k.engine: f"autotuning timed it at {seconds[k] * 1e3:.3g} ms" for k in seconds})
     passed_over.pop(winner.engine, None)
-    return Choice(winner, passed_over)
+    return Choice(winner, passed_over, {})
 
 
 def _time(kernel: Kernel, spec: Any, arrays: tuple[Any, ...]) -> float:
@@ -255,17 +257,20 @@ def _time(kernel: Kernel, spec: Any, arrays: tuple[Any, ...]) -> float:
     return best
 
 
+def _rows(array: Array) -> int:
+    return len(array) if array.ndim else 1
+
+
 def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu: bool = False) -> Any:
     """Runs the best kernel for this case. A convolution's `bias` and `relu` go into its own pass where it can."""
     first = arrays[0][0] if type(arrays[0]) is list else arrays[0]
-    key = name, spec, first.dtype
-    choice = _choices.get(key)
-    refused: dict[str, str] = {}
+    key = name, spec, first.dtype, context.is_on_host
+    if (usual := _choices.get(key)) is None:
+        if len(_choices) >= _MAX_REMEMBERED_CHOICES:
+            _choices.clear()
+        usual = _choices[key] = _choose(name, spec, arrays, first.dtype.name, {})
+    choice = usual.instead.get(_rows(first), usual) if usual.instead else usual
     while True:
-        if choice is None:
-            if len(_choices) >= _MAX_REMEMBERED_CHOICES:
-                _choices.clear()
-            choice = _choices[key] = _choose(name, spec, arrays, first.dtype.name, refused)
         kernel = choice.kernel
         try:
             result = kernel.function(spec, *arrays, bias, relu) if kernel.epilogue else kernel.function(spec, *arrays)
@@ -273,11 +278,12 @@ def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu
         except Unsupported as error:
             if kernel.engine == "matmul":
                 raise
-            refused, choice = {**choice.passed_over, kernel.engine: str(error) or "refused this case"}, None
+            refused = {**choice.passed_over, kernel.engine: str(error) or "refused this case"}
+            if len(usual.instead) >= _MAX_REFUSED_BATCHES:
+                usual.instead.clear()
+            choice = usual.instead[_rows(first)] = _choose(name, spec, arrays, first.dtype.name, refused)
     if context.kernel_calls is not None:
-        context.kernel_calls.append(
-            Call(name, spec, len(first) if first.ndim else 1, kernel.engine, choice.passed_over)
-        )
+        context.kernel_calls.append(Call(name, spec, _rows(first), kernel.engine, choice.passed_over))
     if (relu or bias is not None) and not kernel.epilogue:
         return run("bias_activation", relu, result, bias)
     return result

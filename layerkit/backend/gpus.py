@@ -34,7 +34,7 @@ def _import_cupy() -> Any:
 def _count(cupy: Any) -> int:
     runtime = cupy.cuda.runtime
     try:
-        count = runtime.getDeviceCount()
+        found = runtime.getDeviceCount()
     except Exception as error:
         status = getattr(error, "status", None)
         if status == _INSUFFICIENT_DRIVER:
@@ -46,10 +46,14 @@ def _count(cupy: Any) -> int:
             ) from None
         if status != _NO_DEVICE:
             raise Unavailable(f"CUDA does not start ({one_line(error)}). See that nvidia-smi works") from None
-        count = 0
-    if not count:
+        found = 0
+    if not found:
         raise Unavailable("the NVIDIA driver finds no GPU. See that nvidia-smi lists one, and CUDA_VISIBLE_DEVICES too")
-    return count
+    return found
+
+
+def count() -> int:
+    return _count(_import_cupy())
 
 
 def describe() -> dict[str, str]:
@@ -66,8 +70,10 @@ def describe() -> dict[str, str]:
 def open_gpu(index: int) -> Any:
     """CuPy, once the matmul engine has passed its check on this GPU. Nothing could take over from it later."""
     cupy = _import_cupy()
-    if index >= (count := _count(cupy)):
-        raise Unavailable(f"there is no GPU {index}. Choose a number below {count}")
+    if index >= (present := _count(cupy)):
+        raise Unavailable(f"there is no GPU {index}. Choose a number below {present}")
+    with contextlib.suppress(RuntimeError):  # the check says why
+        cupy.cuda.runtime.setDevice(index)  # or it would end by going back to GPU 0, which opens that one too
     for check in first_use_checks:
         check(cupy, index)
     _explain_memory_errors(cupy)

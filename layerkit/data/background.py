@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import seeds, settings, transaction
+from layerkit.backend import devices, dispatch
 
 Items = Generator[Any, None, None]
 
@@ -142,6 +143,7 @@ def _process(function: Callable[[int], Any], indices: Sequence[int]) -> Iterator
         sender,
         seeds.new_seed(),
         (settings.floatx(), settings.epsilon(), settings.image_data_format()),
+        multiprocessing.get_start_method() == "fork",
     )
     process = multiprocessing.Process(target=_serve, args=arguments, name="layerkit-data", daemon=True)
 
@@ -174,7 +176,10 @@ def _serve(
     sender: Any,
     seed: int,
     defaults: tuple[str, float, str],
+    is_forked: bool,
 ) -> None:
+    devices.stay_on_host(is_forked)
+    dispatch.forget_choices()
     settings.set_floatx(defaults[0])  # only a forked process has them already
     settings.set_epsilon(defaults[1])
     settings.set_image_data_format(defaults[2])

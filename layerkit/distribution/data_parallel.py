@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from layerkit import backend
 from layerkit._common import checks, extras, seeds
-from layerkit.backend import devices, gpus, native
+from layerkit.backend import devices, dispatch, native
 from layerkit.distribution import ranks
 from layerkit.distribution.world import World
 
@@ -42,8 +41,8 @@ def _divide_machine(world: World) -> None:
     place, neighbours = world.on_this_machine(cores)
     rivals = sum(not cores.isdisjoint(theirs) for theirs in neighbours)  # mpiexec may have given each its own
     native.set_threads(native.default_threads(rivals))
-    if ":" not in os.environ.get("LAYERKIT_DEVICE", "") and devices.device() == "gpu:0":
-        backend.set_device(f"gpu:{place % len(gpus.describe())}")
+    devices.take_turn(place)
+    dispatch.forget_choices()
 
 
 class DataParallel:

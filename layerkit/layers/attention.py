@@ -55,6 +55,11 @@ def _all_of(masks: Sequence[Any]) -> Any:
     return functools.reduce(ops.logical_and, given) if given else None
 
 
+def _may_have_an_empty_row(mask: Tensor) -> bool:
+    """On a GPU, finding out would cost more than allowing for one."""
+    return not isinstance(mask.data, np.ndarray) or not mask.data.any(-1).all()
+
+
 def _along(mask: Any, axis: int) -> Any:
     return None if mask is None else ops.expand_dims(as_tensor(mask).with_mask(None), axis)
 
@@ -314,7 +319,7 @@ class Projecting(Attending, Quantizing):
         # What a masked query step gets depends on the route that Keras would take.
         is_fused_in_keras = query.ndim == 3 and not (self._now("dropout") or return_attention_scores)
         shares = _shares(scores, allowed, range(-count, 0), or_even=is_fused_in_keras)
-        if is_fused_in_keras and (real := _all_of(offered)) is not None and not values_of(real).any(-1).all():
+        if is_fused_in_keras and (real := _all_of(offered)) is not None and _may_have_an_empty_row(real):
             shares = ops.where(ops.any(real, -1, keepdims=True), shares, 0)  # there is only padding to attend to
         y = ops.einsum(f"{s},{k}->{q}", self._drop(shares, training), values)
         y = self._output_dense(y * self._gate_dense(query) if self.use_gate else y)

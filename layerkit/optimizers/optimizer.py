@@ -156,7 +156,7 @@ class Optimizer(OptimizerState):
     def iterations(self) -> Any:
         """How many updates there have been."""
         steps = self.gradient_accumulation_steps
-        return self._iterations // steps if steps else self._iterations
+        return as_tensor(self._iterations.data // steps) if steps else self._iterations
 
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None

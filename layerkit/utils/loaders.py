@@ -11,7 +11,7 @@ from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx, standardize_data_format
-from layerkit.backend import native
+from layerkit.backend import devices, native
 from layerkit.data import background, elements, texts
 from layerkit.data.arrays import to_arrays
 from layerkit.data.dataset import Dataset
@@ -85,7 +85,8 @@ def image_dataset_from_directory(
         if values.shape[:2] == size:
             return values
         fitting = crop_to_aspect_ratio, pad_to_aspect_ratio
-        return ops.image.resize(values, size, method, False, *fitting, data_format="channels_last").on_host()
+        with devices.on_host():
+            return ops.image.resize(values, size, method, False, *fitting, data_format="channels_last").on_host()
 
     def load(paths: list[str]) -> np.ndarray:
         workers = max(min(cores // 2, len(paths) // 4, 8), 1)  # the other cores are for training

@@ -25,7 +25,10 @@ def loss_and_gradient(name, options, kind):
 
 
 def updated_metric(name, options, kind):
-    metric = getattr(metrics, name)(**options)
+    return update(getattr(metrics, name)(**options), kind)
+
+
+def update(metric, kind):
     for seed in range(2):
         (*targets, outputs), weights = batch(kind, seed)
         metric.update_state(*targets, as_output(outputs), sample_weight=weights if seed else None)

@@ -28,4 +28,5 @@ def test_optimizer(name, options, engine):
         variables = descend(name, options)
     for variable, wanted in zip(variables, expected, strict=True):
         assert_close(variable.numpy(), wanted)
-    assert {call.engine for call in calls} == {"cuda" if engine == "cudnn" else "matmul"}
+    steps = [call for call in calls if call.name in ("optimizer_step", "all_finite")]
+    assert {call.engine for call in steps} == {"cuda" if engine == "cudnn" else "matmul"}

@@ -57,7 +57,10 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
         raise ValueError(f"arange expects known bounds and a step that is not 0, got {(start, stop, step)}")
     dtype = standardize_dtype(dtype or promote(*bounds)[0].dtype)
     values = Tensor(namespace().arange(*numbers))
-    return as_tensor(values, dtype) if "float" in values.dtype else exactly_as("The values of arange", values, dtype)
+    limits = np.iinfo(dtype) if "int" in dtype else None  # the bounds mostly settle it, with no look at the values
+    if "float" in values.dtype or limits is None or all(limits.min <= end <= limits.max for end in numbers[:2]):
+        return as_tensor(values, dtype)
+    return exactly_as("The values of arange", values, dtype)
 
 
 @operation
@@ -91,7 +94,7 @@ def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype
     """As NumPy's `geomspace`."""
     dtype = standardize_dtype(dtype or promote_floating(start, stop)[0].dtype)
     first, last = as_tensor(start, "float64"), as_tensor(stop, "float64")
-    if (sign(first) * sign(last) <= 0).data.any() and not is_rehearsal():
+    if (np.sign(first.on_host()) * np.sign(last.on_host()) <= 0).any() and not is_rehearsal():
         raise ValueError(f"geomspace expects a start and a stop of one sign that are not 0, got {start} and {stop}")
     values = sign(first) * exp(linspace(log(absolute(first)), log(absolute(last)), num, endpoint))
     if "int" in dtype:  # or 100, computed as 99.99999999999999, would be cut to 99

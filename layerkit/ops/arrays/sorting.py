@@ -124,7 +124,7 @@ def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) ->
 def _quantile(x: Any, q: Any, whole: int, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Tensor:
     check_choice("method", method, ("linear", "lower", "higher", "midpoint", "nearest"))
     (lines, shape), shares = as_lines(floating(x), axis, keepdims), as_tensor(q, "float64")
-    if not lines.shape[-1] or not ((shares >= 0) & (shares <= whole)).data.all():
+    if not lines.shape[-1] or not all(0 <= share <= whole for share in shares.on_host().flat):
         raise ValueError(f"Expected some values, and q from 0 to {whole}, got {lines.shape[-1]} values and q={q!r}")
     ordered = sort(lines)
     places = ravel(shares) / whole * maximum(sum(~isnan(ordered), -1, keepdims=True) - 1, 0)
@@ -133,7 +133,8 @@ def _quantile(x: Any, q: Any, whole: int, axis: Any, method: str, keepdims: bool
         method, places
     )
     # At a value itself, the slope for q is that of the step to the next.
-    below, above = (take_along_axis(ordered, minimum(floor(places) + i, lines.shape[-1] - 1), -1) for i in (0, 1))
+    steps = as_tensor(floor(places), "int32")
+    below, above = (take_along_axis(ordered, minimum(steps + i, lines.shape[-1] - 1), -1) for i in (0, 1))
     weight = as_tensor(places - floor(places), lines.dtype)
     is_idle = (weight == 0) & ~(isfinite(below) & isfinite(above))  # then an infinity is not multiplied by 0
     values = where(is_idle, below, where(is_idle, 0, below) * (1 - weight) + where(is_idle, 0, above) * weight)

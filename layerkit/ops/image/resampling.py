@@ -11,6 +11,7 @@ from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import is_symbolic, operation
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend import devices
 from layerkit.ops.arrays.creation import arange
 from layerkit.ops.arrays.elementary import round, saturate_cast, sinc
 from layerkit.ops.basic.core import as_tensor, floating, sizes
@@ -78,7 +79,8 @@ def _weights(old: int, new: int, step: Any, shift: Any, interpolation: str, anti
 
 @functools.lru_cache(maxsize=16)
 def _resizing_matrix(old: int, new: int, interpolation: str, antialias: bool, dtype: str) -> np.ndarray:
-    return _weights(old, new, old / new, 0, interpolation, antialias).numpy().astype(dtype)
+    with devices.on_host():
+        return _weights(old, new, old / new, 0, interpolation, antialias).numpy().astype(dtype)
 
 
 def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool) -> Tensor:

@@ -160,7 +160,8 @@ def affine_transform(
         a0, a1, a2, b0, b1, b2, c0, c1 = unstack(reshape(transform, (-1, 8, 1, 1)), axis=1)
         x, y = arange(width, dtype=transform.dtype), arange(height, dtype=transform.dtype)[:, None]
         sources = [b0 * x + (b1 * y + b2), a0 * x + (a1 * y + a2)]
-        if is_followed(transform) or transform.on_host()[..., 6:].any():
+        may_look = namespace(transform.data) is np  # a GPU would have to wait
+        if is_followed(transform) or not may_look or transform.data[..., 6:].any():
             k = c0 * x + (c1 * y + 1)
             sources = [each / k for each in sources]
         return sample(batch, sources, interpolation, fill_mode, fill_value)

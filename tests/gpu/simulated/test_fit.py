@@ -9,10 +9,11 @@ import pytest
 
 import layerkit
 from layerkit import backend, layers
+from layerkit.metrics.confusion import Confusion
 from tests.gpu.helpers import assert_close
 from tests.gpu.networks import build
 from tests.gpu.simulator import device
-from tests.gpu.test_losses_and_metrics import loss_and_gradient, updated_metric
+from tests.gpu.test_losses_and_metrics import loss_and_gradient, update, updated_metric
 from tests.gpu.test_optimizers import ROWS, STEPS, descend
 from tests.losses.table import LOSSES
 from tests.metrics.table import METRICS
@@ -42,7 +43,8 @@ def test_a_step_uploads_its_batch_and_reads_one_flag(name, engine, monkeypatch):
     model.fit(*one, work.batch_size, verbose=0)
 
     short, long = (traffic_of(model.fit, *data, work.batch_size, verbose=0) for data in (one, two))
-    assert long.uploads == short.uploads * 2 == [array.nbytes for array in one] * 2
+    assert long.uploads == short.uploads + [array.nbytes for array in one]
+    assert sum(short.uploads[:-2]) < 100  # an epoch starts by resetting the metrics
     assert len(long.reads) == len(short.reads) + 1 and max(long.reads) <= 8
     assert len(short.reads) <= 3  # the flag, and the epoch's two figures
     if engine == "cudnn":
@@ -61,17 +63,21 @@ def test_every_optimizer_reads_one_flag_a_step(name, options):
 
 
 @pytest.mark.parametrize(("name", "options", "kind"), LOSSES)
-def test_no_loss_reads_back(name, options, kind):
+def test_losses_read_back_only_to_check(name, options, kind):
     backend.engines()
-    assert not traffic_of(loss_and_gradient, name, options, kind).reads
+    # Outputs that no sigmoid or softmax is known to have made are checked for their range.
+    checks = "crossentropy" in name.lower() and not options.get("from_logits")
+    reads = traffic_of(loss_and_gradient, name, options, kind).reads
+    assert sum(reads) <= 16 * checks
 
 
 @pytest.mark.parametrize(("name", "options", "kind"), METRICS)
 def test_metrics_read_back_only_to_check(name, options, kind):
     backend.engines()
-    # These two check what was computed: class numbers for their range, and the count of samples.
-    checks = name == "IoU" or "num_regressors" in options
-    assert len(traffic_of(lambda: updated_metric(name, options, kind).result()).reads) <= 2 * checks
+    metric = updated_metric(name, options, kind)
+    # These check what was computed: class numbers and bare probabilities for their range, and the count of samples.
+    checks = name == "IoU" or isinstance(metric, Confusion) or "num_regressors" in options
+    assert len(traffic_of(lambda: update(metric, kind).result()).reads) <= 2 * checks
 
 
 def test_masks_are_not_read_back(engine):

@@ -12,11 +12,15 @@ MAY_READ = {
     *("cond", "while_loop"),  # Python branches on them
     *("unravel_index", "linalg.inv", "linalg.det", "slogdet", "logdet", "linalg.solve", "linalg.solve_triangular"),
     *("linalg.cholesky", "linalg.cholesky_inverse", "linalg.matrix_power", "linalg.qr"),  # these check their input
+    *("binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy"),  # bare probabilities
+    *("image.perspective_transform", "i0", "gammainc"),  # one solves; the values decide the length of a series
 }
+TOTALS = {"sum", "prod", "cumsum", "cumprod", "matmul", "einsum", "bincount", "lcm"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
 def test_op(case, engine):
     with device.watching() as traffic:
-        values_and_gradients(case)
-    assert not traffic.reads or case.name in MAY_READ
+        first, *_ = values_and_gradients(case) or [None]
+    checks_for_overflow = case.name in TOTALS and "int" in first.dtype
+    assert not traffic.reads or case.name in MAY_READ or checks_for_overflow

@@ -21,7 +21,7 @@ def pytest_cmdline_main():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and re.search(r"[-\[](i?r?fft|stft|istft)", item.name):
+    if item.get_closest_marker("gpu") and re.search(r"[-\[](i?r?fft|stft|istft|MelSpectrogram)", item.name):
         pytest.skip("cuFFT is not simulated")
 
 
