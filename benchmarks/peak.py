@@ -14,6 +14,7 @@ import numpy as np
 
 from layerkit.backend import dispatch, geometry
 from layerkit.backend.native import machine
+from layerkit.backend.native.views import plain
 
 SUMS, TURNS = 12, 4_000_000
 LOOP = f"""
@@ -37,7 +38,7 @@ def main() -> None:
         loop = ctypes.CDLL(library).loop
     batch, spec = 64, geometry.conv_spec(geometry.sliding((3, 3), 1, 1, "same"), (32, 32), 64, 64, 1)
     shapes = (batch, *spec.input_shape), spec.kernel_shape, (batch, *spec.output_shape)
-    x, kernel, dy = (machine.plain(np.random.default_rng(0).normal(size=shape)) for shape in shapes)
+    x, kernel, dy = (plain(np.random.default_rng(0).normal(size=shape)) for shape in shapes)
     with ThreadPoolExecutor(machine.threads) as pool:
         jobs = {
             "bare loop": lambda: list(pool.map(loop, [ctypes.c_float(0.5)] * machine.threads)),

@@ -4,10 +4,13 @@ Layers and ops keep nothing from a call, so that threads can share them. It is k
 """
 
 import contextlib
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+ALWAYS_EAGER = os.environ.get("LAYERKIT_EAGER", "") not in ("", "0")
 
 
 class CallContext(threading.local):
@@ -27,6 +30,7 @@ class CallContext(threading.local):
     carries_masks = True  # false inside ops and built-in layers, which say themselves where the steps go
     # Whether another library has read a tensor that needs a gradient, in the layer or loss that is running, if one is.
     has_escaped: bool | None = None
+    defers = not ALWAYS_EAGER  # whether pointwise work may wait until its values are needed
     kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
     values_read = 0  # counts, meanwhile, the times that a tensor's values were read by anything but a kernel
     routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine

@@ -49,7 +49,8 @@ def unshared(results: Any, given: Sequence[Any]) -> Any:
             y = y.annotated(logits=(y.logits[0], own(y.logits[1])))
         if y.host is not None and is_borrowed(y.host):
             y = y.annotated(host=y.host.copy())
-        return Tensor(y.data.copy(), y.key, y.annotations) if is_borrowed(y.data) else y
+        is_lent = devices.is_array(y.storage) and is_borrowed(y.storage)  # a pending value never is
+        return Tensor(y.data.copy(), y.key, y.annotations) if is_lent else y
 
     return nest.map_leaves(own, results) if arrays else results
 

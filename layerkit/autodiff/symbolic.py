@@ -115,7 +115,7 @@ def _is_ordinary(values: Iterable[Any]) -> bool:
     """A quick test that clears most arguments of being symbolic, TensorFlow's or in half precision."""
     for value in values:
         if (kind := type(value)) is Tensor:
-            if value.data.itemsize == 2:
+            if value.storage.dtype.itemsize == 2:
                 return False
         elif kind is np.ndarray:
             if value.itemsize == 2:
@@ -123,7 +123,7 @@ def _is_ordinary(values: Iterable[Any]) -> bool:
         elif kind is list or kind is tuple:
             if not _is_ordinary(value):
                 return False
-        elif kind not in _PLAIN and not (isinstance(value, Tensor) and value.data.itemsize != 2):
+        elif kind not in _PLAIN and not (isinstance(value, Tensor) and value.storage.dtype.itemsize != 2):
             return False
     return True
 

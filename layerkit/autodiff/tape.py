@@ -26,6 +26,47 @@ class _Record(NamedTuple):
     rule: JointRule
 
 
+class Slice(NamedTuple):
+    """A gradient that is zero outside a basic index. A rule may give one while no tape records."""
+
+    values: Tensor
+    at: tuple[Any, ...]
+    shape: tuple[int, ...]
+
+
+class _Totals(dict[int, Tensor]):
+    """Gradients by key, as their parts come in. Slices are added in place, or a loop over them would be quadratic."""
+
+    def __init__(self) -> None:
+        self._own: set[int] = set()  # the keys whose arrays were made here, and that nothing else has seen
+
+    def add(self, key: int, part: Tensor | Slice) -> None:
+        if not isinstance(part, Slice):
+            self._own.discard(key)
+            self[key] = self[key] + part if key in self else part
+            return
+        values = part.values.data
+        if key not in self._own:
+            zeros = devices.namespace(values).zeros
+            self[key] = Tensor(self[key].data.copy() if key in self else zeros(part.shape, values.dtype))
+            self._own.add(key)
+        self[key].data[part.at] += values
+
+
+class _Shares(_Totals):
+    """Also lists, in order, the parts that come for some keys."""
+
+    def __init__(self, keys: Iterable[int]) -> None:
+        super().__init__()
+        self._listed, self.shares = set(keys), list[tuple[int, Tensor]]()
+
+    def add(self, key: int, part: Tensor | Slice) -> None:
+        if key not in self._listed:
+            return super().add(key, part)
+        (alone := _Totals()).add(key, part)
+        self.shares.append((key, alone[key]))
+
+
 def is_recording() -> bool:
     """Whether any tape is open. Inside a gradient rule, it means that a higher derivative may be taken."""
     return bool(context.tapes)
@@ -47,6 +88,13 @@ def watch_results(results: Any) -> None:
         if tape._watches_variables and tape._watches_results:
             leaves = nest.flatten(results)
             tape._tracked.update(y.key for y in leaves if type(y) is Tensor and y.storage.dtype.kind in _FLOAT_KINDS)
+
+
+def follow(variables: Sequence[Variable]) -> None:
+    """`read`, less the values, for trainable variables while one tape that watches them is open."""
+    (tape,) = context.tapes
+    tape._variables += (new := [variable for variable in variables if variable.key not in tape._tracked])
+    tape._tracked.update([variable.key for variable in new])
 
 
 def read(variable: Variable) -> Tensor:
@@ -109,9 +157,9 @@ def record_fused(
 
     def rule(upstream: list[Tensor], wanted: list[bool]) -> Sequence[Tensor | None]:
         if not is_recording():
-            return [Tensor(gradient) for gradient in gradients(upstream[0].data)]
+            return [Tensor(gradient) for gradient in gradients(upstream[0].storage)]
         # An input that is passed twice must get each of its two gradients once.
-        separate = [record(source.data, (source, lambda gradient: gradient)) for source in inputs]
+        separate = [record(source.storage, (source, lambda gradient: gradient)) for source in inputs]
         with GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(separate)
             output = unfused(*separate)
@@ -179,6 +227,10 @@ class GradientTape:
                 self._variables.append(leaf)
             self._tracked.add(leaf.key)
 
+    def _watches_only_trainable(self, frozen_keys: set[int]) -> bool:
+        """Whether it watches variables unasked, and has been asked for none of these."""
+        return self._watches_variables and self._tracked.isdisjoint(frozen_keys)
+
     def watched_variables(self) -> tuple[Variable, ...]:
         """The variables being followed, in the order of their first use."""
         return tuple(self._variables)
@@ -200,7 +252,7 @@ class GradientTape:
                 "This tape's gradient has been taken. To take several, use GradientTape(persistent=True)"
             )
         leaves = _tensors("gradient", sources)
-        gradients = self._seeds(_tensors("gradient", target), output_gradients)
+        self._seed(gradients := _Totals(), _tensors("gradient", target), output_gradients)
         keys = {leaf.key for leaf in leaves}
         if self._persistent:
             with context.changed(carries_masks=False):
@@ -214,7 +266,7 @@ class GradientTape:
             found = [OPS["zeros_like"](leaf) if g is None else g for leaf, g in zip(leaves, found, strict=True)]
         return nest.pack_like(sources, found)
 
-    def _seeds(self, targets: list[Tensor], output_gradients: Any) -> dict[int, Tensor]:
+    def _seed(self, seeds: _Totals, targets: list[Tensor], output_gradients: Any) -> None:
         if output_gradients is None:
             given = [None] * len(targets)
         else:
@@ -222,7 +274,6 @@ class GradientTape:
             given = [output_gradients] if is_single else nest.flatten(output_gradients)
         if len(given) != len(targets):
             raise ValueError(f"Expected one of output_gradients for each of {len(targets)} targets, got {len(given)}")
-        seeds: dict[int, Tensor] = {}
         for target, seed in zip(targets, given, strict=True):
             if isinstance(target, Variable):
                 read(target)
@@ -231,11 +282,10 @@ class GradientTape:
             elif (seed := OPS["convert_to_tensor"](seed, target.dtype)).shape != target.shape:
                 raise ValueError(f"output_gradients must have the target's shape {target.shape}, got {seed.shape}")
             if target.key in self._tracked:
-                _accumulate(seeds, target.key, seed)
-        return seeds
+                seeds.add(target.key, seed)
 
     @staticmethod
-    def _backpropagate(records: list[_Record], gradients: dict[int, Tensor], sources: set[int]) -> None:
+    def _backpropagate(records: list[_Record], gradients: _Totals, sources: set[int]) -> None:
         useful = set(sources)  # the tensors that depend on a source: no other needs a gradient
         for entry in records:
             if not useful.isdisjoint(entry.inputs):
@@ -248,7 +298,7 @@ class GradientTape:
             upstream = [gradients.get(key) if key in sources else gradients.pop(key, None) for key in outputs]
             for key, is_wanted, gradient in zip(inputs, wanted, rule(upstream, wanted), strict=True):
                 if is_wanted and gradient is not None:
-                    _accumulate(gradients, key, gradient)
+                    gradients.add(key, gradient)
 
 
 class WeightsTape(GradientTape):
@@ -256,9 +306,16 @@ class WeightsTape(GradientTape):
 
     _watches_results = False
 
+    def keys_read(self) -> list[int]:
+        return [key for entry in self._records for key in entry.inputs]
 
-def _accumulate(gradients: dict[int, Tensor], key: int, gradient: Tensor) -> None:
-    gradients[key] = gradients[key] + gradient if key in gradients else gradient
+    def shares(self, targets: list[Tensor], seeds: list[Tensor], sources: Sequence[Tensor]) -> list[tuple[int, Tensor]]:
+        """Each part of the sources' gradients with the source's key, in the order in which they would be added up."""
+        records, self._records, keys = self._records, [], {source.key for source in sources}
+        self._seed(gradients := _Shares(keys), targets, seeds)
+        with context.changed(carries_masks=False):
+            self._backpropagate(records, gradients, keys)
+        return gradients.shares
 
 
 def _tensors(method: str, structure: Any) -> list[Tensor]:
@@ -277,7 +334,7 @@ def jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any,
     if not isinstance(primals, (list, tuple)):
         primals, tangents = [primals], [tangents]
     inputs = [OPS["convert_to_tensor"](primal) for primal in nest.flatten(primals)]
-    inputs = [record(source.data, (source, lambda gradient: gradient)).with_mask(source.mask) for source in inputs]
+    inputs = [record(source.storage, (source, lambda gradient: gradient)).with_mask(source.mask) for source in inputs]
     directions = [OPS["convert_to_tensor"](tangent) for tangent in nest.flatten(tangents)]
     if (expected := [x.shape for x in inputs]) != (shapes := [direction.shape for direction in directions]):
         raise ValueError(f"jvp expects tangents of the primals' shapes {expected}, got {shapes}")

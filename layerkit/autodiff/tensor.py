@@ -10,6 +10,7 @@ from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import TensorLike
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
+from layerkit.backend.pending import Pending
 
 _keys = itertools.count()
 
@@ -73,7 +74,7 @@ class Tensor(Annotated):
 
     def __init__(self, data: Array, key: int | None = None, annotations: Annotations = BARE) -> None:
         # NumPy returns scalars where there are no axes left.
-        self.storage: Array = np.asarray(data) if isinstance(data, np.generic) else data  # for kernels and views
+        self.storage: Array = np.asarray(data) if isinstance(data, np.generic) else data  # perhaps `Pending`
         self.key = next(_keys) if key is None else key  # how tapes know it without keeping it alive
         self.annotations = annotations
 
@@ -82,7 +83,7 @@ class Tensor(Annotated):
         """The values, for the array library or Python to read. That is counted, since no plan could repeat it."""
         if context.kernel_calls is not None:
             context.values_read += 1
-        return self.storage
+        return storage.values() if type(storage := self.storage) is Pending else storage
 
     def annotated(self, **changes: Any) -> "Tensor":
         """The same tensor, to any tape, with some other annotations."""

@@ -27,6 +27,19 @@ class Unsupported(Exception):
     """Raised by a kernel that finds only as it runs that it cannot take a case. The next engine gets it."""
 
 
+class Deferred:
+    """Stands for an array whose values are computed when they are first asked for."""
+
+    __slots__ = ()
+
+    def values(self) -> Array:
+        raise NotImplementedError
+
+
+def ready(x: Any) -> Array:
+    return x.values() if isinstance(x, Deferred) else x
+
+
 @dataclass(frozen=True)
 class EngineStatus:
     """Whether an engine can be used. `detail` is its version, or the reason that it cannot."""
@@ -263,6 +276,10 @@ def _rows(array: Array) -> int:
 
 def run(name: str, spec: Hashable, *arrays: Any, bias: Array | None = None, relu: bool = False) -> Any:
     """Runs the best kernel for this case. A convolution's `bias` and `relu` go into its own pass where it can."""
+    for each in (*arrays, bias):
+        if isinstance(each, Deferred):
+            arrays, bias = tuple(map(ready, arrays)), ready(bias)
+            break
     first = arrays[0][0] if type(arrays[0]) is list else arrays[0]
     key = name, spec, first.dtype, context.is_on_host
     if (usual := _choices.get(key)) is None:

@@ -35,11 +35,14 @@ class Step(NamedTuple):
 class Program:
     """Steps in order. A value is dropped after its last use."""
 
-    def __init__(self, steps: Sequence[Step], inputs: Sequence[KerasTensor], outputs: Any) -> None:
-        self._inputs, self._outputs = list(inputs), outputs
+    def __init__(
+        self, steps: Sequence[Step], inputs: Sequence[KerasTensor], outputs: Any, is_part: bool = False
+    ) -> None:
+        self.steps, self._inputs, self._outputs = list(steps), list(inputs), outputs
         last_use = {tensor: index for index, step in enumerate(steps) for tensor in step.inputs}
         # Outputs that later steps read, such as the feature map of Grad-CAM. Users ask for gradients between them.
-        self.used_outputs = {y for y in nest.flatten(outputs) if last_use.pop(y, None) is not None}
+        used = {y for y in nest.flatten(outputs) if last_use.pop(y, None) is not None}
+        self.used_outputs = set() if is_part else used
         self._steps = [(step, step.is_unary, list[KerasTensor]()) for step in steps]
         for tensor, index in last_use.items():
             self._steps[index][2].append(tensor)
@@ -61,7 +64,7 @@ class Program:
                 values.update((tensor, value) for tensor, value in pairs if isinstance(tensor, KerasTensor))
             for tensor in finished:
                 del values[tensor]
-        return nest.map_leaves(fill, self._outputs)
+        return values[self._outputs] if type(self._outputs) is KerasTensor else nest.map_leaves(fill, self._outputs)
 
 
 class Graph:

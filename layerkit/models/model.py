@@ -87,6 +87,9 @@ class Model(Persistent):
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if context.is_joint and not context.in_call:
             return run_jointly(self, args, kwargs)
+        if self.run_eagerly and context.defers:
+            with context.changed(defers=False):
+                return super()._run(args, kwargs)
         return super()._run(args, kwargs)
 
     def _connect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -15,7 +15,7 @@ from layerkit.random.generator import ARGUMENTS, Seed, draw_key
 
 
 def _drop(x: Tensor, rate: float, key: Key) -> Tensor:
-    return record(run("dropout", None, x.data, rate, key), (x, lambda g: _drop(g, rate, key)))
+    return record(run("dropout", None, x.storage, rate, key), (x, lambda g: _drop(g, rate, key)))
 
 
 @shares_arguments(ARGUMENTS)

@@ -143,7 +143,7 @@ def without_values(monkeypatch):
 
     def make_weight(layer, initializer, shape, *args, **kwargs):
         variable = layerkit.Variable(0.0, (), *args, **kwargs)
-        variable.data = np.broadcast_to(variable.data, shape)
+        variable.storage = np.broadcast_to(variable.data, shape)
         return variable
 
     monkeypatch.setattr(layerkit.utils, "get_file", get_file)

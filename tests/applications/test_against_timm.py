@@ -179,7 +179,7 @@ def is_known(name):
 def test_each_name_that_is_accepted_means_what_it_does_in_timm(name, monkeypatch):
     def variable(value, shape, *args, name):
         made = keras.Variable(0.0, (), *args, name=name)
-        made.data = value
+        made.storage = value
         return made
 
     monkeypatch.setattr(tensors, "Variable", variable)

@@ -45,36 +45,3 @@ def winners_input_gradient(spec: ConvSpec, dy: Array, winners: Array, kernel: Ar
 @register_kernel("winners_kernel_gradient", "matmul")
 def winners_kernel_gradient(spec: ConvSpec, dy: Array, winners: Array, x: Array) -> Array:
     return run("conv_kernel_gradient", spec, x, _spread(spec, dy, winners))
-
-
-@register_kernel("add", "matmul")
-def add(spec: None, a: Array, b: Array) -> Array:
-    """The sum of two arrays of one shape."""
-    return a + b
-
-
-@register_kernel("scale_shift", "matmul")
-def scale_shift(numbers: tuple[float, float], x: Array) -> Array:
-    return x * numbers[0] + numbers[1]
-
-
-@register_kernel("tanh", "matmul")
-def tanh(spec: None, x: Array) -> Array:
-    return namespace(x).tanh(x)
-
-
-@register_kernel("tanh_gradient", "matmul")
-def tanh_gradient(spec: None, dy: Array, y: Array) -> Array:
-    return dy * (1 - y * y)
-
-
-@register_kernel("sigmoid", "matmul")
-def sigmoid(spec: None, x: Array) -> Array:
-    xp = namespace(x)
-    small = xp.exp(-xp.abs(x))
-    return xp.where(x >= 0, 1, small) / (1 + small)
-
-
-@register_kernel("sigmoid_gradient", "matmul")
-def sigmoid_gradient(spec: None, dy: Array, y: Array) -> Array:
-    return dy * y * (1 - y)

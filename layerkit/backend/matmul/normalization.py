@@ -18,11 +18,17 @@ def normalize(spec: NormSpec, x: Array, gamma: Array, beta: Array, mean: Array, 
     return xp.maximum(y, 0) if spec.relu else y
 
 
+@register_kernel("moments", "matmul")
+def moments(spec: None, x: Array) -> tuple[Array, Array]:
+    """Each channel's mean and biased variance."""
+    mean = sum_rows(x) / _rows(x)
+    return mean, sum_rows(namespace(x).square(x - mean)) / _rows(x)
+
+
 @register_kernel("batch_norm", "matmul")
 def batch_norm(spec: NormSpec, x: Array, gamma: Array, beta: Array) -> tuple[Array, Array, Array]:
     """Normalises with the batch's own mean and biased variance, and returns those too."""
-    mean = sum_rows(x) / _rows(x)
-    variance = sum_rows(namespace(x).square(x - mean)) / _rows(x)
+    mean, variance = moments(None, x)
     return normalize(spec, x, gamma, beta, mean, variance), mean, variance
 
 

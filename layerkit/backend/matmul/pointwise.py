@@ -38,19 +38,3 @@ def softmax_crossentropy(spec: None, logits: Array, labels: Array) -> tuple[Arra
     totals = exponentials.sum(-1, keepdims=True)
     loss = xp.log(totals) - xp.take_along_axis(shifted, labels[:, None], axis=1)
     return loss[:, 0], exponentials / totals - (labels[:, None] == xp.arange(logits.shape[1]))
-
-
-@register_kernel("rectified_sum", "matmul")
-def rectified_sum(spec: None, a: Array, b: Array) -> Array:
-    return namespace(a).maximum(a + b, 0)
-
-
-@register_kernel("multiply", "matmul")
-def multiply(spec: None, a: Array, b: Array) -> Array:
-    return a * b
-
-
-@register_kernel("by_channel", "matmul")
-def by_channel(operation: str, a: Array, b: Array) -> Array:
-    """Adds, subtracts, multiplies or divides. `b` has a number for each channel, and perhaps for each sample."""
-    return getattr(namespace(a), operation)(a, b)

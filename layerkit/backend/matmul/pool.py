@@ -85,6 +85,7 @@ def global_average(spec: None, x: Array) -> Array:
     return (x.sum(1, dtype="float64") / max(x.shape[1], 1)).astype(x.dtype)
 
 
-@register_kernel("global_average_gradient", "matmul")
-def global_average_gradient(steps: int, dy: Array) -> Array:
-    return namespace(dy).broadcast_to(dy[:, None] / max(steps, 1), (len(dy), steps, dy.shape[1]))
+@register_kernel("sum", "matmul")
+def sum_steps(spec: None, x: Array) -> Array:
+    """The sum along axis 1 of `(batch, steps, channels)`."""
+    return x.sum(1, dtype="float64").astype(x.dtype)

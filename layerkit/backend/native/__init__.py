@@ -44,11 +44,13 @@ from layerkit.backend.native import (  # noqa: E402, F401 (they register kernels
     channels,
     conv,
     last_axis,
+    mapping,
     pointwise,
     pool,
     select,
     sparse,
     update,
+    views,
     warp,
 )
 

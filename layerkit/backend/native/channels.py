@@ -1,11 +1,11 @@
-"""The native kernels for bias, ReLU, batch normalisation and the global average."""
+"""The native kernels for bias, ReLU, batch normalisation and sums."""
 
 import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import NormSpec
 from layerkit.backend.native import machine
-from layerkit.backend.native.machine import empty, plain
+from layerkit.backend.native.machine import empty
 from layerkit.backend.native.products import add_partials
 from layerkit.backend.native.routine import (
     ABSENT,
@@ -20,9 +20,11 @@ from layerkit.backend.native.routine import (
     write,
 )
 from layerkit.backend.native.support import float32_only
+from layerkit.backend.native.views import plain
 
 _MAX_ROWS_PER_TASK = 1024  # beyond which float32 sums lose digits that matter
 _FLAT_WIDTH = 64
+_MAX_SUMMED_AT_ONCE = 8192  # floats; more go to several tasks
 
 
 def _matrix(size: int, channels: int) -> tuple[int, dict[str, int]]:
@@ -92,15 +94,30 @@ def _normalize(spec: NormSpec, size: int, channels: int, measures: bool) -> Rout
     x, y, scale = Buffer(size), Buffer(size), Buffer(channels)
     _, beta, mean, variance = vectors = [Buffer(channels) for _ in range(4)]
     jobs = [_norm_factors(spec, vectors, None, scale, None), _affine(x, y, channels, (mean, scale, beta), spec.relu)]
-    if measures:
-        tasks, matrix = _matrix(size, channels)
-        partials, results = Buffer(tasks * 2 * channels), {"mean": mean.write(), "variance": variance.write()}
-        combining = ceiling(channels, machine.isa.lanes)
-        jobs[:0] = [
-            job("moments", tasks, x=x.read(), partials=partials.write(), **matrix),
-            job("combine_moments", combining, x=x.read(), partials=partials.read(), **results, **matrix),
-        ]
-    return Routine([x, *vectors, y], jobs)
+    return Routine([x, *vectors, y], [*(_measuring(x, mean, variance) if measures else ()), *jobs])
+
+
+def _measuring(x: Buffer, mean: Buffer, variance: Buffer) -> list[Job]:
+    tasks, matrix = _matrix(x.size, mean.size)
+    partials, results = Buffer(tasks * 2 * mean.size), {"mean": mean.write(), "variance": variance.write()}
+    combining = ceiling(mean.size, machine.isa.lanes)
+    return [
+        job("moments", tasks, x=x.read(), partials=partials.write(), **matrix),
+        job("combine_moments", combining, x=x.read(), partials=partials.read(), **results, **matrix),
+    ]
+
+
+@remembered
+def _moments(size: int, channels: int) -> Routine:
+    buffers = Buffer(size), Buffer(channels), Buffer(channels)
+    return Routine(buffers, _measuring(*buffers))
+
+
+@register_kernel("moments", "native", float32_only)
+def moments(spec: None, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean, variance = empty(x.shape[-1:]), empty(x.shape[-1:])
+    _moments(x.size, x.shape[-1])(plain(x), mean, variance)
+    return mean, variance
 
 
 @register_kernel("normalize", "native", float32_only)
@@ -179,15 +196,25 @@ def fold_norm(
 
 
 @remembered
-def _global_average(samples: int, steps: int, channels: int) -> Routine:
+def _sums(samples: int, steps: int, channels: int, factor: float) -> Routine:
+    x, y = Buffer(samples * steps * channels), Buffer(samples * channels)
+    if factor == 1 and (channels == 1 or steps * channels <= _MAX_SUMMED_AT_ONCE):
+        tasks, each = share_out(samples, steps * channels)
+        sizes = {"groups": samples, "terms": steps, "width": channels, "groups_per_task": each}
+        return Routine([x, y], [job("axis_sums", tasks, x=x.read(), y=y.write(), **sizes)])
     tasks, matrix = _matrix(steps * channels, channels)
-    x, partials, y = Buffer(samples * steps * channels), Buffer(samples * tasks * channels), Buffer(samples * channels)
+    partials = Buffer(samples * tasks * channels)
     sums = job("sample_sums", samples * tasks, x=x.read(), partials=partials.write(), **matrix, tasks_per_sample=tasks)
-    return Routine([x, y], [sums, add_partials(partials, y, tasks, samples, 1 / max(steps, 1))])
+    return Routine([x, y], [sums, add_partials(partials, y, tasks, samples, factor)])
+
+
+@register_kernel("sum", "native", float32_only)
+def sum_steps(spec: None, x: np.ndarray) -> np.ndarray:
+    _sums(*x.shape, 1.0)(plain(x), y := empty((len(x), x.shape[2])))
+    return y
 
 
 @register_kernel("global_average", "native", float32_only)
 def global_average(spec: None, x: np.ndarray) -> np.ndarray:
-    y = empty((len(x), x.shape[2]))
-    _global_average(*x.shape)(plain(x), y)
+    _sums(*x.shape, 1 / max(x.shape[1], 1))(plain(x), y := empty((len(x), x.shape[2])))
     return y

@@ -8,9 +8,10 @@ import numpy as np
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import ConvSpec
 from layerkit.backend.native import direct, winograd
-from layerkit.backend.native.machine import empty, plain
+from layerkit.backend.native.machine import empty
 from layerkit.backend.native.routine import ABSENT, Buffer, Routine, read, remembered
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
+from layerkit.backend.native.views import plain
 
 _MAX_TABLE_ROWS = 1 << 24
 

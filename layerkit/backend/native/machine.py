@@ -50,6 +50,7 @@ def explain_absence(error: ImportError, record: Path, platform: str) -> str:
 
 extension, why_missing = _load()
 _SETS = [InstructionSet(number, *each) for number, each in enumerate(extension.instruction_sets() if extension else ())]
+BLOCK = type(extension.allocate(0)) if extension else None  # what `empty` lends memory from
 isa = InstructionSet(0, "baseline", 4, 16)
 threads = 1
 _chosen_threads: int | None = None
@@ -79,16 +80,6 @@ def set_threads(count: int | None) -> None:
 def empty(shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> np.ndarray:
     """An array of 4-byte elements, in aligned memory that is reused."""
     return np.ndarray(shape, dtype, extension.allocate(4 * math.prod(shape)))
-
-
-def plain(array: np.ndarray, dtype: np.dtype = FLOAT) -> np.ndarray:
-    """The array as C needs it, which it usually is already."""
-    flags = array.flags
-    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
-        return array
-    copy = empty(array.shape, dtype)
-    copy[...] = array
-    return copy
 
 
 cap_instruction_set(os.environ.get("LAYERKIT_ISA"))

@@ -6,79 +6,16 @@ import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.matmul.random import Key, drop_threshold
-from layerkit.backend.native.machine import INT, empty, plain
+from layerkit.backend.native.machine import INT, empty
 from layerkit.backend.native.routine import ABSENT, Buffer, Job, Routine, job, read, remembered, share_out, write
 from layerkit.backend.native.support import float32_only
-
-_BLEND, _RECTIFIED_SUM, _PRODUCT, _TANH, _TANH_GRADIENT, _SIGMOID, _SIGMOID_GRADIENT = range(7)
-_ACTIVATIONS = ("relu6", "hard_sigmoid", "hard_silu", "silu", "gelu", "gelu_by_tanh")
+from layerkit.backend.native.views import plain
 
 
 def over_elements(kernel: str, size: int, cost: int, operands: dict[str, object], **numbers: float) -> Job:
     """`cost` is the work for an element, in floats read or written."""
     tasks, each = share_out(size, cost, multiple=16)
     return Job(kernel, tasks, {**operands, "size": size, "floats_per_task": each, **numbers})
-
-
-@remembered
-def _map_routine(operation: int, size: int, is_binary: bool, a_weight: float, b_weight: float) -> Routine:
-    a, b, y = Buffer(size), Buffer(size) if is_binary else None, Buffer(size)
-    numbers = {"operation": operation, "a_weight": a_weight, "b_weight": b_weight}
-    return Routine([a, b, y], [over_elements("map", size, 2, {"a": a.read(), "b": read(b), "y": y.write()}, **numbers)])
-
-
-def _map(
-    operation: int, a: np.ndarray, b: np.ndarray | None = None, weights: tuple[float, float] = (1.0, 1.0)
-) -> np.ndarray:
-    y = empty(a.shape)
-    _map_routine(operation, a.size, b is not None, *weights)(plain(a), ABSENT if b is None else plain(b), y)
-    return y
-
-
-@register_kernel("moving_average", "native", float32_only)
-def moving_average(momentum: float, average: np.ndarray, value: np.ndarray) -> np.ndarray:
-    return _map(_BLEND, average, value, (float(momentum), 1 - float(momentum)))
-
-
-@register_kernel("add", "native", float32_only)
-def add(spec: None, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return _map(_BLEND, a, b)
-
-
-@register_kernel("scale_shift", "native", float32_only)
-def scale_shift(numbers: tuple[float, float], x: np.ndarray) -> np.ndarray:
-    return _map(_BLEND, x, None, numbers)
-
-
-def _register_map(name: str, operation: int) -> None:
-    register_kernel(name, "native", float32_only)(lambda spec, *arrays: _map(operation, *arrays))
-
-
-_register_map("rectified_sum", _RECTIFIED_SUM)
-_register_map("multiply", _PRODUCT)
-_register_map("tanh", _TANH)
-_register_map("tanh_gradient", _TANH_GRADIENT)
-_register_map("sigmoid", _SIGMOID)
-_register_map("sigmoid_gradient", _SIGMOID_GRADIENT)
-
-
-@remembered
-def _activation(function: str, size: int, is_gradient: bool) -> Routine:
-    x, dy, y = Buffer(size), Buffer(size) if is_gradient else None, Buffer(size)
-    operands: dict[str, object] = {"x": x.read(), "dy": read(dy), "y": y.write()}
-    return Routine([x, dy, y], [over_elements("activation", size, 3, operands, function=_ACTIVATIONS.index(function))])
-
-
-@register_kernel("activation", "native", float32_only)
-def activation(function: str, x: np.ndarray) -> np.ndarray:
-    _activation(function, x.size, False)(plain(x), ABSENT, y := empty(x.shape))
-    return y
-
-
-@register_kernel("activation_gradient", "native", float32_only)
-def activation_gradient(function: str, dy: np.ndarray, x: np.ndarray) -> np.ndarray:
-    _activation(function, x.size, True)(plain(x), plain(dy), dx := empty(x.shape))
-    return dx
 
 
 @remembered

@@ -1,16 +1,16 @@
 """The native kernels for pooling."""
 
-import functools
 import math
 
 import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
-from layerkit.backend.geometry import Axis, PoolSpec
+from layerkit.backend.geometry import PoolSpec
 from layerkit.backend.native import neighbours
-from layerkit.backend.native.machine import FLOAT, empty, plain
+from layerkit.backend.native.machine import FLOAT, empty
 from layerkit.backend.native.routine import ABSENT, Buffer, Routine, Span, job, read, remembered, share_out, table
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
+from layerkit.backend.native.views import plain
 
 _MAX_TAPS = 1 << 25
 
@@ -105,13 +105,3 @@ def average_pool_gradient(spec: PoolSpec, dy: np.ndarray) -> np.ndarray:
     dx = empty((len(dy), *spec.input_shape))
     _gradient(spec, len(dy), False)(plain(dy), ABSENT, ABSENT, dx)
     return dx
-
-
-@functools.lru_cache(maxsize=256)
-def _one_window(steps: int, channels: int) -> PoolSpec:
-    return PoolSpec((Axis(steps, steps),), channels)
-
-
-@register_kernel("global_average_gradient", "native", lambda steps, dtype: steps > 0 and float32_only(steps, dtype))
-def global_average_gradient(steps: int, dy: np.ndarray) -> np.ndarray:
-    return average_pool_gradient(_one_window(steps, dy.shape[1]), dy)

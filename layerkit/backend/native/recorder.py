@@ -1,9 +1,11 @@
 """Joins the routines that some eager code runs into one, which repeats that work with no Python in between.
 
-It can do so only if every array that they read was declared, or written by an earlier routine. So anything that NumPy
-computed on the way spoils the recording, and is never frozen into it.
+It can do so only if every array that they read was declared, is frozen, or was written by an earlier routine.
+So anything that NumPy computed on the way spoils the recording, and is never kept in it.
 """
 
+import itertools
+import operator
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
@@ -11,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from layerkit._common.context import context
+from layerkit.backend.frozen import is_frozen, owner_of
 from layerkit.backend.native import routine
 from layerkit.backend.native.routine import Buffer, Job, Routine
 
@@ -23,10 +26,6 @@ class _Known(NamedTuple):
     owner: "weakref.ref[np.ndarray]"  # weak, so that recording takes no more memory than running
     address: int
     buffer: Buffer
-
-
-def _owner(array: np.ndarray) -> np.ndarray:
-    return array.base if isinstance(array.base, np.ndarray) else array
 
 
 class Recorder:
@@ -48,24 +47,32 @@ class Recorder:
     def declare(self, array: np.ndarray) -> Buffer:
         if array.itemsize != 4 or not array.flags.c_contiguous:
             raise Unrecordable
-        owner, buffer = _owner(array), Buffer(array.size)
+        owner, buffer = owner_of(array), Buffer(array.size)
         self._known.setdefault(id(owner), []).append(_Known(weakref.ref(owner), array.ctypes.data, buffer))
         return buffer
 
     def _find(self, array: np.ndarray) -> tuple[Buffer, int]:
-        owner = _owner(array)
+        owner = owner_of(array)
         for known in reversed(self._known.get(id(owner), ())):
             offset = (array.ctypes.data - known.address) // 4
             if known.owner() is owner and array.flags.c_contiguous and 0 <= offset <= known.buffer.size - array.size:
                 return known.buffer, offset
+        if is_frozen(array) and array.flags.c_contiguous:
+            return Buffer(array.size, array.reshape(-1)), 0
         raise Unrecordable
 
-    def result(self, array: np.ndarray) -> Buffer:
-        """The buffer of an array that a job has written whole."""
-        buffer, _ = self._find(array)
-        if buffer.size != array.size or array.dtype != "float32" or buffer not in self._written:
-            raise Unrecordable
+    def take(self, array: np.ndarray) -> Buffer | None:
+        """The buffer of an array that jobs have written whole, and that has not been taken as another result."""
+        if not array.flags.c_contiguous or (buffer := self._find(array)[0]).size != array.size:
+            return None
+        if buffer not in self._written:
+            return None
+        self._written.remove(buffer)
         return buffer
+
+    def seal(self) -> None:
+        """What has been written so far can no longer be taken."""
+        self._written.clear()
 
     def _note(self, called: Routine, arrays: Sequence[Any]) -> None:
         written, given = written_by(called.jobs), dict(zip(called.arguments, arrays, strict=True))
@@ -103,27 +110,20 @@ def needed_for(results: Collection[Buffer], jobs: Sequence[Job]) -> list[Job]:
 
 def split_constant(jobs: Sequence[Job], varying: Collection[Buffer]) -> tuple[list[Job], list[Job]]:
     """The jobs that touch nothing that varies from call to call, such as packing a kernel, and the others."""
-    changing, constant, others = set(varying), [], []
-    for job in jobs:
-        if changing.isdisjoint(used_by([job])):
-            constant.append(job)
-        else:
-            others.append(job)
-            changing |= written_by([job])
-    return constant, others
+    changing, count = set(varying), -1
+    while count != len(changing):  # again, since a later job may add to a buffer that had seemed constant
+        count = len(changing)
+        for job in jobs:
+            if not changing.isdisjoint(used_by([job])):
+                changing |= written_by([job])
+    is_constant = [changing.isdisjoint(used_by([job])) for job in jobs]
+    return [*itertools.compress(jobs, is_constant)], [*itertools.compress(jobs, map(operator.not_, is_constant))]
 
 
-def share_arena(
-    stages: Sequence[Sequence[Job]], buffers: Collection[Buffer], overlap: bool
-) -> tuple[Buffer, list[list[Job]]]:
-    """Moves these buffers into one that outlives the stages. With `overlap`, those never live together share room."""
-    jobs = [job for stage in stages for job in stage]
-    if overlap:
-        offsets, size = routine.place_temporaries(jobs, used_by(jobs) - set(buffers))
-    else:
-        offsets, size = {}, 0
-        for buffer in {span.buffer: None for job in jobs for span in job.spans if span.buffer in buffers}:
-            offsets[buffer], size = size, size + routine.aligned(buffer.size)
-    arena = Buffer(size)
-    places = {buffer: (arena, offset) for buffer, offset in offsets.items()}
+def share_arena(stages: Sequence[Sequence[Job]], buffers: Collection[Buffer]) -> tuple[Buffer, list[list[Job]]]:
+    """Moves these buffers into one that outlives the stages."""
+    used = {span.buffer: None for stage in stages for job in stage for span in job.spans if span.buffer in buffers}
+    offsets = [0, *itertools.accumulate(routine.aligned(buffer.size) for buffer in used)]
+    arena = Buffer(offsets.pop())
+    places = {buffer: (arena, offset) for buffer, offset in zip(used, offsets, strict=True)}
     return arena, [[job.moved(places) for job in stage] for stage in stages]

@@ -4,7 +4,7 @@ import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.native import machine
-from layerkit.backend.native.machine import INT, empty, plain
+from layerkit.backend.native.machine import INT, empty
 from layerkit.backend.native.routine import (
     ABSENT,
     Buffer,
@@ -18,6 +18,7 @@ from layerkit.backend.native.routine import (
     share_out,
 )
 from layerkit.backend.native.support import float32_only
+from layerkit.backend.native.views import plain
 
 _CACHED_FLOATS = 32 << 10
 

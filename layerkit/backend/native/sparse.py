@@ -8,9 +8,10 @@ from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import ConvSpec
 from layerkit.backend.native import neighbours, products
 from layerkit.backend.native.conv import buffers
-from layerkit.backend.native.machine import INT, empty, plain
+from layerkit.backend.native.machine import INT, empty
 from layerkit.backend.native.routine import Buffer, Job, Routine, job, remembered, share_out, table
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
+from layerkit.backend.native.views import plain
 
 
 def _supports(spec: ConvSpec, dtype: str) -> bool | str:

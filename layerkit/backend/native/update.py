@@ -1,4 +1,4 @@
-"""The native kernels for the optimizer's step. Adam has a loop of its own, and any other rule is traced."""
+"""The native kernels for the optimizer's step. Adam has a loop of its own, and any other rule becomes an `Expr`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,17 +7,14 @@ import numpy as np
 
 from layerkit.backend import matmul
 from layerkit.backend.dispatch import Unsupported, register_kernel
+from layerkit.backend.expression import MAX_INPUTS, MAX_RESULTS, Expr, Shape
 from layerkit.backend.matmul.update import UpdateRule, adam
-from layerkit.backend.native import machine
-from layerkit.backend.native.machine import FLOAT, plain
+from layerkit.backend.native.machine import FLOAT
+from layerkit.backend.native.mapping import OPERATIONS, map_job
 from layerkit.backend.native.pointwise import over_elements
-from layerkit.backend.native.routine import Buffer, Routine, remembered, table
+from layerkit.backend.native.routine import Buffer, Routine, Span, remembered
 from layerkit.backend.native.support import float32_only
-
-# As in csrc/update.h.
-_OPERATIONS = ("constant", "add", "subtract", "multiply", "divide", "maximum", "sqrt", "absolute")
-_SLOTS = ("first_slot", "second_slot", "third_slot")
-_INPUTS, _VECTORS = 2 + len(_SLOTS), 8
+from layerkit.backend.native.views import plain
 
 
 @remembered
@@ -44,54 +41,60 @@ def _adam(*sizes: int) -> Routine:
     return Routine([scalars, *arguments], jobs)
 
 
-class _Program:
-    def __init__(self) -> None:
-        self.instructions: list[tuple[int, int, int]] = []
-        self.constants: list[float] = []
+class _Tracing:
+    """An expression in the making. Its inputs are the arrays, and then the `numbers`."""
 
-    def emit(self, operation: str, a: int, b: int) -> int:
-        if operation not in _OPERATIONS:
-            raise Unsupported(f"this optimizer's rule uses {operation}")
-        self.instructions.append((_OPERATIONS.index(operation), a, b))
-        return _INPUTS + len(self.instructions) - 1
+    def __init__(self, arrays: int) -> None:
+        self.arrays, self.numbers = arrays, list[float]()
+        self.instructions: list[tuple[str, tuple[int, ...]]] = []
 
-    def index_of(self, value: Any) -> int:
+    def emit(self, name: str, *operands: Any) -> int:
+        if name not in OPERATIONS:
+            raise Unsupported(f"this optimizer's rule uses {name}")
+        self.instructions.append((name, tuple(map(self._index_of, operands))))
+        return len(self.instructions) - 1
+
+    def _index_of(self, value: Any) -> int:
         if isinstance(value, _Value):
             return value.index
-        self.constants.append(value)
-        return self.emit("constant", len(self.constants) - 1, 0)
+        self.numbers.append(value)
+        return ~(self.arrays + len(self.numbers) - 1)
 
 
 class _Value(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands for an array, and writes down what NumPy is asked to do with it."""
 
-    def __init__(self, program: _Program, index: int) -> None:
-        self.program, self.index = program, index
+    def __init__(self, tracing: _Tracing, index: int) -> None:
+        self.tracing, self.index = tracing, index
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "_Value":
-        indices = [self.program.index_of(operand) for operand in operands]
-        return _Value(self.program, self.program.emit(ufunc.__name__, indices[0], indices[-1]))
+        return _Value(self.tracing, self.tracing.emit(ufunc.__name__, *operands))
 
     def __array_function__(self, function: Any, *_: Any) -> Any:
         raise Unsupported(f"this optimizer's rule uses {function.__name__}")
 
 
 @remembered
-def _rule(
-    instructions: tuple[tuple[int, ...], ...], results: tuple[int, ...], constant_count: int, *sizes: int
-) -> Routine:
-    constants, arguments, jobs = Buffer(constant_count), list[Buffer](), []
-    program = {"constants": constants.read(), "program": table(instructions), "results": table(results)}
+def _rule(expr: Expr, number_count: int, *sizes: int) -> Routine:
+    numbers, arguments, jobs = Buffer(number_count), list[Buffer](), []
     for size in sizes:
-        gradient, *state = (Buffer(size) for _ in range(1 + len(results)))
-        written = dict.fromkeys(("weight", *_SLOTS))
-        written.update(zip(list(written), (buffer.write() for buffer in state), strict=False))
-        applying = over_elements(
-            "rule", size, 4, {"gradient": gradient.read(), **program, **written}, length=len(instructions)
-        )
-        jobs.append(applying._replace(scratch=(_INPUTS + len(instructions)) * _VECTORS * machine.isa.lanes))
-        arguments += gradient, *state
-    return Routine([constants, *arguments], jobs)
+        gradient, weight, *slots = (Buffer(size) for _ in range(1 + len(expr.results)))
+        inputs: list[tuple[Span, Shape]] = [(each.read(), (size,)) for each in (weight, gradient, *slots)]
+        inputs += [(numbers.read(index), ()) for index in range(number_count)]
+        jobs.append(map_job(expr, (size,), inputs, [each.write() for each in (weight, *slots)], False))
+        arguments += gradient, weight, *slots
+    return Routine([numbers, *arguments], jobs)
+
+
+def _traced(rule: UpdateRule, slots: int, scalars: Sequence[float]) -> tuple[Expr, list[float]]:
+    tracing = _Tracing(2 + slots)
+    values = rule(np, *(_Value(tracing, ~index) for index in range(2 + slots)), *scalars)
+    # The results overwrite the inputs, so all are set aside before the first is written.
+    aside = [_Value(tracing, tracing.emit("identity", value)) for value in values]
+    results = tuple(tracing.emit("identity", value) for value in aside)
+    if tracing.arrays + len(tracing.numbers) > MAX_INPUTS or len(results) > MAX_RESULTS:
+        raise Unsupported("this optimizer's rule has too many numbers or slots")
+    return Expr(tuple(tracing.instructions), results), tracing.numbers
 
 
 @register_kernel("optimizer_step", "native", float32_only)
@@ -102,7 +105,7 @@ def optimizer_step(
     slots: list[list[np.ndarray]],
     scalars: Sequence[float],
 ) -> None:
-    if len(slots[0]) > len(_SLOTS) or any(weight.dtype != FLOAT for weight in weights):
+    if any(weight.dtype != FLOAT for weight in weights):
         return matmul.update.optimizer_step(rule, weights, gradients, slots, scalars)
     arrays: list[np.ndarray] = []
     for weight, gradient, own_slots in zip(weights, gradients, slots, strict=True):
@@ -111,8 +114,6 @@ def optimizer_step(
     if rule is adam:
         routine = _adam(*sizes)
     else:
-        program = _Program()
-        values = rule(np, *(_Value(program, index) for index in range(2 + len(slots[0]))), *scalars)
-        results, scalars = tuple(map(program.index_of, values)), program.constants
-        routine = _rule(tuple(program.instructions), results, len(scalars), *sizes)
+        expr, scalars = _traced(rule, len(slots[0]), scalars)
+        routine = _rule(expr, len(scalars), *sizes)
     routine(np.array(scalars, FLOAT), *arrays)

@@ -9,6 +9,7 @@ from layerkit.backend.matmul.warp import FILL_MODES, Border
 from layerkit.backend.native import machine
 from layerkit.backend.native.routine import Buffer, Routine, job, remembered, share_out
 from layerkit.backend.native.support import float32_only
+from layerkit.backend.native.views import plain
 
 
 def _supports(border: Border, dtype: str) -> bool | str:
@@ -38,5 +39,5 @@ def _routine(border: Border, shape: tuple[int, ...]) -> Routine:
 def warp(border: Border, x: np.ndarray, transforms: np.ndarray) -> np.ndarray:
     y = machine.empty(x.shape)
     if x.size:
-        _routine(border, x.shape)(machine.plain(x), machine.plain(transforms), y)
+        _routine(border, x.shape)(plain(x), plain(transforms), y)
     return y

@@ -98,7 +98,7 @@ def shift_steps(x: Tensor, kept: np.ndarray, offsets: np.ndarray | int, width: i
 
 
 def _move_rows(x: Tensor, sources: np.ndarray, targets: np.ndarray) -> Tensor:
-    return record(run("move_rows", None, x.data, sources), (x, lambda g: _move_rows(g, targets, sources)))
+    return record(run("move_rows", None, x.storage, sources), (x, lambda g: _move_rows(g, targets, sources)))
 
 
 def fresh_origin(y: Tensor, mask: Tensor | None) -> Tensor:

@@ -6,9 +6,11 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import checks
+from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.dispatch import ready
 from layerkit.layers.base.adaptable import AdaptedWeight
 from layerkit.layers.base.codes import Codes, Layout, decode
 from layerkit.layers.base.masks import bare
@@ -112,8 +114,9 @@ class Embedding(Quantizable):
 
     def call(self, inputs: Tensor) -> Tensor:
         ids = as_tensor(inputs)
-        self._check_values(ids.on_host())
-        rows = self._rows(ids.data.astype("int32", copy=False).reshape(-1))
+        if context.routine_listener is None or ids.dtype != "int32":  # in a plan, the kernel refuses a bad id
+            self._check_values(ids.on_host())
+        rows = self._rows(ready(ids.storage).astype("int32", copy=False).reshape(-1))
         return fresh_origin(ops.reshape(rows, (*ids.shape, self.output_dim)), self.compute_mask(ids))
 
     def _may_make_masks(self) -> bool:

@@ -11,8 +11,9 @@ from layerkit._common.tunable import between
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
-from layerkit.backend.dispatch import run
+from layerkit.backend.dispatch import ready
 from layerkit.backend.geometry import NormSpec
+from layerkit.backend.pending import apply
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.base.masks import with_trailing_axes
 from layerkit.layers.base.scheduled import Scheduled, Setting
@@ -152,7 +153,9 @@ class BatchNormalization(Scheduled, Affine):
         self.moving_variance.assign(ops.relu(ops.square(self.moving_stddev) - self.epsilon))
 
     def _follow(self, average: Variable, value: Tensor, momentum: str) -> None:
-        average.adopt(run("moving_average", self._now(momentum), average.data, value.data))
+        kept = float(self._now(momentum))
+        old, new = apply("multiply", average.storage, kept), apply("multiply", value.storage, 1 - kept)
+        average.adopt(ready(apply("add", old, new)))
 
 
 def _clipping_bounds(clipping: Any) -> tuple[float, float, float]:

@@ -10,6 +10,7 @@ from layerkit import ops
 from layerkit._common import nest, settings
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.frozen import frozen
 from layerkit.layers.activation import Pointwise
 from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.input_spec import InputSpec
@@ -17,7 +18,6 @@ from layerkit.layers.base.weighted import known_size
 from layerkit.layers.normalization.sample import distinct_axes
 from layerkit.layers.preprocessing.adapting import batches_of, host_array
 from layerkit.ops.basic.core import as_tensor
-from layerkit.ops.basic.elementwise import scale_shift
 
 __all__ = ["Rescaling", "Normalization"]
 
@@ -60,9 +60,6 @@ class Rescaling(Pointwise):
         return factor
 
     def call(self, inputs: Tensor) -> Tensor:
-        # Export to ONNX follows this call on a symbolic tensor, which only public ops take.
-        if isinstance(inputs, Tensor) and not isinstance(self.scale, list) and not isinstance(self.offset, list):
-            return scale_shift(inputs, float(self.scale), float(self.offset))
         y = inputs * self._fitted(self.scale, inputs)
         return y + self._fitted(self.offset, inputs) if self.offset else y
 
@@ -121,8 +118,7 @@ class Normalization(Pointwise):
         self._lined_up = [sizes.get(axis, 1) for axis in range(-rank, 0)] if sizes else []
         self.input_spec = InputSpec(axes=sizes)
         if self._given:
-            self._fixed_mean, self._fixed_deviation = self.mean.numpy(), self._deviation().numpy()
-            self._fixed_mean.flags.writeable = self._fixed_deviation.flags.writeable = False  # so a plan may keep them
+            self._fixed_mean, self._fixed_deviation = frozen(self.mean.numpy()), frozen(self._deviation().numpy())
 
     @property
     def mean(self) -> Tensor:

@@ -26,12 +26,11 @@ from layerkit.layers.base.changing import derived_from
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.convolutional.convolution import Conv
 from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv
-from layerkit.layers.merge import Add
 from layerkit.layers.normalization.batch import BatchNormalization
 from layerkit.layers.pooling import GlobalPooling, MaxPooling
 from layerkit.models.graph import Step
 from layerkit.ops.basic.core import as_tensor
-from layerkit.ops.basic.products import bias_activation, dense, rectified_sum
+from layerkit.ops.basic.products import bias_activation, dense
 from layerkit.ops.nn.convolution import slide_depthwise, slide_kernel
 from layerkit.ops.nn.pooling import convolve_to_maximum
 
@@ -159,8 +158,10 @@ class Block:
 
     def _folded(self, kernel: Tensor, bias: Tensor | None) -> list[Tensor]:
         norm = self.norm
-        vectors = (each.data for each in (*norm._affine(), norm.moving_mean, norm.moving_variance))
-        folded = run("fold_norm", NormSpec(norm.epsilon), kernel.data, None if bias is None else bias.data, *vectors)
+        vectors = (each.storage for each in (*norm._affine(), norm.moving_mean, norm.moving_variance))
+        folded = run(
+            "fold_norm", NormSpec(norm.epsilon), kernel.storage, None if bias is None else bias.storage, *vectors
+        )
         return [Tensor(each) for each in folded]
 
     def _maximum_by_windows(self, x: Tensor, kernel: Tensor) -> Tensor | None:
@@ -173,31 +174,8 @@ class Block:
         return ops.reshape(convolve_to_maximum(spec, x, kernel), shape)
 
 
-@dataclasses.dataclass(frozen=True)
-class Residual:
-    """An `Add` and the ReLU after it."""
-
-    add: Add
-    relu: Layer
-
-    def __call__(self, inputs: Sequence[Any]) -> Any:
-        first = inputs[0]
-        is_ordinary = len(inputs) == 2 and all(
-            type(x) is Tensor and not x.is_masked and x.shape == first.shape and x.storage.dtype == self.add.dtype
-            for x in inputs
-        )
-        if not is_ordinary or context.observer is not None or self.relu.dtype != self.add.dtype:
-            return self.relu(self.add(inputs))
-        inherit_origin(y := rectified_sum(*inputs), inputs)
-        return y
-
-
-def _is_sum(step: Step) -> bool:
-    return type(step.operation) is Add and is_plain(step.operation) and len(step.args) == 1 and not step.kwargs
-
-
 def fused(steps: Sequence[Step], outputs: Any) -> list[Step]:
-    """The steps, with each chain of layers that makes a `Block` or a `Residual` as one."""
+    """The steps, with each chain of layers that makes a `Block` as one."""
     uses = Counter([*(tensor for step in steps for tensor in step.inputs), *nest.flatten(outputs)])
     result: list[Step] = []
     for step in steps:
@@ -210,8 +188,6 @@ def fused(steps: Sequence[Step], outputs: Any) -> list[Step]:
             and (block := last.operation.extended(step.operation))
         ):
             result[-1] = last._replace(operation=block, outputs=step.outputs)
-        elif last and is_link and _is_sum(last) and _is_relu(step.operation) and is_plain(step.operation):
-            result[-1] = last._replace(operation=Residual(last.operation, step.operation), outputs=step.outputs)  # type: ignore[arg-type]
         elif step.is_unary and (block := Block([]).extended(step.operation)):
             result.append(step._replace(operation=block))
         else:

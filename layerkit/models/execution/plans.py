@@ -1,83 +1,126 @@
-"""Plans: a model's kernels for one input shape, recorded from an eager run and then repeated in one call to C.
+"""Plans: a segment's kernels for one input shape, recorded from an eager run and then repeated in one call to C.
 
 A plan holds no weight. It is handed their arrays at each call, and what it derives from them, such as packed kernels,
 it derives again when they change. Its results and its working memory are new at each call.
 """
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from layerkit import ops
-from layerkit._common import nest, transaction
-from layerkit.autodiff.tape import GradientTape, Paused, WeightsTape
-from layerkit.autodiff.tensor import Tensor
+from layerkit._common import transaction
+from layerkit._common.context import context
+from layerkit.autodiff.tape import Paused, WeightsTape, is_followed, record
+from layerkit.autodiff.tensor import Annotations, Origin, Tensor
 from layerkit.autodiff.variable import Variable
-from layerkit.backend.dispatch import Trace
+from layerkit.backend.dispatch import Trace, ready, run
 from layerkit.backend.native import machine, recorder
-from layerkit.backend.native.machine import FLOAT, empty, plain
+from layerkit.backend.native.machine import FLOAT, empty
 from layerkit.backend.native.pointwise import key_words
 from layerkit.backend.native.recorder import Recorder, Unrecordable
-from layerkit.backend.native.routine import Buffer, Job, Routine
+from layerkit.backend.native.routine import ABSENT, Buffer, Job, Routine
+from layerkit.backend.native.views import plain
 from layerkit.random.generator import SeedGenerator
 
 Arrays = Sequence[np.ndarray]
-Forward = Callable[[list[Tensor]], Any]
+Forward = Callable[[list[Tensor]], list[Tensor]]
 _CACHED_FLOATS = 128 << 10  # of working memory that one thread can keep in its cache
 _FLOPS_PER_WEIGHT = 64  # that make up for reading the weights once more
 
 
-class _Result(NamedTuple):
+class Result(NamedTuple):
     buffer: Buffer
     shape: tuple[int, ...]
     activation: str | None = None  # that is still to be applied, so that a loss can find its logits
+    origin: Origin | None = None
+    is_followed: bool = False
+
+    def finished(self, y: Tensor) -> Tensor:
+        if self.origin is not None:
+            y.annotations = Annotations(origin=self.origin)
+        return getattr(ops, self.activation)(y) if self.activation else y
 
 
-class _Recording:
-    """An eager run that changes nothing, and the jobs that it ran."""
+class Recording:
+    """An eager run that changes nothing, and the jobs that it ran.
+
+    `followed` says which inputs a tape follows, and is None if there is to be no backward pass.
+    """
 
     def __init__(
-        self, forward: Forward, inputs: Arrays, weights: list[Tensor], trained: list[Variable], stops_at_logits: bool
+        self,
+        forward: Forward,
+        inputs: Sequence[Tensor],
+        weights: list[Variable],
+        followed: Sequence[bool] | None = None,
+        stops_at_logits: bool = True,
     ) -> None:
+        self.sources: list[int | Variable] = []
+        self.watched, self.gradients, self.seeds = list[Variable](), list[Result](), list[Buffer]()
+        self.backward_jobs: list[Job] = []
+        tensors = [Tensor(np.array(x.data, order="C"), None, x.annotations._replace(host=None)) for x in inputs]
         with (
+            transaction.uninterrupted(),  # so that the rehearsal is always undone
             transaction.Transaction(rehearsal=True) as rehearsal,
-            Paused(),
+            context.changed(added_losses=weakref.WeakKeyDictionary(), values_read=0, tapes=()),
+            np.errstate(all="ignore"),
             Trace() as calls,
             Recorder() as self.recorder,
         ):
-            arrays = [np.array(x, order="C") for x in inputs]
-            self.inputs = [self.recorder.declare(x) for x in arrays]
-            self.weights = {each: self.recorder.declare(each.data) for each in weights if isinstance(each, Variable)}
-            for constant in (each for each in weights if not isinstance(each, Variable)):
-                self.recorder.declare(constant.data).values = constant.data.reshape(-1)
-            with WeightsTape() if trained else Paused() as tape:
-                outputs = forward([Tensor(x) for x in arrays])
-            self.structure = nest.map_leaves(lambda _: None, outputs)
-            ends = [y.logits if y.logits and stops_at_logits else (None, y) for y in nest.flatten(outputs)]
-            self.outputs = [self._result(y.data, activation) for activation, y in ends]
+            self.inputs = [self.recorder.declare(x.storage) for x in tensors]
+            self.weights = {each: self.recorder.declare(each.storage) for each in weights}
+            watched = [x for x, is_watched in zip(tensors, followed or (), strict=False) if is_watched]
+            with Paused() if followed is None else WeightsTape() as tape:
+                if tape is not None:
+                    tape.watch(watched)
+                results = forward(tensors)
+                taken = Counter(tape.keys_read() if tape else ())
+                ends = [self._end(y, stops_at_logits) for y in results]
+            taken.update(x.key for x in (*tensors, *results))
+            self.is_reused = [taken[y.key] > 1 for y in results]  # as an op's input, or as another end
+            self.outputs = [result for result, _ in ends]
             self.generators = [owner for owner, _, _ in rehearsal.changes if isinstance(owner, SeedGenerator)]
             changed = {owner: None for owner, _, _ in rehearsal.changes if not isinstance(owner, SeedGenerator)}
-            self.updates = {variable: self._result(variable.data) for variable in self.weights if variable in changed}
+            self.updates = {variable: self._result(variable) for variable in self.weights if variable in changed}
             self.forward_jobs, self.keys = list(self.recorder.jobs), list(self.recorder.keys.values())
             if tape is not None:
-                self._record_gradients(tape, [y for _, y in ends], trained)
-        is_understood = len(self.keys) == len(self.generators) and len(self.updates) == len(changed)
-        if not is_understood or any(call.engine != "native" for call in calls):
+                self._record_gradients(tape, [y for result, y in ends if result.is_followed], tensors)
+            is_understood = len(self.keys) == len(self.generators) and len(self.updates) == len(changed)
+            if not is_understood or context.values_read or context.added_losses:
+                raise Unrecordable
+        if any(call.engine != "native" for call in calls):
             raise Unrecordable
         self.flops = sum(call.rows * getattr(call.spec, "flops", 0) for call in calls)
 
-    def _result(self, array: np.ndarray, activation: str | None = None) -> _Result:
-        return _Result(self.recorder.result(array), array.shape, activation)
-
-    def _record_gradients(self, tape: GradientTape, ends: list[Tensor], trained: list[Variable]) -> None:
-        seeds = [Tensor(np.zeros(y.shape, FLOAT)) for y in ends]
-        self.seeds = [self.recorder.declare(seed.data) for seed in seeds]
-        gradients = tape.gradient(ends, trained, seeds)
-        if any(gradient is None for gradient in gradients):
+    def _end(self, y: Any, stops_at_logits: bool) -> tuple[Result, Tensor]:
+        if type(y) is not Tensor or y.is_masked or (y.origin and y.origin.mask is not None):
             raise Unrecordable
-        self.gradients = [self._result(gradient.data) for gradient in gradients]
+        activation, end = y.logits if y.logits and stops_at_logits else (None, y)
+        result = self._result(end)._replace(activation=activation, origin=y.origin, is_followed=is_followed(end))
+        return result, record(end.storage, (end, lambda gradient: gradient))
+
+    def _result(self, y: Tensor) -> Result:
+        """What is not yet a whole array of its own is copied."""
+        if y.dtype != "float32" or not y.size:
+            raise Unrecordable
+        buffer = self.recorder.take(ready(y.storage)) or self.recorder.take(run("contiguous", None, y.storage))
+        assert buffer is not None
+        return Result(buffer, y.shape)
+
+    def _record_gradients(self, tape: WeightsTape, ends: list[Tensor], inputs: list[Tensor]) -> None:
+        self.recorder.seal()  # a gradient is the backward pass's own to write
+        seeds = [Tensor(np.zeros(y.shape, FLOAT)) for y in ends]
+        self.seeds = [self.recorder.declare(seed.storage) for seed in seeds]
+        self.watched = list(tape.watched_variables())
+        places: dict[int, int | Variable] = {x.key: index for index, x in enumerate(inputs)}
+        places |= {variable.key: variable for variable in self.watched}
+        shares = tape.shares(ends, seeds, [*inputs, *self.watched])
+        self.sources = [places[key] for key, _ in shares]
+        self.gradients = [self._result(gradient) for _, gradient in shares]
         self.backward_jobs = self.recorder.jobs[len(self.forward_jobs) :]
 
     def weights_of(self, jobs: Sequence[Job]) -> dict[Variable, Buffer]:
@@ -85,21 +128,12 @@ class _Recording:
         return {variable: buffer for variable, buffer in self.weights.items() if buffer in used}
 
 
-def _buffers(results: Sequence[_Result]) -> list[Buffer]:
-    buffers = [result.buffer for result in results]
-    if len(set(buffers)) < len(buffers):
-        raise Unrecordable
-    return buffers
+def _buffers(results: Sequence[Result]) -> list[Buffer]:
+    return [result.buffer for result in results]
 
 
-def finished(results: Sequence[_Result], ends: Sequence[Tensor], structure: Any) -> Any:
-    """The model's outputs, from where a plan stopped."""
-    pairs = zip(results, ends, strict=True)
-    return nest.pack_like(structure, [getattr(ops, each.activation)(y) if each.activation else y for each, y in pairs])
-
-
-def _samples_per_run(probe: _Recording, batch: int) -> int:
-    """Samples go through the whole model a few at a time, each thread with its own, if that keeps them in the cache."""
+def samples_per_run(probe: Recording, batch: int) -> int:
+    """Samples go through a segment a few at a time, each thread with its own, if that keeps them in the cache."""
     jobs = recorder.split_constant(probe.forward_jobs, probe.inputs)[1]
     floats = Routine([*probe.inputs, *probe.weights.values()], jobs).temporary_size
     weights = sum(span.size for job in jobs if job.kernel in ("product", "winograd") for span in job.spans[1:2])
@@ -122,88 +156,85 @@ class Store:
     def current(self) -> np.ndarray:
         if (kept := self._kept) is not None:
             for variable, array, writes in kept[1]:
-                if variable.writes != writes or array() is not variable.data:
+                if variable.writes != writes or array() is not variable.storage:
                     break
             else:
                 return kept[0]
         values = empty((self._size,))  # new, since another thread may be reading the old
-        versions = [(variable, weakref.ref(variable.data), variable.writes) for variable in self._sources]
-        self._derive(values, *[variable.data for variable in self._sources])
+        versions = [(variable, weakref.ref(variable.storage), variable.writes) for variable in self._sources]
+        self._derive(values, *[variable.storage for variable in self._sources])
         self._kept = values, versions
         return values
 
 
 class InferencePlan:
-    """Each sample's result is the same, to the bit, whatever the batch and however it is divided."""
+    """A run that changes nothing. If the recording is of a few samples, it is repeated along the batch."""
 
-    def __init__(
-        self,
-        forward: Forward,
-        inputs: Arrays,
-        weights: list[Tensor],
-        stores: dict[Hashable, Store],
-        stops_at_logits: bool,
-    ) -> None:
-        def record(samples: int) -> _Recording:
-            return _Recording(forward, [x[:samples] for x in inputs], weights, [], stops_at_logits)
-
-        run, batch = record(1), len(inputs[0])
-        samples = _samples_per_run(run, batch)
-        run = run if samples == 1 else record(samples)
-        if run.generators or run.updates or any(each.shape[:1] != (samples,) for each in run.outputs):
-            raise Unrecordable
+    def __init__(self, run: Recording, repeats: int, stores: dict[Hashable, Store]) -> None:
         ends = [*run.inputs, *_buffers(run.outputs)]
-        constant, jobs = recorder.split_constant(recorder.needed_for(ends[len(inputs) :], run.forward_jobs), ends)
+        needed = recorder.needed_for(_buffers(run.outputs), run.forward_jobs)
+        constant, jobs = recorder.split_constant(needed, ends)
         derived = recorder.written_by(constant) & recorder.used_by(jobs)
-        store, (constant, jobs) = recorder.share_arena([constant, jobs], derived, overlap=False)
+        store, (constant, jobs) = recorder.share_arena([constant, jobs], derived)
         sources, read = run.weights_of(constant), run.weights_of(jobs)
         derive = Routine([store, *sources.values()], constant)
         self._store = stores.setdefault((derive.signature, *map(id, sources)), Store(derive, store.size, list(sources)))
         self._read = list(read)
-        self._routine = Routine([*ends, store, *read.values()], jobs, batch // samples, ends)
-        self.outputs, self.structure = run.outputs, run.structure
-        self._shapes = [(batch, *each.shape[1:]) for each in run.outputs]
+        self._routine = Routine([*ends, store, *read.values()], jobs, repeats, ends)
+        self.outputs = run.outputs
+        self._shapes = [(each.shape[0] * repeats, *each.shape[1:]) if each.shape else () for each in run.outputs]
 
-    def __call__(self, inputs: Arrays) -> list[np.ndarray] | None:
+    def __call__(self, inputs: Arrays, allocate: Callable[..., np.ndarray] = empty) -> list[np.ndarray] | None:
         """The results, or None if a kernel refused the data. An eager run then says why."""
-        results = [np.empty(shape, FLOAT) for shape in self._shapes]
-        is_refused = self._routine(*inputs, *results, self._store.current(), *[each.data for each in self._read])
+        results = [allocate(shape, FLOAT) for shape in self._shapes]
+        is_refused = self._routine(*inputs, *results, self._store.current(), *[each.storage for each in self._read])
         return None if is_refused else results
 
 
 class TrainingPlan:
-    """The forward pass and the backward pass. The loss comes between them, and is the caller's."""
+    """A forward pass that may draw random numbers and update statistics, and its backward pass if that was recorded.
 
-    def __init__(self, forward: Forward, inputs: Arrays, weights: list[Tensor], trained: list[Variable]) -> None:
-        run = _Recording(forward, inputs, weights, trained, stops_at_logits=True)
-        self._made = [*run.outputs, *run.updates.values()]
+    The backward pass gives one gradient for each of `sources`: an input's number or a weight, once for each use.
+    """
+
+    def __init__(self, run: Recording) -> None:
+        self._made, self.outputs = [*run.outputs, *run.updates.values()], run.outputs
+        self.sources, self.watched, self._gradients, self._seeds = run.sources, run.watched, run.gradients, run.seeds
         made, gradients = _buffers(self._made), _buffers(run.gradients)
         jobs = {id(job) for job in recorder.needed_for(made + gradients, run.forward_jobs + run.backward_jobs)}
         stages = [[job for job in stage if id(job) in jobs] for stage in (run.forward_jobs, run.backward_jobs)]
         read = run.weights_of(stages[0] + stages[1])
-        shared = [*run.inputs, *read.values(), *run.keys, *made]
-        temporaries = recorder.written_by(stages[0] + stages[1]) - {*made, *gradients}
-        self._arena, stages = recorder.share_arena(stages, temporaries, overlap=True)
-        self._forward = Routine([*shared, self._arena], stages[0])
-        self._backward = Routine([*shared, self._arena, *run.seeds, *gradients], stages[1])
+        saved = (recorder.written_by(stages[0]) & recorder.used_by(stages[1])) - {*made}
+        self._arena, (forward, self._backward_jobs) = recorder.share_arena(stages, saved)
+        self._shared = [*run.inputs, *read.values(), *run.keys, *made, self._arena]
+        self._forward, self._backward = Routine(self._shared, forward), dict[tuple[bool, ...], Routine]()
+        self.read, self.generators, self._updated = list(read), run.generators, list(run.updates)
+        self._reach = len(set(map(id, run.sources))), all(each.is_followed for each in run.outputs)
         machine.extension.release_memory()  # the eager steps' buffers, which the arena replaces
-        self._read, self._generators, self._updated = list(read), run.generators, list(run.updates)
-        self.outputs, self.structure, self._gradients = run.outputs, run.structure, run.gradients
+
+    def trains_all(self, weights: list[Variable]) -> bool:
+        """Whether every result has a gradient, and it reaches each of the model's trainable weights."""
+        return self._reach == (len(weights), True)
 
     def forward(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Any]] | None:
-        """The results, and what `backward` needs. Call it in a transaction, and undo that if it returns None."""
-        made = [empty(each.shape) for each in self._made]
-        keys = [key_words(generator.next_key()) for generator in self._generators]
-        kept = [*inputs, *[variable.data for variable in self._read], *keys, *made, empty((self._arena.size,))]
+        """The results and what `backward` needs, or None, with nothing changed, if a kernel refused the data."""
+        made, states = [empty(each.shape) for each in self._made], [each.state for each in self.generators]
+        keys = [key_words(generator.next_key()) for generator in self.generators]
+        kept = [*inputs, *[variable.storage for variable in self.read], *keys, *made, empty((self._arena.size,))]
         if self._forward(*kept):
+            for generator, state in zip(self.generators, states, strict=True):
+                generator.state = state
             return None
         for variable, value in zip(self._updated, made[len(self.outputs) :], strict=True):
             variable.adopt(value)
         return made[: len(self.outputs)], kept
 
-    def backward(self, kept: list[Any], seeds: Arrays) -> list[np.ndarray]:
-        """The weights' gradients, from the results'. It empties `kept`, so that the weights can be written in place."""
-        gradients = [empty(each.shape) for each in self._gradients]
-        self._backward(*kept, *map(plain, seeds), *gradients)
-        kept.clear()
+    def backward(self, kept: list[Any], seeds: Arrays, wanted: tuple[bool, ...]) -> list[Any]:
+        """The gradients that are wanted, and None for the others, from those of the results that a tape follows."""
+        if (routine := self._backward.get(wanted)) is None:
+            chosen = [each.buffer if is_on else None for each, is_on in zip(self._gradients, wanted, strict=True)]
+            jobs = recorder.needed_for([each for each in chosen if each], self._backward_jobs)
+            routine = self._backward[wanted] = Routine([*self._shared, *self._seeds, *chosen], jobs)
+        gradients = [empty(each.shape) if is_on else None for each, is_on in zip(self._gradients, wanted, strict=True)]
+        routine(*kept, *map(plain, seeds), *[ABSENT if each is None else each for each in gradients])
         return gradients

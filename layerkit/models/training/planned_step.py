@@ -14,12 +14,12 @@ from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.losses import SparseCategoricalCrossentropy
-from layerkit.models.execution.plans import TrainingPlan, finished
+from layerkit.models.execution.plans import TrainingPlan
 from layerkit.models.training.steps import Stepper
 from layerkit.optimizers import Optimizer
 
 # The loss, its gradient for each result of the plan, and its own gradient for any weight that has a penalty.
-_Loss = tuple[np.ndarray, list[np.ndarray], dict[Variable, np.ndarray]]
+_Loss = tuple[np.ndarray, list[np.ndarray], dict[Any, np.ndarray]]
 
 
 class _Refused(Exception):
@@ -58,13 +58,15 @@ def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray) -> _Loss:
     return np.asarray(losses.sum() / len(labels)), [slopes], {}
 
 
+def _outputs(model: Stepper, plan: TrainingPlan, ends: list[Tensor]) -> Any:
+    return model._planner.arranged(model, [result.finished(y) for result, y in zip(plan.outputs, ends, strict=True)])
+
+
 def _any_loss(model: Stepper, plan: TrainingPlan, ends: list[Tensor], batch: Batch, penalized: list[Variable]) -> _Loss:
     _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(batch))
     with WeightsTape() as tape, context.changed(has_escaped=False):
         tape.watch(ends)
-        terms = model._compiled("fit").loss(
-            y, finished(plan.outputs, ends, plan.structure), sample_weight, model._output_names
-        )
+        terms = model._compiled("fit").loss(y, _outputs(model, plan, ends), sample_weight, model._output_names)
         terms += [ops.sum(variable.regularizer(variable)) for variable in penalized if variable.regularizer]
         loss = functools.reduce(ops.add, terms)
     # A loss of the user's may read any weight, as a penalty does.
@@ -81,9 +83,9 @@ def _any_loss(model: Stepper, plan: TrainingPlan, ends: list[Tensor], batch: Bat
 def take(model: Stepper, batch: Batch) -> bool:
     """Takes one step, or returns False, with nothing changed, if only the eager step can deal with this batch."""
     plan, inputs = model._planner.find(model, "training", batch[0]) if _applies_to(model) else (None, [])
-    if plan is None:
+    if plan is None or not plan.trains_all(trained := model._planner.trained):
         return False
-    objective, trained, samples = model._compiled("fit"), model._planner.trained, len(inputs[0])
+    objective, samples = model._compiled("fit"), len(inputs[0])
     try:
         with transaction.Transaction() as step, np.errstate(all="ignore"):
             if (forward := plan.forward(inputs)) is None:
@@ -92,21 +94,20 @@ def take(model: Stepper, batch: Batch) -> bool:
             ends = [Tensor(result) for result in results]
             labels = None if penalized else _plain_labels(model, plan, batch)
             if labels is None:
-                loss, seeds, own = _any_loss(model, plan, ends, batch, penalized)
+                loss, seeds, totals = _any_loss(model, plan, ends, batch, penalized)
             else:
-                loss, seeds, own = _mean_crossentropy(results[0], labels)
+                loss, seeds, totals = _mean_crossentropy(results[0], labels)
             step.losses.append(loss)
             objective.track(loss, samples)
             if objective.has_metrics:
                 _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(((), *batch[1:])))
-                objective.update_metrics(
-                    y, finished(plan.outputs, ends, plan.structure), sample_weight, model._output_names
-                )
-            gradients = plan.backward(kept, seeds)
-            if own:
-                gradients = [
-                    g + own[variable] if variable in own else g for variable, g in zip(trained, gradients, strict=True)
-                ]
+                objective.update_metrics(y, _outputs(model, plan, ends), sample_weight, model._output_names)
+            for source, share in zip(
+                plan.sources, plan.backward(kept, seeds, (True,) * len(plan.sources)), strict=True
+            ):
+                totals[source] = totals[source] + share if source in totals else share
+            kept.clear()  # so that the weights can be written in place
+            gradients = [totals[variable] for variable in trained]
             model.optimizer._prepare(trained)
             model.optimizer._step(trained, gradients)
     except _Refused:

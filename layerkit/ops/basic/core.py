@@ -13,7 +13,8 @@ from layerkit.autodiff.symbolic import KerasTensor, is_symbolic, operation
 from layerkit.autodiff.tape import is_recording, read, record
 from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.autodiff.variable import Variable
-from layerkit.backend import devices
+from layerkit.backend import devices, frozen
+from layerkit.backend.pending import Pending, apply
 
 __all__ = [
     "convert_to_tensor",
@@ -68,8 +69,14 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
     if context.has_escaped and array.dtype.kind == "f" and hasattr(x, "dtype"):
         raise ValueError(f"A {type(x).__name__} may have been computed from a tensor. {NO_GRADIENT_OUTSIDE}")
     # Only an array can be recognised later as the caller's: a data frame, say, may lend its memory unseen.
-    needs_copy = copy if array is x else not (array.flags.owndata and isinstance(x, (list, tuple, *_SCALARS)))
+    needs_copy = (
+        copy and not frozen.is_frozen(x)
+        if array is x
+        else not (array.flags.owndata and isinstance(x, (list, tuple, *_SCALARS)))
+    )
     array = devices.namespace(array).array(array, name or array.dtype.newbyteorder("="), copy=needs_copy or None)
+    if context.routine_listener is not None and isinstance(x, (list, tuple, *_SCALARS)):
+        array = frozen.frozen(array)
     tensor = Tensor(devices.to_device(array))
     return tensor.annotated(host=array) if tensor.data is not array and isinstance(array, np.ndarray) else tensor
 
@@ -110,7 +117,9 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
         return x
     if "string" in (source, dtype):
         raise ValueError(f"Expected a tensor of type {dtype}, got {source}")
-    result = record(x.data.astype(dtype), (x, lambda g: _cast(g, source) if "float" in source else g))
+    is_pending_test = type(x.storage) is Pending and dtype == "float32"
+    values = apply("identity", x.storage) if is_pending_test else x.data.astype(dtype)
+    result = record(values, (x, lambda g: _cast(g, source) if "float" in source else g))
     if x.annotations is not BARE:
         result.annotations = x.annotations._replace(logits=None, host=None if x.host is None else x.host.astype(dtype))
     return result
@@ -160,7 +169,16 @@ def constant(value: Any, dtype: Any) -> Tensor:
     if dtype == "O":
         return Tensor(np.asarray(value, dtype))
     xp = devices.namespace()
-    return Tensor(np.asarray(value, dtype) if xp is np else xp.full((), value, dtype))
+    if xp is not np:
+        return Tensor(xp.full((), value, dtype))
+    return Tensor(frozen.number(value) if dtype == "float32" else np.asarray(value, dtype))
+
+
+def _filled(shape: Any, value: int, dtype: Any) -> Tensor:
+    shape, dtype = sizes(shape), standardize_dtype(dtype)
+    if context.routine_listener is not None and dtype == "float32":  # so that a plan can keep it
+        return Tensor(np.broadcast_to(frozen.number(value), shape))
+    return Tensor((devices.namespace().ones if value else devices.namespace().zeros)(shape, dtype))
 
 
 def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Any:
@@ -242,7 +260,7 @@ def stop_gradient(variable: Any) -> Tensor:
         >>> ops.grad(lambda x: x * ops.stop_gradient(x))(3.0).tolist()
         3.0
     """
-    return Tensor(as_tensor(variable).data)
+    return Tensor(as_tensor(variable).storage)
 
 
 def shape(x: Any) -> tuple[Any, ...]:
@@ -289,13 +307,13 @@ def sizes(shape: Any) -> tuple[int, ...]:
 @operation
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of zeros. As NumPy's `zeros`."""
-    return Tensor(devices.namespace().zeros(sizes(shape), standardize_dtype(dtype)))
+    return _filled(shape, 0, dtype)
 
 
 @operation
 def ones(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of ones. As NumPy's `ones`."""
-    return Tensor(devices.namespace().ones(sizes(shape), standardize_dtype(dtype)))
+    return _filled(shape, 1, dtype)
 
 
 @operation

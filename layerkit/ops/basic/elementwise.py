@@ -1,7 +1,7 @@
 """Arithmetic, comparisons and other ops that work element by element, with NumPy's broadcasting."""
 
+import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +11,8 @@ from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import Rule, is_recording, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array, namespace
-from layerkit.backend.dispatch import run
-from layerkit.ops.basic.core import as_tensor, floating, promote, promote_floating
+from layerkit.backend.pending import apply, is_native
+from layerkit.ops.basic.core import as_tensor, constant, floating, promote, promote_floating
 from layerkit.ops.basic.integers import promote_to_compare
 from layerkit.ops.basic.shapes import unbroadcast
 
@@ -22,10 +22,6 @@ __all__ = [
     "minimum", "clip", "where", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
     "logical_or", "logical_xor", "logical_not",
 ]  # fmt: skip
-
-
-_LARGE = 4096  # with fewer elements, NumPy is done before a kernel has been chosen
-_OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
 
 
 def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
@@ -41,18 +37,6 @@ def record_broadcast(value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
     return record(value, *((source, summed_to(source.shape, rule)) for source, rule in edges))
 
 
-def _combined(operation: str, a: Array, b: Array) -> Array:
-    """NumPy's function of this name, by a kernel if `b` has a number for each channel of a large `a`."""
-    if a.size >= _LARGE and a.dtype == "float32":
-        if a.shape == b.shape and operation == "multiply":
-            return run("multiply", None, a, b)
-        if a.ndim >= b.ndim > 0 and a.size > b.size and a.shape[-1] == b.shape[-1]:
-            samples = b.size // b.shape[-1]
-            if samples == 1 or (a.ndim == b.ndim and len(a) == len(b) == samples):
-                return run("by_channel", operation, a, b)
-    return _OPERATORS[operation](a, b)
-
-
 def record_unary(x: Tensor, value: Array, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """`record` for a rule that takes the output's gradient and the output."""
     result = record(value, (x, lambda g: rule(g, Tensor(value, key))))
@@ -60,41 +44,25 @@ def record_unary(x: Tensor, value: Array, rule: Callable[[Tensor, Tensor], Tenso
     return result
 
 
-def record_kernel(name: str, x: Tensor, rule: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """`record_unary` for a kernel whose gradient is a kernel too. `rule` is the same in ops, for higher derivatives."""
-
-    def gradient(g: Tensor, y: Tensor) -> Tensor:
-        return rule(g, y) if is_recording() else Tensor(run(name + "_gradient", None, g.data, y.data))
-
-    return record_unary(x, run(name, None, x.data), gradient)
-
-
 @operation
 def add(x1: Any, x2: Any) -> Tensor:
     """`x1 + x2`. As NumPy's `add`."""
     a, b = promote(x1, x2)
-    has_kernel = a.shape == b.shape != () and a.storage.dtype.kind == "f"
-    total = run("add", None, a.data, b.data) if has_kernel else _combined("add", a.data, b.data)
-    return record_broadcast(total, (a, lambda g: g), (b, lambda g: g))
-
-
-def scale_shift(x: Tensor, scale: float, shift: float) -> Tensor:
-    """`x * scale + shift` in one pass."""
-    return record(run("scale_shift", (scale, shift), x.data), (x, lambda g: scale_shift(g, scale, 0.0)))
+    return record_broadcast(apply("add", a.storage, b.storage), (a, lambda g: g), (b, lambda g: g))
 
 
 @operation
 def subtract(x1: Any, x2: Any) -> Tensor:
     """`x1 - x2`. As NumPy's `subtract`."""
     a, b = promote(x1, x2)
-    return record_broadcast(_combined("subtract", a.data, b.data), (a, lambda g: g), (b, negative))
+    return record_broadcast(apply("subtract", a.storage, b.storage), (a, lambda g: g), (b, negative))
 
 
 @operation
 def multiply(x1: Any, x2: Any) -> Tensor:
     """`x1 * x2`. As NumPy's `multiply`."""
     a, b = promote(x1, x2)
-    return record_broadcast(_combined("multiply", a.data, b.data), (a, lambda g: g * b), (b, lambda g: g * a))
+    return record_broadcast(apply("multiply", a.storage, b.storage), (a, lambda g: g * b), (b, lambda g: g * a))
 
 
 @operation
@@ -102,7 +70,7 @@ def divide(x1: Any, x2: Any) -> Tensor:
     """`x1 / x2`. As NumPy's `divide`."""
     a, b = promote_floating(x1, x2)
     return record_broadcast(
-        _combined("divide", a.data, b.data), (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b))
+        apply("divide", a.storage, b.storage), (a, lambda g: g / b), (b, lambda g: -(g / b) * (a / b))
     )
 
 
@@ -141,6 +109,9 @@ def mod(x1: Any, x2: Any) -> Tensor:
 def power(x1: Any, x2: Any) -> Tensor:
     """`x1 ** x2`. As NumPy's `power`."""
     a, b = promote(x1, x2)
+    if type(x2) in (int, float) and x2 in (1, 2, 3, 4) and is_native(a.storage):
+        product = functools.reduce(functools.partial(apply, "multiply"), [a.storage] * int(x2))
+        return record(product, (a, lambda g: g * x2 * a ** (x2 - 1) if x2 > 1 else g))
     if type(x2) in (int, float):
         return record(a.data**x2, (a, lambda g: g * x2 * a ** (x2 - 1 if x2 else 1)))
     return record_broadcast(
@@ -154,7 +125,7 @@ def power(x1: Any, x2: Any) -> Tensor:
 def negative(x: Any) -> Tensor:
     """`-x`. As NumPy's `negative`."""
     x = as_tensor(x)
-    return record(-x.data, (x, negative))
+    return record(apply("negative", x.storage), (x, negative))
 
 
 @operation
@@ -163,14 +134,14 @@ def absolute(x: Any) -> Tensor:
     if isinstance(x, ComplexTensor):
         return OPS["hypot"](x.real, x.imag)
     x = as_tensor(x)
-    return record(namespace(x.data).abs(x.data), (x, lambda g: g * sign(x)))
+    return record(apply("absolute", x.storage), (x, lambda g: g * sign(x)))
 
 
 @operation
 def sign(x: Any) -> Tensor:
     """-1, 0 or 1. As NumPy's `sign`."""
     x = as_tensor(x)
-    return Tensor(namespace(x.data).sign(x.data))
+    return Tensor(apply("sign", x.storage))
 
 
 @operation
@@ -178,14 +149,14 @@ def square(x: Any) -> Tensor:
     """`x * x`. As NumPy's `square`."""
     x = as_tensor(x)
     x = as_tensor(x, "int32") if x.storage.dtype.kind == "b" else x
-    return record(x.data * x.data, (x, lambda g: g * 2 * x))
+    return record(apply("multiply", x.storage, x.storage), (x, lambda g: g * 2 * x))
 
 
 @operation
 def sqrt(x: Any) -> Tensor:
     """The square root. As NumPy's `sqrt`."""
     x = floating(x)
-    return record_unary(x, namespace(x.data).sqrt(x.data), lambda g, y: g * 0.5 / y)
+    return record_unary(x, apply("sqrt", x.storage), lambda g, y: g * 0.5 / y)
 
 
 @operation
@@ -200,42 +171,43 @@ def rsqrt(x: Any) -> Tensor:
         [0.5, 0.25]
     """
     x = floating(x)
-    return record_unary(x, 1 / namespace(x.data).sqrt(x.data), lambda g, y: g * -0.5 * y * y * y)
+    one = constant(1, x.storage.dtype).storage
+    return record_unary(x, apply("divide", one, apply("sqrt", x.storage)), lambda g, y: g * -0.5 * y * y * y)
 
 
 @operation
 def exp(x: Any) -> Tensor:
     """The exponential. As NumPy's `exp`."""
     x = floating(x)
-    return record_unary(x, namespace(x.data).exp(x.data), lambda g, y: g * y)
+    return record_unary(x, apply("exp", x.storage), lambda g, y: g * y)
 
 
 @operation
 def expm1(x: Any) -> Tensor:
     """`exp(x) - 1`, accurate near 0. As NumPy's `expm1`."""
     x = floating(x)
-    return record_unary(x, namespace(x.data).expm1(x.data), lambda g, y: g * (y + 1))
+    return record_unary(x, apply("expm1", x.storage), lambda g, y: g * (y + 1))
 
 
 @operation
 def log(x: Any) -> Tensor:
     """The natural logarithm. As NumPy's `log`."""
     x = floating(x)
-    return record(namespace(x.data).log(x.data), (x, lambda g: g / x))
+    return record(apply("log", x.storage), (x, lambda g: g / x))
 
 
 @operation
 def log1p(x: Any) -> Tensor:
     """`log(1 + x)`, accurate near 0. As NumPy's `log1p`."""
     x = floating(x)
-    return record(namespace(x.data).log1p(x.data), (x, lambda g: g / (x + 1)))
+    return record(apply("log1p", x.storage), (x, lambda g: g / (x + 1)))
 
 
 @operation
 def tanh(x: Any) -> Tensor:
     """The hyperbolic tangent. As NumPy's `tanh`."""
     x = floating(x)
-    return record_kernel("tanh", x, lambda g, y: g * (1 - square(y)))
+    return record_unary(x, apply("tanh", x.storage), lambda g, y: g * (1 - square(y)))
 
 
 @operation
@@ -250,20 +222,19 @@ def erf(x: Any) -> Tensor:
         0.683
     """
     x = floating(x)
-    return record(run("erf", None, x.data), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
+    return record(apply("erf", x.storage), (x, lambda g: g * (2 / math.sqrt(math.pi)) * exp(-square(x))))
 
 
 @operation
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     """`x1` where the condition holds and `x2` elsewhere, or without them its indices, as NumPy's `where`."""
     test = as_tensor(condition, "bool")
-    xp = namespace(test.data)
     if x1 is None and x2 is None:
-        return tuple(Tensor(index.astype("int32")) for index in xp.nonzero(test.data))
+        return tuple(Tensor(index.astype("int32")) for index in namespace(test.data).nonzero(test.data))
     if x1 is None or x2 is None:
         raise ValueError("where expects both x1 and x2, or neither")
     a, b = promote(x1, x2)
-    chosen = xp.where(test.data, a.data, b.data)
+    chosen = apply("where", a.storage, b.storage, test.storage)
     return record_broadcast(chosen, (a, lambda g: where(test, g, 0)), (b, lambda g: where(test, 0, g)))
 
 
@@ -271,7 +242,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
 def maximum(x1: Any, x2: Any) -> Tensor:
     """The larger of the two. At a tie the gradient goes to `x1`. As NumPy's `maximum`."""
     a, b = promote(x1, x2)
-    larger = namespace(a.data).maximum(a.data, b.data)
+    larger = apply("maximum", a.storage, b.storage)
     return record_broadcast(larger, (a, lambda g: where(a < b, 0, g)), (b, lambda g: where(a < b, g, 0)))
 
 
@@ -279,7 +250,7 @@ def maximum(x1: Any, x2: Any) -> Tensor:
 def minimum(x1: Any, x2: Any) -> Tensor:
     """The smaller of the two. At a tie the gradient goes to `x1`. As NumPy's `minimum`."""
     a, b = promote(x1, x2)
-    smaller = namespace(a.data).minimum(a.data, b.data)
+    smaller = apply("minimum", a.storage, b.storage)
     return record_broadcast(smaller, (a, lambda g: where(a > b, 0, g)), (b, lambda g: where(a > b, g, 0)))
 
 
@@ -293,8 +264,8 @@ def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
 def _comparison(name: str, symbol: str) -> Callable[[Any, Any], Tensor]:
     def compare(x1: Any, x2: Any) -> Tensor:
         # Python's integers compare exactly, even where the tensor's type could not hold them.
-        a, b = (as_tensor(x1).data, x2) if type(x2) is int else (each.data for each in promote_to_compare(x1, x2))
-        return Tensor(getattr(namespace(a), name)(a, b))
+        a, b = (as_tensor(x1).storage, x2) if type(x2) is int else (each.storage for each in promote_to_compare(x1, x2))
+        return Tensor(apply(name, a, b))
 
     compare.__name__ = compare.__qualname__ = name
     compare.__doc__ = f"`x1 {symbol} x2`, as booleans. As NumPy's `{name}`."
@@ -315,7 +286,7 @@ logical_xor = _comparison("logical_xor", "^")
 @operation
 def logical_not(x: Any) -> Tensor:
     """As NumPy's `logical_not`."""
-    return Tensor(~as_tensor(x, "bool").data)
+    return Tensor(apply("logical_not", as_tensor(x, "bool").storage))
 
 
 abs = absolute
@@ -334,5 +305,5 @@ def sigmoid(x: Any) -> Tensor:
         [0.0, 0.5, 1.0]
     """
     x = floating(x)
-    y = record_kernel("sigmoid", x, lambda g, y: g * y * (1 - y))
+    y = record_unary(x, apply("sigmoid", x.storage), lambda g, y: g * y * (1 - y))
     return y.annotated(logits=("sigmoid", x))

@@ -21,7 +21,7 @@ __all__ = ["matmul"]
 
 
 def convolve(spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
-    y = run(spec.family, spec, x.data, kernel.data, bias=None if bias is None else bias.data, relu=relu)
+    y = run(spec.family, spec, x.storage, kernel.storage, bias=None if bias is None else bias.storage, relu=relu)
     if not is_recording():
         return Tensor(y)
     rectified = Tensor(y) if relu else None
@@ -35,27 +35,20 @@ def convolve(spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None = No
 
 
 def input_gradient(spec: ConvSpec, dy: Tensor, kernel: Tensor) -> Tensor:
-    dx = run(spec.family + "_input_gradient", spec, dy.data, kernel.data)
+    dx = run(spec.family + "_input_gradient", spec, dy.storage, kernel.storage)
     return record(dx, (dy, lambda g: convolve(spec, g, kernel)), (kernel, lambda g: kernel_gradient(spec, g, dy)))
 
 
 def kernel_gradient(spec: ConvSpec, x: Tensor, dy: Tensor) -> Tensor:
-    dkernel = run(spec.family + "_kernel_gradient", spec, x.data, dy.data)
+    dkernel = run(spec.family + "_kernel_gradient", spec, x.storage, dy.storage)
     return record(dkernel, (x, lambda g: input_gradient(spec, dy, g)), (dy, lambda g: convolve(spec, x, g)))
-
-
-def rectified_sum(a: Tensor, b: Tensor) -> Tensor:
-    """`relu(a + b)`, for tensors of one shape and type."""
-    y = run("rectified_sum", None, a.data, b.data)
-    rectified = Tensor(y)
-    return record_joint([y], (a, b), lambda g, _: [epilogue_gradient(g[0], rectified, False)[0]] * 2)[0]
 
 
 def bias_activation(x: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
     """Adds a bias along the last axis and applies ReLU, either of which may be left out."""
     if bias is None and not relu:
         return x
-    y = run("bias_activation", relu, x.data, None if bias is None else bias.data)
+    y = run("bias_activation", relu, x.storage, None if bias is None else bias.storage)
     rectified = Tensor(y) if relu else None
     return record_joint([y], (x, bias), lambda g, wanted: epilogue_gradient(g[0], rectified, wanted[1]))[0]
 
@@ -67,7 +60,7 @@ def epilogue_gradient(dy: Tensor, rectified: Tensor | None, for_bias: bool) -> t
     if is_recording():
         dy = dy if rectified is None else where(rectified > 0, dy, 0)
         return dy, unbroadcast(dy, dy.shape[-1:]) if for_bias else None
-    dx, dbias = run("bias_activation_gradient", for_bias, dy.data, None if rectified is None else rectified.data)
+    dx, dbias = run("bias_activation_gradient", for_bias, dy.storage, None if rectified is None else rectified.storage)
     return Tensor(dx), Tensor(dbias) if for_bias else None
 
 

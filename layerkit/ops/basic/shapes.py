@@ -1,6 +1,5 @@
 """Ops that move elements about, and the sum, which undoes a broadcast."""
 
-import builtins
 import itertools
 import math
 from collections.abc import Sequence
@@ -11,10 +10,12 @@ import numpy as np
 from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import Rule, record
+from layerkit.autodiff.tape import Rule, Slice, is_recording, record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
-from layerkit.backend.devices import namespace
+from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import ready, run
+from layerkit.backend.pending import is_native, is_worth_a_kernel
 from layerkit.ops.basic.core import as_tensor, promote, sizes
 from layerkit.ops.basic.integers import check_total, exactly_as, whole_numbers
 
@@ -40,6 +41,10 @@ __all__ = [
 LONG_SUM = 4096  # beyond this many terms float32 loses digits that matter
 
 
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 @operation
 def reshape(x: Any, newshape: Any) -> Tensor:
     """The same elements in another shape. One size may be -1. As NumPy's `reshape`."""
@@ -47,7 +52,10 @@ def reshape(x: Any, newshape: Any) -> Tensor:
     shape, newshape = x.shape, sizes(newshape)
     if newshape and min(newshape) < -1:
         raise ValueError(f"Each size must be a non-negative integer or -1, got newshape={newshape}")
-    result = record(x.data.reshape(newshape), (x, lambda g: reshape(g, shape)))
+    values = ready(x.storage)
+    if not values.flags.c_contiguous and is_worth_a_kernel(values) and _without_ones(shape) != _without_ones(newshape):
+        values = run("contiguous", None, values)
+    result = record(values.reshape(newshape), (x, lambda g: reshape(g, shape)))
     return result if x.host is None else result.annotated(host=x.host.reshape(result.shape))
 
 
@@ -56,14 +64,17 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the order given, or reversed. As NumPy's `transpose`."""
     x = as_tensor(x)
     order = tuple(reversed(range(x.ndim))) if axes is None else checks.axis_indices(axes, x.ndim)
-    return record(x.data.transpose(order), (x, lambda g: transpose(g, [order.index(i) for i in range(len(order))])))
+    return record(
+        ready(x.storage).transpose(order), (x, lambda g: transpose(g, list(map(order.index, range(len(order))))))
+    )
 
 
 @operation
 def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
     """Moves axes to new positions. The others keep their order. As NumPy's `moveaxis`."""
     x = as_tensor(x)
-    moved = namespace(x.data).moveaxis(x.data, source, destination)
+    values = ready(x.storage)
+    moved = namespace(values).moveaxis(values, source, destination)
     return record(moved, (x, lambda g: moveaxis(g, destination, source)))
 
 
@@ -71,29 +82,34 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
     """Exchanges two axes. As NumPy's `swapaxes`."""
     x = as_tensor(x)
-    return record(x.data.swapaxes(axis1, axis2), (x, lambda g: swapaxes(g, axis1, axis2)))
+    return record(ready(x.storage).swapaxes(axis1, axis2), (x, lambda g: swapaxes(g, axis1, axis2)))
+
+
+def _outline(x: Tensor) -> np.ndarray:
+    """An array of the same shape, which takes no memory."""
+    return np.ndarray(x.shape, bool, b"\0", 0, [0] * x.ndim)
 
 
 @operation
 def expand_dims(x: Any, axis: Any) -> Tensor:
     """Inserts axes of size 1. As NumPy's `expand_dims`."""
     x = as_tensor(x)
-    return reshape(x, namespace(x.data).expand_dims(x.data, tuple(axis) if isinstance(axis, list) else axis).shape)
+    return reshape(x, np.expand_dims(_outline(x), tuple(axis) if isinstance(axis, list) else axis).shape)
 
 
 @operation
 def squeeze(x: Any, axis: Any = None) -> Tensor:
     """Removes the given axes of size 1, or all of them. As NumPy's `squeeze`."""
     x = as_tensor(x)
-    return reshape(x, x.data.squeeze(tuple(axis) if isinstance(axis, list) else axis).shape)
+    return reshape(x, _outline(x).squeeze(tuple(axis) if isinstance(axis, list) else axis).shape)
 
 
 @operation
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     """Repeats the tensor to fill a shape, as NumPy's `broadcast_to`."""
     x = as_tensor(x)
-    source = x.shape
-    return record(namespace(x.data).broadcast_to(x.data, sizes(shape)), (x, lambda g: unbroadcast(g, source)))
+    source, values = x.shape, ready(x.storage)
+    return record(namespace(values).broadcast_to(values, sizes(shape)), (x, lambda g: unbroadcast(g, source)))
 
 
 def unbroadcast(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -110,6 +126,20 @@ def kept_shape(shape: tuple[int, ...], axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
+def _sum_by_kernel(x: Tensor, axes: Sequence[int], keepdims: bool) -> Array:
+    """Each run of neighbouring axes is summed in turn."""
+    values, shape = ready(x.storage), x.shape
+    values = values if values.flags.c_contiguous else run("contiguous", None, values)
+    for is_summed, group in itertools.groupby(range(x.ndim), axes.__contains__):
+        if is_summed:
+            first, *others = group
+            width = math.prod(shape[first + len(others) + 1 :])
+            values = run("sum", None, values.reshape(-1, math.prod(shape[first:]) // width, width))
+    return values.reshape(
+        kept_shape(shape, axes) if keepdims else [n for axis, n in enumerate(shape) if axis not in axes]
+    )
+
+
 @operation
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The sum along the given axes, or of everything. As NumPy's `sum`."""
@@ -120,7 +150,9 @@ def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
         if dtype.kind != "b":
             check_total("sum", lambda wide: wide.sum(axes), terms)
         return Tensor(terms.data.sum(axes, terms.storage.dtype, keepdims=keepdims))
-    if x.size > LONG_SUM and math.prod(shape[axis] for axis in axes) > LONG_SUM:
+    if 0 < len(axes) < x.ndim and x.size and is_native(x.storage):
+        total = _sum_by_kernel(x, axes, keepdims)
+    elif x.size > LONG_SUM and math.prod(shape[axis] for axis in axes) > LONG_SUM:
         total = x.data.sum(axes, "float64", keepdims=keepdims).astype(dtype)
     else:
         total = x.data.sum(axes, keepdims=keepdims)
@@ -141,7 +173,11 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
     if not (parts := promote(*xs)):
         raise ValueError("concatenate expects at least one tensor, got none")
     axis = checks.axis_index(axis, parts[0].ndim)
-    joined = namespace(parts[0].data).concatenate([part.data for part in parts], axis)
+    others = {(*part.shape[:axis], part.ndim, *part.shape[axis + 1 :]) for part in parts}
+    if len(others) == 1 and all(is_worth_a_kernel(part.storage) for part in parts):
+        joined = run("concatenate", axis, *[part.storage for part in parts])
+    else:
+        joined = namespace(parts[0].data).concatenate([part.data for part in parts], axis)
     front = (slice(None),) * axis
 
     def cut(start: int, stop: int) -> Rule:
@@ -193,12 +229,16 @@ def get_item(x: Any, key: Any) -> Tensor:
         [2, 4]
     """
     x = as_tensor(x)
-    shape, parts = x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
-    if type(x.data) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
+    values, shape, parts = ready(x.storage), x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
+    if type(values) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
         _check_range(shape, parts)
     index = tuple(part.data if isinstance(part, Tensor) else part for part in parts)
-    picked = np.asarray(x.data[index], object) if x.storage.dtype.kind == "O" else x.data[index]
-    return record(picked, (x, lambda g: place(g, index, shape)))
+    picked = np.asarray(values[index], object) if x.storage.dtype.kind == "O" else values[index]
+    return record(picked, (x, lambda g: _picked_gradient(g, index, shape)))
+
+
+def _picked_gradient(g: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+    return place(g, index, shape) if is_recording() or any(map(devices.is_array, index)) else Slice(g, index, shape)
 
 
 def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Tensor:
@@ -246,6 +286,9 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     if not checks.is_integer(repeats):
         return take(x, np.repeat(np.arange(shape[axis]), np.asarray(repeats)), axis)
     split = (*shape[: axis + 1], repeats, *shape[axis + 1 :])
+    if repeats > 0 and is_worth_a_kernel(x.storage):
+        copies = broadcast_to(expand_dims(x, axis + 1), split)
+        return reshape(copies, (*shape[:axis], shape[axis] * repeats, *shape[axis + 1 :]))
     return record(x.data.repeat(int(repeats), axis), (x, lambda g: sum(reshape(g, split), axis + 1)))
 
 
@@ -268,10 +311,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
                 x = take(x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)  # type: ignore[call-overload]
         return x
     inside = tuple(slice(before, before + size) for (before, _), size in zip(pairs, x.shape, strict=True))
-    shape = [size + builtins.sum(pair) for size, pair in zip(x.shape, pairs, strict=True)]
     if np.ndim(constant_values):
         raise ValueError(f"constant_values must be a single value, got {constant_values!r}")
     fill = None if constant_values is None else exactly_as("constant_values", constant_values, x.dtype)
-    padded = namespace(x.data).full(shape, 0 if fill is None else fill.item(), x.storage.dtype)
-    padded[inside] = x.data
+    padded = run("pad", tuple(map(tuple, pairs)), x.storage, 0 if fill is None else fill.item())
     return record(padded, (x, lambda g: get_item(g, inside)), (fill, lambda g: sum(g) - sum(get_item(g, inside))))

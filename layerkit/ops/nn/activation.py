@@ -7,10 +7,11 @@ from typing import Any
 from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
-from layerkit.autodiff.tape import record, record_fused
+from layerkit.autodiff.tape import is_recording, record, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
 from layerkit.backend.dispatch import run
+from layerkit.backend.pending import apply, is_native
 from layerkit.ops.basic.core import floating, stop_gradient
 from layerkit.ops.basic.elementwise import (
     absolute,
@@ -19,7 +20,7 @@ from layerkit.ops.basic.elementwise import (
     expm1,
     log,
     minimum,
-    record_kernel,
+    record_unary,
     sigmoid,
     sign,
     sqrt,
@@ -38,13 +39,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _by_kernel(function: str, x: Any, with_ops: Callable[[Tensor], Tensor]) -> Tensor:
+def _as_instruction(function: str, x: Any, with_ops: Callable[[Tensor], Tensor]) -> Tensor:
     """`with_ops` computes the same, for higher derivatives and for export."""
     if type(x := floating(x)) is not Tensor:
         return with_ops(x)
-    values = x.data
-    y = run("activation", function, values)
-    return record_fused(y, [x], lambda dy: [run("activation_gradient", function, dy, values)], with_ops)
+    values = x.storage
+    return record_fused(apply(function, values), [x], lambda dy: [apply(f"{function}_gradient", dy, values)], with_ops)
 
 
 def _clamp(x: Tensor, low: float, high: float) -> Tensor:
@@ -63,7 +63,10 @@ def relu(x: Any) -> Tensor:
         >>> ops.relu([-2, 3]).tolist()
         [0.0, 3.0]
     """
-    return bias_activation(floating(x), None, relu=True)
+    x = floating(x)
+    if not is_native(x.storage):
+        return bias_activation(x, None, relu=True)
+    return record_unary(x, apply("relu", x.storage), lambda g, y: where(y > 0, g, 0))
 
 
 @operation
@@ -77,7 +80,7 @@ def relu6(x: Any) -> Tensor:
         >>> ops.relu6([-2, 3, 9]).tolist()
         [0.0, 3.0, 6.0]
     """
-    return _by_kernel("relu6", x, lambda x: _clamp(x, 0, 6))
+    return _as_instruction("relu6", x, lambda x: _clamp(x, 0, 6))
 
 
 @operation
@@ -159,7 +162,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
             return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * square(x))))
         return 0.5 * x * (1 + erf(x / math.sqrt(2)))
 
-    return _by_kernel("gelu_by_tanh" if approximate else "gelu", x, with_ops)
+    return _as_instruction("gelu_by_tanh" if approximate else "gelu", x, with_ops)
 
 
 @operation
@@ -174,8 +177,8 @@ def softplus(x: Any) -> Tensor:
         [0.0, 0.69, 1000.0]
     """
     x = floating(x)
-    xp = namespace(x.data)
-    return record(xp.maximum(x.data, 0) + xp.log1p(xp.exp(-xp.abs(x.data))), (x, lambda g: g * sigmoid(x)))
+    bend = apply("log1p", apply("exp", apply("negative", apply("absolute", x.storage))))
+    return record(apply("add", apply("relu", x.storage), bend), (x, lambda g: g * sigmoid(x)))
 
 
 @operation
@@ -203,7 +206,7 @@ def silu(x: Any) -> Tensor:
         >>> [round(y, 2) for y in ops.silu([-1, 1]).tolist()]
         [-0.27, 0.73]
     """
-    return _by_kernel("silu", x, lambda x: x * sigmoid(x))
+    return _as_instruction("silu", x, lambda x: x * sigmoid(x))
 
 
 @operation
@@ -217,7 +220,7 @@ def hard_sigmoid(x: Any) -> Tensor:
         >>> ops.hard_sigmoid([-3, 1.5, 3]).tolist()
         [0.0, 0.75, 1.0]
     """
-    return _by_kernel("hard_sigmoid", x, lambda x: _clamp(x + 3, 0, 6) / 6)
+    return _as_instruction("hard_sigmoid", x, lambda x: _clamp(x + 3, 0, 6) / 6)
 
 
 @operation
@@ -245,7 +248,7 @@ def hard_silu(x: Any) -> Tensor:
         >>> ops.hard_silu([-1.5, 4]).tolist()
         [-0.375, 4.0]
     """
-    return _by_kernel("hard_silu", x, lambda x: x * hard_sigmoid(x))
+    return _as_instruction("hard_silu", x, lambda x: x * hard_sigmoid(x))
 
 
 @operation
@@ -392,6 +395,12 @@ def glu(x: Any, axis: int = -1) -> Tensor:
     return moveaxis(x[..., :half] * sigmoid(x[..., half:]), -1, axis)
 
 
+def _softmax_gradient(g: Tensor, y: Tensor) -> Tensor:
+    if is_recording():
+        return y * (g - sum(g * y, -1, keepdims=True))
+    return Tensor(run("softmax_gradient", None, g.storage, y.storage))
+
+
 @operation
 def softmax(x: Any, axis: Any = -1) -> Tensor:
     """Exponentials that sum to 1 along an axis. The result remembers its logits, which the cross-entropies then use.
@@ -407,8 +416,7 @@ def softmax(x: Any, axis: Any = -1) -> Tensor:
     x = floating(x)
     if checks.axis_indices(axis, x.ndim) != (x.ndim - 1,):
         return exp(log_softmax(x, axis))
-    y = record_kernel("softmax", x, lambda g, y: y * (g - sum(g * y, -1, keepdims=True)))
-    return y.annotated(logits=("softmax", x))
+    return record_unary(x, run("softmax", None, x.storage), _softmax_gradient).annotated(logits=("softmax", x))
 
 
 @operation

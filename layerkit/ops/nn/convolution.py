@@ -20,12 +20,12 @@ __all__ = ["conv", "conv_transpose", "depthwise_conv", "separable_conv", "local_
 
 def patches(spec: WindowSpec, x: Tensor) -> Tensor:
     """Every window's contents: `(batch, *output_size, *window, channels)`."""
-    return record(run("patches", spec, x.data), (x, lambda g: sum_patches(spec, g)))
+    return record(run("patches", spec, x.storage), (x, lambda g: sum_patches(spec, g)))
 
 
 def sum_patches(spec: WindowSpec, windows: Tensor) -> Tensor:
     """Puts `patches` back in their places, adding them where they overlap."""
-    return record(run("patches_gradient", spec, windows.data), (windows, lambda g: patches(spec, g)))
+    return record(run("patches_gradient", spec, windows.storage), (windows, lambda g: patches(spec, g)))
 
 
 # The variants, on channels-last tensors of one type. Layers call these.

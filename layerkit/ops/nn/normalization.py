@@ -9,8 +9,10 @@ from layerkit._common.docstrings import shares_arguments
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
+from layerkit.backend.pending import apply, is_native
 from layerkit.ops.basic.collectives import total
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.elementwise import absolute, maximum, rsqrt, square, where
@@ -73,6 +75,16 @@ def batch_normalization(
     return (x - mean) * (scale * rsqrt(variance + epsilon)) + offset
 
 
+def _may_wait(spec: NormSpec, x: Tensor) -> bool:
+    """Unless ReLU ends it, whatever comes next can share the pass: another activation, or a residual sum."""
+    return not spec.relu and is_native(x.storage)
+
+
+def _pending_norm(spec: NormSpec, x: Array, gamma: Array, beta: Array, center: Array, variance: Array) -> Array:
+    scale = apply("divide", gamma, apply("sqrt", apply("add", variance, float(spec.epsilon))))
+    return apply("add", apply("multiply", apply("subtract", x, center), scale), beta)
+
+
 def normalize_with(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, center: Tensor, variance: Tensor) -> Tensor:
     """Normalises along the last axis with the statistics given."""
 
@@ -82,8 +94,8 @@ def normalize_with(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor, cente
 
     if is_followed(center, variance):
         return with_ops(x, gamma, beta)
-    arrays = x.data, gamma.data, beta.data, center.data, variance.data
-    y = run("normalize", spec, *arrays)
+    arrays = x.storage, gamma.storage, beta.storage, center.storage, variance.storage
+    y = _pending_norm(spec, *arrays) if _may_wait(spec, x) else run("normalize", spec, *arrays)
     return record_fused(y, (x, gamma, beta), lambda dy: run("normalize_gradient", spec, dy, *arrays), with_ops)
 
 
@@ -91,8 +103,12 @@ def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> t
     """Normalises along the last axis with the batch's own statistics, and returns those too, as constants."""
     if context.share is not None:
         return normalize_shares(context.share, spec, x, gamma, beta)
-    arrays = x.data, gamma.data, beta.data
-    y, center, variance = run("batch_norm", spec, *arrays)
+    arrays = x.storage, gamma.storage, beta.storage
+    if _may_wait(spec, x):
+        center, variance = run("moments", None, x.storage)
+        y = _pending_norm(spec, *arrays, center, variance)
+    else:
+        y, center, variance = run("batch_norm", spec, *arrays)
     result = record_fused(
         y,
         (x, gamma, beta),
@@ -178,8 +194,8 @@ def layer_normalization(
     gamma, beta, small = as_tensor(gamma), as_tensor(beta), float(_epsilon(epsilon))
     if not all(each.shape == x.shape[-1:] and each.dtype == x.dtype for each in (gamma, beta)):
         return with_ops(x, gamma, beta)
-    arrays = x.data, gamma.data
-    y = run("layer_norm", small, *arrays, beta.data)
+    arrays = x.storage, gamma.storage
+    y = run("layer_norm", small, *arrays, beta.storage)
     return record_fused(y, (x, gamma, beta), lambda dy: run("layer_norm_gradient", small, dy, *arrays), with_ops)
 
 

@@ -19,20 +19,20 @@ from layerkit.ops.basic.core import as_tensor, floating
 from layerkit.ops.basic.elementwise import where
 from layerkit.ops.basic.products import input_gradient, kernel_gradient
 from layerkit.ops.basic.reductions import max
-from layerkit.ops.basic.shapes import expand_dims, moveaxis, reshape, squeeze, sum, take
+from layerkit.ops.basic.shapes import broadcast_to, expand_dims, moveaxis, reshape, squeeze, sum, take
 from layerkit.ops.nn.convolution import channels_last, restore_format
 
 __all__ = ["adaptive_average_pool", "adaptive_max_pool", "max_pool", "average_pool", "sum_pool", "k_max_pool"]
 
 
 def _max_pool(spec: PoolSpec, x: Tensor) -> Tensor:
-    source, y = x.data, run("max_pool", spec, x.data)
+    source, y = x.storage, run("max_pool", spec, x.storage)
     return record(y, (x, lambda g: _linear(("max_pool_gradient", spec), ("max_pool_gather", spec), g, source, y)))
 
 
 def _linear(forward: tuple[str, Any], transposed: tuple[str, Any], x: Tensor, *constants: Array) -> Tensor:
     """Runs one of two kernels, each a name and a spec, that are each other's gradient."""
-    return record(run(*forward, x.data, *constants), (x, lambda g: _linear(transposed, forward, g, *constants)))
+    return record(run(*forward, x.storage, *constants), (x, lambda g: _linear(transposed, forward, g, *constants)))
 
 
 def pool(slide: Sliding, divisor: str | None, x: Tensor, data_format: str) -> Tensor:
@@ -140,7 +140,9 @@ def sum_pool(
 
 def global_average(x: Tensor) -> Tensor:
     """The mean along axis 1 of `(batch, steps, channels)`."""
-    return _linear(("global_average", None), ("global_average_gradient", x.shape[1]), x)
+    shape = batch, steps, channels = x.shape
+    y = run("global_average", None, x.storage)
+    return record(y, (x, lambda g: broadcast_to(reshape(g / (steps or 1), (batch, 1, channels)), shape)))
 
 
 def gather_rows(table: Tensor, ids: Array) -> Tensor:
@@ -150,14 +152,14 @@ def gather_rows(table: Tensor, ids: Array) -> Tensor:
 
 def k_max(x: Tensor, width: int, counts: Array | None, mask: Array | None) -> Tensor:
     """K-max along axis 1 of `(batch, steps, channels)`."""
-    scatter, (y, positions) = ("scatter_steps", x.shape[1]), run("k_max", width, x.data, counts, mask)
+    scatter, (y, positions) = ("scatter_steps", x.shape[1]), run("k_max", width, x.storage, counts, mask)
     return record(y, (x, lambda g: _linear(scatter, ("gather_steps", None), g, positions)))
 
 
 def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
     """Each filter's maximum over a convolution's output, `(batch, 1, filters)`. One window has each gradient."""
     shape = len(x), math.prod(spec.output_size), spec.out_channels
-    y, winners = run("k_max", 1, run("conv", spec, x.data, kernel.data).reshape(shape), None, None)
+    y, winners = run("k_max", 1, run("conv", spec, x.storage, kernel.storage).reshape(shape), None, None)
 
     def rule(upstream: list[Tensor], wanted: list[bool]) -> list[Tensor | None]:
         if is_recording():
@@ -165,8 +167,10 @@ def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
             spread = reshape(spread, (len(x), *spec.output_shape))
             return [input_gradient(spec, spread, kernel), kernel_gradient(spec, x, spread)]
         parts = zip(("winners_input_gradient", "winners_kernel_gradient"), (kernel, x), wanted, strict=True)
-        dy = upstream[0].data
-        return [Tensor(run(name, spec, dy, winners, other.data)) if needed else None for name, other, needed in parts]
+        dy = upstream[0].storage
+        return [
+            Tensor(run(name, spec, dy, winners, other.storage)) if needed else None for name, other, needed in parts
+        ]
 
     return record_joint([y], (x, kernel), rule)[0]
 

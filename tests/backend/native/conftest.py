@@ -6,6 +6,8 @@ import pytest
 from layerkit.backend.native import routine
 from tests.support import ROOT
 
+LENGTHS = {"MAP_ARRAYS": 26, "COPY_AXES": 6}
+
 
 @functools.cache
 def c_structs():
@@ -22,13 +24,14 @@ def c_structs():
 def c_fields(struct):
     structs = c_structs()[1]
     for kind, name in structs[struct]:
-        if name.startswith("*"):
-            yield "buffer", name[1:]
+        kind, name = ("buffer", name[1:]) if name.startswith("*") else (kind, name)
+        if array := re.fullmatch(r"(\w+)s\[(\w+)\]", name):
+            yield from ((kind, f"{array[1]}_{index}") for index in range(LENGTHS[array[2]]))
         else:
             yield from c_fields(kind) if kind in structs else [(kind, name)]
 
 
-@pytest.fixture(autouse=True, scope="package")
+@pytest.fixture(autouse=True, scope="module")
 def jobs_match_their_structs():
     """Fields reach C by position, so every job made in these tests has its names and types held against the source."""
     encode = routine._encode

@@ -15,7 +15,7 @@ def normal(*shape, seed=0):
 
 
 def listed(result):
-    return [each for each in (result if isinstance(result, tuple) else [result]) if each is not None]
+    return [each for each in (result if isinstance(result, (tuple, list)) else [result]) if each is not None]
 
 
 def natively(name, spec, *arrays, **options):

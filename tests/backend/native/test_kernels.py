@@ -79,27 +79,15 @@ def test_variance_far_from_zero():
 def test_rows_and_elements(shape):
     rng, x = np.random.default_rng(0), normal(*shape)
     check("global_average", None, normal(3, *shape))
-    check("global_average_gradient", 7, x)
+    check("sum", None, normal(3, *shape))
+    check("sum", None, normal(*shape, 1))
     check("dropout", None, x, 0.3, (2**32 - 5, 77, 3))
-    check("moving_average", 0.9, x, normal(*shape, seed=1))
-    check("add", None, x, normal(*shape, seed=1))
-    check("scale_shift", (0.5, -3.0), x)
-    for name in ("tanh", "sigmoid"):
-        check(name + "_gradient", None, normal(*shape, seed=1), check(name, None, x * 3))
     check("softmax", None, x * 30)
     check("softmax_crossentropy", None, x * 30, rng.integers(0, shape[1], shape[0]).astype("int32"))
     ids = rng.integers(0, max(len(x), 1), 2 * len(x)).astype("int32")
     rows = check("gather_rows", None, x, ids, tolerance=0)
     check("move_rows", None, x, ids - 1, tolerance=0)
     check("scatter_rows", len(x), rows, ids)
-
-
-@pytest.mark.parametrize(("name", "exact"), [("tanh", np.tanh), ("sigmoid", lambda x: np.exp(-np.logaddexp(0, -x)))])
-def test_squashing_keeps_its_digits_at_every_size(name, exact):
-    sizes = np.append(np.geomspace(1e-30, 80, 20_000), [0, 1e30, np.inf, np.nan]).astype("float32")
-    x = np.concatenate([sizes, -sizes])
-    with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(natively(name, None, x), exact(x.astype("float64")), rtol=5e-7)
 
 
 def test_softmax_of_infinities_and_nan():
@@ -147,25 +135,6 @@ def test_a_traced_rule(slot_count):
         natively("optimizer_step", rule, weights, gradients, [state[2:] for state in states], [rate])
         for (weight, _, *slots), wanted in zip(states, expected, strict=True):
             np.testing.assert_allclose([weight, *slots], wanted, rtol=1e-5, atol=1e-6)
-
-
-@pytest.mark.parametrize("function", ["relu6", "hard_sigmoid", "hard_silu", "silu", "gelu", "gelu_by_tanh"])
-def test_activations(function):
-    for x in (*(normal(*shape) * 4 for shape in MATRICES), np.linspace(-8, 8, 33, dtype="float32")):
-        check("activation", function, x, tolerance=3e-7)
-        check("activation_gradient", function, normal(*x.shape, seed=1), x, tolerance=3e-6)
-    assert np.isnan(natively("activation", function, np.float32([np.nan]))).all()
-    assert natively("activation", function, np.float32([-1e4])).tolist() == [0]
-
-
-@pytest.mark.parametrize("width", [1, 3, 16, 63, 64, 100])
-@pytest.mark.parametrize(("samples", "rows"), [(1, 1), (1, 700), (3, 19), (2, 700)])
-def test_arithmetic_is_numpys_to_the_bit(width, samples, rows):
-    a, b = normal(samples, rows, width), normal(samples, 1, width, seed=1)
-    for operation in "add", "subtract", "multiply", "divide":
-        np.testing.assert_array_equal(check("by_channel", operation, a, b), getattr(np, operation)(a, b))
-    np.testing.assert_array_equal(check("multiply", None, a, a[::-1]), a * a[::-1])
-    np.testing.assert_array_equal(check("rectified_sum", None, a, a[:, ::-1]), np.maximum(a + a[:, ::-1], 0))
 
 
 @pytest.mark.parametrize("shape", MATRICES[1:])

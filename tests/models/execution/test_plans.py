@@ -10,11 +10,13 @@ import pytest
 
 import layerkit as keras
 from layerkit import layers as L
+from layerkit._common.context import ALWAYS_EAGER
 from layerkit.backend import dispatch
-from layerkit.models.execution import planner
+from layerkit.models.execution import segments
+from tests.models.execution.helpers import plans
 
 pytestmark = pytest.mark.skipif(
-    not keras.backend.engines()["native"] or planner.ALWAYS_EAGER, reason="plans need the native engine"
+    not keras.backend.engines()["native"] or ALWAYS_EAGER, reason="plans need the native engine"
 )
 
 
@@ -86,7 +88,8 @@ def data(model, size, seed):
 
 
 def planned(model):
-    return {key[0] for key in model._planner._plans}
+    kinds = {"TrainingPlan": "training", "InferencePlan": "call"}
+    return {kinds[type(plan).__name__] if key[2] else "predict" for key, plan in plans(model)}
 
 
 def warmed(name="dense", size=6):
@@ -256,11 +259,11 @@ def test_what_a_user_wrote_runs_every_time():
 
 
 def test_work_that_numpy_does_is_never_frozen():
-    model = keras.Sequential([keras.Input((4,)), L.Dense(3, "softsign"), L.Dense(2)])
+    model = keras.Sequential([keras.Input((4,)), L.Dense(3, "sparsemax"), L.Dense(2)])
     for seed in range(4):
         x = np.random.default_rng(seed).random((2, 4), "float32")
         assert_close([model.predict_on_batch(x)], [eagerly(model, x)])
-    assert not planned(model)
+    assert len(plans(model)) == 1  # of the last layer
 
 
 def test_plans_do_not_pile_up():
@@ -268,7 +271,7 @@ def test_plans_do_not_pile_up():
     for size in range(1, 50):
         for _ in range(2):
             model.predict_on_batch(data(model, size, 0)[0])
-    assert len(model._planner._plans) == planner._MAX_PLANS
+    assert len(plans(model)) == segments.MAX_PLANS
 
 
 def test_training_writes_in_place_and_plans_keep_nothing_alive():
@@ -321,8 +324,8 @@ def test_plans_share_their_packed_weights():
     model = make("normalised")
     for size in [*range(1, 9)] * 2:
         model.predict_on_batch(data(model, size, 0)[0])
-    assert len(model._planner._plans) >= 8
-    assert len(model._planner._stores) == 1
+    assert len(plans(model)) >= 8
+    assert len(model._planner.stores) == 1
 
 
 @pytest.mark.parametrize("method", ["apply", "apply_gradients"])

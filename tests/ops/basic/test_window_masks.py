@@ -19,7 +19,8 @@ def sequence(mask):
 @stepwise
 def test_the_mask_is_kept(combine):
     moved = WindowMask(LEFT, shifted=True)
-    assert combine(sequence(ops.array(LEFT)), sequence(moved)).mask is moved
+    kept = combine(sequence(ops.array(LEFT)), sequence(moved)).mask
+    assert (type(kept), kept.shifted, kept.tolist()) == (WindowMask, True, moved.tolist())
 
 
 @stepwise

@@ -22,7 +22,7 @@ def tensors(*arrays):
 def test_values_and_gradients(engine, spec, shape):
     arrays = normal(0, shape, shape[-1:], shape[-1:])
     reference = references.batch_norm(*arrays, *spec)
-    kernels = ["batch_norm", "batch_norm_gradient"]
+    kernels = ["moments" if engine == "native" and not spec.relu else "batch_norm", "batch_norm_gradient"]
     check_against_loops(engine, lambda *xs: normalize_batch(spec, *xs)[0], arrays, reference, kernels)
 
 

@@ -2,7 +2,7 @@
  * normalisation and the global average. A task takes a stretch of rows, and leaves its own partial sums. */
 #pragma once
 
-#include "simd.h"
+#include "last_axis.h"
 
 typedef struct {
     int64_t rows, channels, rows_per_task;
@@ -89,9 +89,10 @@ typedef struct {
 KERNEL(sample_sums) {
     const SampleSums job = *(const SampleSums *)arguments;
     const int64_t sample = task / job.tasks_per_sample, channels = job.matrix.channels;
-    RectifiedSums sums = {.dy = job.x + sample * job.matrix.rows * channels, .matrix = job.matrix};
-    sums.partials = job.partials + sample * job.tasks_per_sample * channels;
-    return rectified_sums(&sums, task % job.tasks_per_sample, scratch);
+    const int64_t first = task % job.tasks_per_sample * job.matrix.rows_per_task;
+    sum_columns(job.x + (sample * job.matrix.rows + first) * channels, job.partials + task * channels,
+                least(job.matrix.rows_per_task, job.matrix.rows - first), channels);
+    return 0;
 }
 
 /* For each task, the sums of d and of d squared, where d is x less the task's first row. Sums of x itself would

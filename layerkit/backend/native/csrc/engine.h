@@ -30,6 +30,7 @@ int run_tasks(Kernel kernel, const void *job, int64_t tasks, int threads, float 
 
 /* Denormal numbers creep into optimizer state and are many times slower, so kernels treat them as zero. */
 uint64_t flush_denormals(void);
+uint64_t keep_denormals(void); /* for what must agree with NumPy to the bit */
 void restore_denormals(uint64_t mode);
 
 /* Memory aligned for any vector, and reused. The caller holds the GIL. */

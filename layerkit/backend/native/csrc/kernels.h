@@ -1,9 +1,10 @@
 /* Every kernel. Each instruction set's file includes this once, with its own LANES and REGISTERS. */
 #pragma once
 
-#include "activation.h"
 #include "channels.h"
+#include "copy.h"
 #include "last_axis.h"
+#include "map.h"
 #include "pointwise.h"
 #include "pool.h"
 #include "product.h"
@@ -23,9 +24,9 @@ static const NamedKernel kernels[] = {
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
-    NAMED(arithmetic), NAMED(layer_norm), NAMED(layer_norm_gradient),
-    NAMED(activation), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
-    NAMED(require_finite), NAMED(adam), NAMED(rule),
+    NAMED(axis_sums), NAMED(layer_norm), NAMED(layer_norm_gradient),
+    NAMED(copy), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
+    NAMED(require_finite), NAMED(adam),
     {NULL, NULL},
 };
 // clang-format on

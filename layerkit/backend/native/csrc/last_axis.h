@@ -3,41 +3,6 @@
 
 #include "simd.h"
 
-#define ALONG(at, left, size) for (int64_t at = 0, left = (size); left > 0; at += LANES, left -= LANES)
-
-enum { PLUS, MINUS, TIMES, OVER };
-enum { NARROW = 64 }; /* a shorter row is repeated in the scratch, to fill whole vectors */
-
-/* a is (groups, rows, width) and b is (groups, width). Each row of a is combined with its group's row of b. */
-typedef struct {
-    const float *a, *b;
-    float *y;
-    int64_t rows, width, rows_per_task, tasks_per_group, operation;
-} Arithmetic;
-
-KERNEL(arithmetic) {
-    const Arithmetic job = *(const Arithmetic *)arguments;
-    const int64_t group = task / job.tasks_per_group, first = task % job.tasks_per_group * job.rows_per_task;
-    const int64_t start = (group * job.rows + first) * job.width;
-    const int64_t end = start + least(job.rows_per_task, job.rows - first) * job.width;
-    const float *b = job.b + group * job.width;
-    int64_t period = job.width;
-    if (job.width < NARROW) {
-        for (int copy = 0; copy < LANES; copy++) memcpy(scratch + copy * job.width, b, job.width * sizeof(float));
-        b = scratch, period *= LANES;
-    }
-    for (int64_t row = start; row < end; row += period)
-        ALONG (at, left, least(period, end - row)) {
-            Floats one = load_some(job.a + row + at, left), other = load_some(b + at, left);
-            Floats y = job.operation == PLUS    ? one + other
-                       : job.operation == MINUS ? one - other
-                       : job.operation == TIMES ? one * other
-                                                : one / other;
-            store_some(job.y + row + at, y, left);
-        }
-    return 0;
-}
-
 INLINE float sum_of_lanes(Floats values) {
     UNROLL
     for (int distance = LANES / 2; distance; distance /= 2) values += permute(values, lane_numbers() ^ distance);
@@ -46,6 +11,49 @@ INLINE float sum_of_lanes(Floats values) {
 
 INLINE Floats first_lanes(Floats values, int64_t left) {
     return left >= LANES ? values : only(lane_numbers() < (int32_t)left, values);
+}
+
+/* x is (groups, terms, width) and y is (groups, width). Summing in two levels keeps long sums accurate. */
+typedef struct {
+    const float *x;
+    float *y;
+    int64_t groups, terms, width, groups_per_task;
+} AxisSums;
+
+enum { SUBTOTAL_TERMS = 32 };
+
+INLINE float sum_of_row(const float *x, int64_t terms) {
+    double total = 0;
+    for (int64_t first = 0; first < terms; first += SUBTOTAL_TERMS * LANES) {
+        Floats subtotal = {0};
+        ALONG (at, left, least(SUBTOTAL_TERMS * LANES, terms - first)) subtotal += load_some(x + first + at, left);
+        total += sum_of_lanes(subtotal);
+    }
+    return (float)total;
+}
+
+INLINE void sum_columns(const float *x, float *y, int64_t terms, int64_t width) {
+    ALONG (at, left, width) {
+        Floats total = {0};
+        for (int64_t first = 0; first < terms; first += SUBTOTAL_TERMS) {
+            Floats subtotal = {0};
+            for (int64_t term = first; term < least(first + SUBTOTAL_TERMS, terms); term++)
+                subtotal += load_some(x + term * width + at, left);
+            total += subtotal;
+        }
+        store_some(y + at, total, left);
+    }
+}
+
+KERNEL(axis_sums) {
+    const AxisSums job = *(const AxisSums *)arguments;
+    const int64_t end = least((task + 1) * job.groups_per_task, job.groups);
+    for (int64_t group = task * job.groups_per_task; group < end; group++) {
+        const float *x = job.x + group * job.terms * job.width;
+        if (job.width == 1) job.y[group] = sum_of_row(x, job.terms);
+        else sum_columns(x, job.y + group * job.width, job.terms, job.width);
+    }
+    return 0;
 }
 
 typedef struct {

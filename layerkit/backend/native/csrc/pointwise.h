@@ -1,7 +1,7 @@
 /* Kernels that treat each element, or each row, on its own. */
 #pragma once
 
-#include "simd.h"
+#include "functions.h"
 
 typedef struct {
     int64_t size, floats_per_task;
@@ -11,63 +11,6 @@ typedef struct {
     for (int64_t at = (task) * (elements).floats_per_task,                                                             \
                  left = least((elements).floats_per_task, (elements).size - at);                                       \
          left > 0; at += LANES, left -= LANES)
-
-INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
-
-INLINE Floats sigmoid(Floats x) {
-    Floats small = exp_negative(-magnitude(x));
-    return choose(x >= 0, splat(1), small) / (1 + small);
-}
-
-INLINE Floats hyperbolic_tangent(Floats x) {
-    Floats small = exp_negative(-2 * magnitude(x)), square = x * x;
-    Floats far = (Floats)((Ints)((1 - small) / (1 + small)) | ((Ints)x & INT32_MIN));
-    Floats near = x + x * square * (-1.f / 3 + square * (2.f / 15 + square * (-17.f / 315 + square * (62.f / 2835))));
-    return choose(square < 0.09f, near, far); /* near zero, 1 - small would cancel */
-}
-
-enum { BLEND, RECTIFIED_SUM, PRODUCT, TANH, TANH_GRADIENT, SIGMOID, SIGMOID_GRADIENT };
-
-/* BLEND is a * a_weight + b * b_weight, with b = 1 if it is left out. For a gradient, a is the output's gradient and b
- * the output. */
-typedef struct {
-    const float *a, *b;
-    float *y;
-    Elements elements;
-    int64_t operation;
-    double a_weight, b_weight;
-} Map;
-
-KERNEL(map) {
-    const Map job = *(const Map *)arguments;
-    EACH_VECTOR (at, left, job.elements, task) {
-        Floats a = load_some(job.a + at, left), b = job.b ? load_some(job.b + at, left) : splat(1), y;
-        switch (job.operation) {
-        case BLEND:
-            y = a * (float)job.a_weight + b * (float)job.b_weight;
-            break;
-        case RECTIFIED_SUM:
-            y = rectify(a + b);
-            break;
-        case PRODUCT:
-            y = a * b;
-            break;
-        case TANH:
-            y = hyperbolic_tangent(a);
-            break;
-        case TANH_GRADIENT:
-            y = a * (1 - b * b);
-            break;
-        case SIGMOID:
-            y = sigmoid(a);
-            break;
-        default:
-            y = a * b * (1 - b);
-        }
-        store_some(job.y + at, y, left);
-    }
-    return 0;
-}
 
 /* MurmurHash3's finaliser. matmul/random.py has the same, so that every engine drops the same elements. */
 INLINE Bits mix(Bits bits) {

@@ -99,6 +99,8 @@ INLINE Floats zip_high(Floats a, Floats b) { return SHUFFLE(a, b, 2, 6, 3, 7); }
 #endif
 
 /* For loops along a row: `left` floats remain, which may be more or fewer than a vector holds. */
+#define ALONG(at, left, size) for (int64_t at = 0, left = (size); left > 0; at += LANES, left -= LANES)
+
 INLINE Floats load_some(const void *from, int64_t left) {
     return __builtin_expect(left >= LANES, 1) ? load(from) : load_first(from, (int)left);
 }
@@ -121,12 +123,4 @@ INLINE void transpose(Floats rows[LANES]) {
     }
 }
 
-/* e to the x for x <= 0, within 2 ulp: x is n ln 2 + r, and e to the r is a short series. */
-INLINE Floats exp_negative(Floats x) {
-    const float rounder = 12582912; /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
-    Floats rounded = x * 1.44269504f + rounder, n = rounded - rounder;
-    Floats r = x - n * 0.693359375f + n * 2.12194440e-4f, series = splat(1.f / 5040);
-    const float coefficients[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
-    EACH (term, 7) series = series * r + coefficients[term];
-    return only(~(x < -87.3f), series * (Floats)(((Bits)rounded + 127) << 23));
-}
+INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & INT32_MAX); }

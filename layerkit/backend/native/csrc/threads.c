@@ -40,15 +40,31 @@ static struct {
 static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_posted = PTHREAD_COND_INITIALIZER;
 
-uint64_t flush_denormals(void) {
+#if defined(__x86_64__)
+enum { FLUSHING = 0x8040 };
+#else
+enum { FLUSHING = 1 << 24 };
+#endif
+
+static uint64_t denormal_mode(void) {
     uint64_t mode = 0;
 #if defined(__x86_64__)
     mode = _mm_getcsr();
-    _mm_setcsr((unsigned)mode | 0x8040);
 #elif defined(__aarch64__)
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode | 1 << 24));
 #endif
+    return mode;
+}
+
+uint64_t flush_denormals(void) {
+    uint64_t mode = denormal_mode();
+    restore_denormals(mode | FLUSHING);
+    return mode;
+}
+
+uint64_t keep_denormals(void) {
+    uint64_t mode = denormal_mode();
+    restore_denormals(mode & ~(uint64_t)FLUSHING);
     return mode;
 }
 

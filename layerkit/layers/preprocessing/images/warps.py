@@ -110,7 +110,7 @@ def warped(x: Tensor, transform: Tensor, interpolation: str, fill_mode: str, fil
     if interpolation == "nearest" or is_followed(x, transform) or not math.isfinite(fill_value):
         return ops.image.affine_transform(x, transform, interpolation, fill_mode, fill_value, "channels_last")
     transforms = ops.broadcast_to(as_tensor(transform, x.dtype), (len(x), 8))
-    return Tensor(run("warp", Border(fill_mode, fill_value), x.data, transforms.data))
+    return Tensor(run("warp", Border(fill_mode, fill_value), x.storage, transforms.storage))
 
 
 def warped_boxes(corners: Tensor, transform: Tensor) -> Tensor:

@@ -1,0 +1,179 @@
+"""Segments against the steps that they stand for, in random graphs and under each kind of tape."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import layerkit as keras
+from layerkit import layers as L
+from layerkit import ops
+from layerkit._common.context import ALWAYS_EAGER
+from layerkit.backend import dispatch
+from tests.models.execution.helpers import plans
+
+pytestmark = pytest.mark.skipif(
+    not keras.backend.engines()["native"] or ALWAYS_EAGER, reason="plans need the native engine"
+)
+
+
+class Swish(keras.Layer):
+    def call(self, x):
+        self.seen = x
+        return x * ops.sigmoid(x)
+
+
+def gate(x):
+    return L.Multiply()([x, L.Conv2D(6, 1, activation="sigmoid")(L.GlobalAveragePooling2D(keepdims=True)(x))])
+
+
+# Each takes two tensors of shape (batch, 6, 6, 6), and gives a third.
+PIECES = [
+    lambda x, _: L.Conv2D(6, 3, padding="same", activation="relu")(x),
+    lambda x, _: L.Conv2D(6, 3, trainable=False)(L.ZeroPadding2D()(x)),
+    lambda x, _: L.ReLU(6.0)(L.BatchNormalization()(L.DepthwiseConv2D(3, padding="same")(x))),
+    lambda x, _: L.BatchNormalization(scale=False)(x),
+    lambda x, _: L.LayerNormalization()(L.Dense(6, "gelu")(x)),
+    lambda x, _: L.GroupNormalization(2)(x),
+    lambda x, _: L.UpSampling2D()(L.MaxPooling2D()(x)),
+    lambda x, _: L.Permute((2, 3, 1))(L.LeakyReLU()(x)),
+    lambda x, _: L.ZeroPadding2D()(L.Cropping2D()(x)),
+    lambda x, _: L.Dropout(0.3)(x),
+    lambda x, _: L.Identity()(x),
+    lambda x, _: L.Activation("sigmoid")(x),
+    lambda x, _: L.Softmax(axis=0)(x),
+    lambda x, _: L.Rescaling([1, 2, 3, 4, 5, 6], 0.5)(x),
+    lambda x, _: keras.Sequential([L.Dense(6), L.PReLU(), L.Dropout(0.1)])(x),
+    lambda x, _: Swish()(x),
+    lambda x, _: gate(x),
+    lambda x, _: ops.sin(x),
+    lambda x, _: x - ops.mean(x, 0),
+    lambda x, _: ops.flip(x, 0),
+    lambda x, y: L.Add()([x, y, x]),
+    lambda x, y: ops.where(x > y, x * 0.5, ops.tanh(y)),
+    lambda x, y: L.Conv2D(6, 1)(L.Concatenate()([x, y])),
+]
+CHOICES = st.lists(
+    st.tuples(st.integers(0, len(PIECES) - 1), st.integers(1, 2), st.integers(1, 9)), min_size=1, max_size=7
+)
+
+
+def random_model(choices):
+    keras.utils.set_random_seed(0)
+    tensors = [keras.Input((6, 6, 6))]
+    for piece, first, second in choices:
+        tensors.append(PIECES[piece](tensors[-first % len(tensors)], tensors[-second % len(tensors)]))
+    head = L.Dense(3)(L.Flatten()(tensors[-1]))
+    return keras.Model(tensors[0], [head, tensors[len(tensors) // 2]])
+
+
+def by_hand(model, batch):
+    """All that a few steps of a loop give."""
+    seen, optimizer = [], keras.optimizers.SGD(0.01)
+    for seed in range(4):
+        x = ops.convert_to_tensor(np.random.default_rng(seed).normal(size=(batch, 6, 6, 6)), "float32")
+        with keras.GradientTape() as tape:
+            tape.watch(x)
+            head, middle = model(x, training=True)
+            loss = ops.mean(head**2) + ops.mean(middle)
+        *gradients, by_input, by_middle = tape.gradient(loss, [*model.trainable_weights, x, middle])
+        optimizer.apply(gradients, model.trainable_weights)
+        seen += by_input, by_middle, *model.predict_on_batch(x.numpy()), *model(x, training=True)
+    return [*seen, *model.get_weights()]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(CHOICES, st.sampled_from([3, 96]))
+def test_random_graphs_give_the_same_bits_planned_or_not(choices, batch):
+    planned = by_hand(model := random_model(choices), batch)
+    assert plans(model)
+    with dispatch.Trace():  # which keeps plans and pending values out
+        unplanned = by_hand(random_model(choices), batch)
+    (eager := random_model(choices)).run_eagerly = True
+    for ours, same, close in zip(planned, unplanned, by_hand(eager, batch), strict=True):
+        np.testing.assert_array_equal(ours, same)
+        np.testing.assert_allclose(ours, close, rtol=1e-3, atol=1e-3 * np.abs(close).max())
+
+
+def two_heads():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((5,))
+    shared = L.Dense(7, "tanh")(x)
+    hidden = L.Dropout(0.3)(L.BatchNormalization()(L.Dense(7)(shared)))
+    return keras.Model(x, [L.Dense(2, "softmax")(hidden + Swish(name="own")(shared)), L.Dense(1)(hidden)])
+
+
+def of_a_tensor_that_a_layer_kept(model, x):
+    with keras.GradientTape() as tape:
+        y = model(x, training=True)
+    return [tape.gradient([y[0][:, 0], y[1]], model.get_layer("own").seen)]
+
+
+def of_one_output(model, x):
+    with keras.GradientTape() as tape:
+        y = model(x, training=True)[1]
+    return tape.gradient(y, model.trainable_weights)
+
+
+def twice(model, x):
+    with keras.GradientTape(persistent=True) as tape:
+        y = model(x, training=True)
+        loss = ops.sum(y[0] ** 2) + ops.sum(y[1])
+    return tape.gradient(loss, model.trainable_weights[:1]) + tape.gradient(loss, model.trainable_weights)
+
+
+def by_a_later_tape(model, x):
+    with keras.GradientTape() as first:
+        first.watch(x)
+        y = model(x, training=True)
+    seeds = [ops.ones_like(each) for each in y]
+    with keras.GradientTape() as second:
+        second.watch(seeds)
+        size = ops.sum(first.gradient(y, x, seeds) ** 2)
+    return second.gradient(size, seeds)
+
+
+def of_a_frozen_weight(model, x):
+    weight = model.layers[1].kernel
+    weight.trainable = False
+    with keras.GradientTape() as tape:
+        tape.watch(weight)
+        y = model(x, training=True)
+    return [tape.gradient([y[0][:, 0], y[1]], weight)]
+
+
+@pytest.mark.parametrize(
+    "gradients", [of_a_tensor_that_a_layer_kept, of_one_output, twice, by_a_later_tape, of_a_frozen_weight]
+)
+def test_every_use_of_a_tape(gradients):
+    results = []
+    for block in contextlib.nullcontext(), dispatch.Trace():
+        model, x = two_heads(), ops.convert_to_tensor(np.random.default_rng(0).normal(size=(4, 5)), "float32")
+        with block:
+            results.append([each for _ in range(4) for each in [*gradients(model, x), *model.get_weights()]])
+    for ours, theirs in zip(*results, strict=True):
+        assert (ours is None) == (theirs is None)
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_users_layer_ends_a_segment_and_not_the_plan():
+    model, x = two_heads(), np.ones((4, 5), "float32")
+    for _ in range(2):
+        model.predict_on_batch(x)
+    assert len(plans(model)) == 2
+
+
+def test_a_frozen_base_runs_in_training_as_it_predicts():
+    model = keras.Sequential([keras.Input((5,)), L.Dense(4, trainable=False), L.ReLU(), L.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(np.ones((8, 5)), np.ones(8), 2, verbose=0)
+    assert [type(plan).__name__ for _, plan in plans(model)] == ["InferencePlan", "TrainingPlan"]
+
+
+def test_a_constant_that_the_caller_can_rewrite_is_not_kept():
+    x, scale = keras.Input((2,)), np.ones(2, "float32")
+    model = keras.Model(x, L.Identity()(x) * scale)
+    for scale[0] in range(4):
+        assert model.predict_on_batch(np.ones((1, 2), "float32")).tolist() == [scale.tolist()]
