@@ -16,6 +16,7 @@ theme:
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets: { base_path: !relative $config_dir, check_paths: true }
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }
 
@@ -26,6 +27,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/api/live_docstrings.py]
             filters: public
             members_order: source
             merge_init_into_class: true
@@ -71,7 +73,9 @@ nav:
           - Data and files: api/utilities.md
           - Engines and settings: api/backend.md
           - Trees and Keras 2's preprocessing: api/keras2.md
+      - Environment variables: environment.md
       - The file format: file-format.md
+      - Changelog: changelog.md
   - Developing:
       - Architecture: architecture.md
       - Contributing: contributing.md

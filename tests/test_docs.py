@@ -37,6 +37,15 @@ def test_the_code_on_a_page_runs(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_table_of_environment_variables_has_those_that_are_read():
+    sources = [*ROOT.glob("layerkit/**/*.py"), ROOT / "setup.py", ROOT / "tests/support.py"]
+    lines = [line for path in sources for line in path.read_text("utf-8").splitlines()]
+    reading = "\n".join(line for line in lines if re.search(r"os\.(getenv|environ(\.get|\[))", line))
+    page = (ROOT / "docs/environment.md").read_text("utf-8")
+    first_cells = "\n".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(re.findall(r'"([A-Z][A-Z\d_]+)"', reading))
+
+
 def test_the_pictures_are_what_their_script_draws():
     for name, source in runpy.run_path(str(ROOT / "docs/images/geometry.py"))["pictures"]().items():
         assert (ROOT / "docs/images" / name).read_text() == source
