@@ -231,6 +231,46 @@ class NormSpec(NamedTuple):
     relu: bool = False
 
 
+class RecurrentSpec(NamedTuple):
+    """A recurrent cell, and how it runs along sequences."""
+
+    cell: str  # "simple", "lstm" or "gru"
+    steps: int
+    features: int
+    units: int
+    relu: bool = False  # in place of tanh
+    directions: int = 1  # a second reads from the end, and its outputs lie beside the first one's for the same step
+    backwards: bool = False  # whether the only one reads from the end. Its outputs come in the order of reading
+    gives_sequences: bool = True
+    zeroes_masked: bool = False  # whether a masked step gives zeros, or repeats the last output
+    saves: bool = False  # whether to keep what the gradient needs
+
+    @property
+    def gate_count(self) -> int:
+        return {"simple": 1, "lstm": 4, "gru": 3}[self.cell]
+
+    @property
+    def state_count(self) -> int:
+        return 2 if self.cell == "lstm" else 1
+
+    @property
+    def width(self) -> int:
+        return self.gate_count * self.units
+
+    @property
+    def input_product(self) -> ConvSpec:
+        return dense_spec(self.features, self.width)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.directions * self.steps * (self.features + self.units) * self.width
+
+    def saved_shapes(self, batch: int) -> list[tuple[int, ...] | None]:
+        """Those of the gates, of what the recurrent kernel saw, and of the cell's notes."""
+        widths = self.width, self.units, {"simple": 0, "lstm": 1, "gru": 2}[self.cell] * self.units
+        return [(self.directions, batch, self.steps, width) if width and self.saves else None for width in widths]
+
+
 class Sliding(NamedTuple):
     """How windows slide, before the input's size is known."""
 

@@ -11,6 +11,7 @@ from layerkit._common.config.registry import (
     get_custom_objects,
     is_built_in,
     is_keras_module,
+    is_ours,
     register_built_in,
     register_keras_serializable,
     registered_name,
@@ -21,5 +22,5 @@ __all__ = [
     "Catalog", "Configurable", "parameters_of", "ConfigReader", "deserialize", "sharing_objects", "ReferringReader",
     "ReferringWriter", "copy_by_config", "CustomObjectScope", "built_in", "custom_object", "get_custom_objects",
     "is_built_in", "is_keras_module", "register_built_in", "register_keras_serializable", "registered_name",
-    "ConfigWriter", "one_config", "serialize",
+    "ConfigWriter", "one_config", "serialize", "is_ours",
 ]  # fmt: skip

@@ -19,6 +19,11 @@ def is_built_in(value: Any) -> bool:
     return (getattr(value, "__module__", None) or "").startswith("layerkit.")
 
 
+def is_ours(method: Any) -> bool:
+    """Whether a method runs layerkit's code. A patch may have copied our function's name and module."""
+    return getattr(method, "__globals__", {}).get("__name__", "").startswith("layerkit.")
+
+
 def is_keras_module(module: Any) -> bool:
     return isinstance(module, str) and module.split(".")[0] in ("keras", "tf_keras", "tensorflow", "layerkit")
 

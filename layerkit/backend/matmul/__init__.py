@@ -20,6 +20,7 @@ from layerkit.backend.matmul import (  # noqa: E402, F401 (they register kernels
     pointwise,
     pool,
     random,
+    recurrent,
     select,
     update,
     warp,

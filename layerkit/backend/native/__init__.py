@@ -47,6 +47,7 @@ from layerkit.backend.native import (  # noqa: E402, F401 (they register kernels
     mapping,
     pointwise,
     pool,
+    recurrent,
     select,
     sparse,
     update,

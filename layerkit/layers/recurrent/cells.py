@@ -1,11 +1,12 @@
 """Recurrent cells: each takes one step's input and the states, and gives an output and the new states."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from layerkit import activations, ops, random
 from layerkit._common import checks, nest
-from layerkit._common.config import is_built_in
+from layerkit._common.config import is_ours
 from layerkit._common.tunable import between
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
@@ -29,9 +30,14 @@ class Run(NamedTuple):
     step: Step
 
 
+def is_as_built(layer: Any, *methods: str) -> bool:
+    """Whether calling this layer, and these methods of it, would run no code of a user's and add no loss."""
+    return all(is_ours(getattr(layer, name)) for name in ("call", *methods)) and layer.activity_regularizer is None
+
+
 def begin(cell: Any, batch: int, training: bool | None) -> Run:
     """A built-in cell splits its work in two. A user's is called as it is written."""
-    if isinstance(cell, Cell) and is_built_in(cell.call) and cell.activity_regularizer is None:
+    if isinstance(cell, Cell) and is_as_built(cell):
         return cell._begin(batch, training)
 
     def step(x: Tensor, states: list[Any]) -> tuple[Tensor, list[Any]]:
@@ -136,23 +142,40 @@ class GatedCell(Scheduled, Cell, Gated):
     def _add_bias(self, width: int) -> Any:
         return add_described_weight(self, "bias", (width,))
 
-    def _input_bias(self) -> Tensor | None:
-        return None if self.bias is None else as_tensor(self.bias)
-
-    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
-        """The step from a projected input. `drop` is for the output on its way into the recurrent kernel."""
+    def _stepper(self, drop: Callable[[Tensor], Tensor], kernel: Tensor, bias: Tensor | None) -> Step:
+        """The step from a projected input. `drop` is for the output on its way into the recurrent `kernel`."""
         raise NotImplementedError
 
-    def _dropper(self, setting: str, shape: Shape, training: bool | None) -> Callable[[Tensor], Tensor]:
+    def _kept(self, setting: str, shape: Shape, training: bool | None) -> Tensor | None:
+        """The factors of one of the two dropouts, if it acts."""
         if not (training and (rate := self._now(setting))):
-            return lambda x: x
-        kept = random.dropout(ops.ones(shape, self.dtype), rate, seed=self.seed_generator)
-        return lambda x: x * (kept if x.ndim == kept.ndim else kept[:, None])
+            return None
+        return random.dropout(ops.ones(shape, self.dtype), rate, seed=self.seed_generator)
+
+    def _dropper(self, setting: str, shape: Shape, training: bool | None) -> Callable[[Tensor], Tensor]:
+        return functools.partial(dropped, self._kept(setting, shape, training))
+
+    def _dropouts(self, batch: int, training: bool | None) -> tuple[Tensor | None, Tensor | None]:
+        for_input = self._kept("dropout", (batch, self.kernel.shape[0]), training)
+        return for_input, self._kept("recurrent_dropout", (batch, self.units), training)
+
+    def _read_weights(self) -> list[Any]:
+        return [None if each is None else as_tensor(each) for each in (self.kernel, self.recurrent_kernel, self.bias)]
 
     def _begin(self, batch: int, training: bool | None) -> Run:
-        drop, kernel = self._dropper("dropout", (batch, len(self.kernel)), training), as_tensor(self.kernel)
-        step = self._stepper(self._dropper("recurrent_dropout", (batch, self.units), training))
-        return Run(lambda x: dense(drop(as_tensor(x, self.dtype)), kernel, self._input_bias()), step)
+        return self._run_with(*self._dropouts(batch, training), *self._read_weights())
+
+    def _run_with(
+        self, kept_input: Tensor | None, kept_output: Tensor | None, kernel: Tensor, recurrent_kernel: Tensor, bias: Any
+    ) -> Run:
+        bias, recurrent_bias = (bias, None) if bias is None or bias.ndim == 1 else (bias[0], bias[1])
+        step = self._stepper(functools.partial(dropped, kept_output), recurrent_kernel, recurrent_bias)
+        return Run(lambda x: dense(dropped(kept_input, as_tensor(x, self.dtype)), kernel, bias), step)
+
+
+def dropped(kept: Tensor | None, x: Tensor) -> Tensor:
+    """One step, or all of them, after a dropout with these factors."""
+    return x if kept is None else x * (kept if x.ndim == kept.ndim else kept[:, None])
 
 
 class SimpleRNNCell(GatedCell):
@@ -194,9 +217,7 @@ class SimpleRNNCell(GatedCell):
         )  # fmt: skip
         self._describe_dropout(dropout, recurrent_dropout, seed)
 
-    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
-        kernel = as_tensor(self.recurrent_kernel)
-
+    def _stepper(self, drop: Callable[[Tensor], Tensor], kernel: Tensor, bias: Tensor | None) -> Step:
         def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
             output = self.activation(x + dense(drop(states[0]), kernel))
             return output, [output]
@@ -256,8 +277,7 @@ class LSTMCell(GatedCell):
         initializer = remembering(self.bias_initializer) if self.unit_forget_bias else None
         return add_described_weight(self, "bias", (width,), initializer=initializer)
 
-    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
-        kernel = as_tensor(self.recurrent_kernel)
+    def _stepper(self, drop: Callable[[Tensor], Tensor], kernel: Tensor, bias: Tensor | None) -> Step:
         return lambda x, states: lstm_step(self, x + dense(drop(states[0]), kernel), states[1])
 
 
@@ -328,12 +348,8 @@ class GRUCell(GatedCell):
     def _add_bias(self, width: int) -> Any:
         return add_described_weight(self, "bias", (2, width) if self.reset_after else (width,))
 
-    def _input_bias(self) -> Tensor | None:
-        return self.bias[0] if self.bias is not None and self.reset_after else super()._input_bias()
-
-    def _stepper(self, drop: Callable[[Tensor], Tensor]) -> Step:
-        kernel, gate = as_tensor(self.recurrent_kernel), self.recurrent_activation
-        bias = self.bias[1] if self.bias is not None and self.reset_after else None
+    def _stepper(self, drop: Callable[[Tensor], Tensor], kernel: Tensor, bias: Tensor | None) -> Step:
+        gate = self.recurrent_activation
         if not self.reset_after:
             kernel, candidate_kernel = split(kernel, [2 * self.units], 1)
 

@@ -11,7 +11,6 @@ from layerkit.backend import geometry
 from layerkit.layers.base.input_spec import InputSpec
 from layerkit.layers.recurrent.cells import LSTMCell, Run, lstm_step
 from layerkit.layers.recurrent.standard import CellLayer, shared_with_cell
-from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.nn.convolution import channels_last, restore_format, slide_kernel
 
 __all__ = ["ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"]
@@ -35,11 +34,11 @@ class ConvLSTMCell(LSTMCell):
     def _begin(self, batch: int, training: bool | None) -> Run:
         drop_input = self._dropper("dropout", (batch, *self._sample), training)
         drop_output = self._dropper("recurrent_dropout", (batch, *self._state_shape), training)
-        recurrent_kernel, same = as_tensor(self.recurrent_kernel), geometry.sliding(self.kernel_size, 1, 1, "same")
+        (kernel, recurrent_kernel, bias), same = self._read_weights(), geometry.sliding(self.kernel_size, 1, 1, "same")
 
         def project(x: Tensor) -> Tensor:
             folded = channels_last(ops.reshape(drop_input(x), (batch * x.shape[1], *self._sample)), self.data_format)
-            y = slide_kernel(self._slide, folded, as_tensor(self.kernel), self._input_bias())
+            y = slide_kernel(self._slide, folded, kernel, bias)
             return ops.reshape(y, (*x.shape[:2], *y.shape[1:]))
 
         def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

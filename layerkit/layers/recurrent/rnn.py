@@ -1,31 +1,38 @@
 """Running a cell over a sequence, in one direction or in both."""
 
 import copy
+import functools
 from typing import Any
 
 import numpy as np
 
 from layerkit import ops, random
 from layerkit._common import nest
-from layerkit._common.config import serialize
+from layerkit._common.config import is_ours, serialize
+from layerkit._common.context import context
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import Shape, is_rehearsal
 from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.autodiff.variable import Variable
+from layerkit.backend.geometry import RecurrentSpec
 from layerkit.layers.base.input_spec import InputSpec, shapes_agree
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.mask_aware import MaskAware
 from layerkit.layers.base.masks import is_shifted, moved, values_of, with_trailing_axes
 from layerkit.layers.base.scheduled import Scheduled
 from layerkit.layers.recurrent.cells import (
+    Run,
     StackedRNNCells,
     as_list,
     begin,
     build_cell,
     check_cell,
+    dropped,
+    is_as_built,
     output_size,
     zero_states,
 )
+from layerkit.layers.recurrent.whole import cell_spec, recur
 from layerkit.ops.arrays.splitting import unstack
 from layerkit.ops.basic.core import as_tensor
 
@@ -125,12 +132,17 @@ class RNN(MaskAware):
 
     def call(self, sequences: Tensor, initial_state: Any = None, mask: Any = None, training: bool = False) -> Any:
         kept = self._kept_states(len(sequences)) if self.stateful and not is_rehearsal() else None
-        states = self.get_initial_state(len(sequences))
         if initial_state is not None:
             self._check_states(initial_state, len(sequences))
-        if (given := kept if initial_state is None else initial_state) is not None:
-            states = nest.pack_like(states, [as_tensor(x, self.dtype).with_mask(None) for x in nest.flatten(given)])
-        output, states = self._scan(sequences.with_mask(None), states, self._real_steps(sequences, mask), training)
+        x, real = sequences.with_mask(None), self._real_steps(sequences, mask)
+        spec, given = self._spec(x), kept if initial_state is None else initial_state
+        states = [as_tensor(each, self.dtype).with_mask(None) for each in nest.flatten(given) if given is not None]
+        if spec is not None:
+            output, states = self._scan_whole(spec, x, states, real, training)
+        else:
+            zeros = self.get_initial_state(len(x))
+            states = zeros if given is None else nest.pack_like(zeros, states)
+            output, states = self._scan(begin(self.cell, len(x), training), x, states, real)
         if kept is not None:
             for variable, state in zip(nest.flatten(kept), nest.flatten(states), strict=True):
                 variable.assign(state)
@@ -146,8 +158,36 @@ class RNN(MaskAware):
             raise ValueError(f"expected a mask of shape {x.shape[:2]} for an input of {x.shape}, got {mask.shape}")
         return as_tensor(_steps_mask(mask), "bool")
 
-    def _scan(self, x: Tensor, states: list[Any], real: Tensor | None, training: bool) -> tuple[Tensor, list[Any]]:
-        project, step = begin(self.cell, len(x), training)
+    @property
+    def _zeroes_masked(self) -> bool:
+        return bool(self.zero_output_for_mask and (self.return_sequences or not self.respect_mask))
+
+    def _spec(self, x: Tensor) -> RecurrentSpec | None:
+        """The spec for running all the steps as one op, unless a user's code has a part in them."""
+        spec = cell_spec(self.cell, x)
+        if spec is None or not (is_ours(self.get_initial_state) and is_ours(self.cell.get_initial_state)):
+            return None
+        if x.dtype != self.dtype or (self._zeroes_masked and not self.return_sequences):
+            return None
+        flags = {"backwards": bool(self.go_backwards), "gives_sequences": bool(self.return_sequences)}
+        return spec._replace(**flags, zeroes_masked=self._zeroes_masked)
+
+    def _scan_whole(
+        self, spec: RecurrentSpec, x: Tensor, states: list[Any], real: Tensor | None, training: bool
+    ) -> tuple[Tensor, list[Any]]:
+        kept_input, kept = self.cell._dropouts(len(x), training)
+        inputs = [dropped(kept_input, x), *[*states, None, None][:2], *self.cell._read_weights()]
+        outputs, *last = recur(spec, inputs, real, kept, functools.partial(self._looped, real, kept))
+        return outputs if self.return_sequences else last[0], last[: spec.state_count]
+
+    def _looped(self, real: Tensor | None, kept: Tensor | None, x: Tensor, *others: Any) -> list[Any]:
+        """What `recur` gives for these inputs, by the loop."""
+        states = self.get_initial_state(len(x)) if others[0] is None else list(others[: len(self.state_size)])
+        outputs, states = self._scan(self.cell._run_with(None, kept, *others[2:]), x, states, real)
+        return [outputs, *states, None][:3]
+
+    def _scan(self, run: Run, x: Tensor, states: list[Any], real: Tensor | None) -> tuple[Tensor, list[Any]]:
+        project, step = run
         inputs, outputs = unstack(project(x), axis=1), list[Tensor]()
         has_padding: Any = [False] * len(inputs) if real is None else ~real.on_host().all(0)
         for index in range(len(inputs))[:: -1 if self.go_backwards else 1]:
@@ -163,9 +203,8 @@ class RNN(MaskAware):
         fresh = nest.flatten(new)
         held = [_where(real, *pair) for pair in zip(fresh, nest.flatten(old), strict=True)]
         twins = [after for state, after in zip(fresh, held, strict=True) if state is output]
-        zeros = self.zero_output_for_mask and (self.return_sequences or not self.respect_mask)
-        if zeros or not twins:
-            return _where(real, output, 0 if zeros else last_output), nest.pack_like(new, held)
+        if self._zeroes_masked or not twins:
+            return _where(real, output, 0 if self._zeroes_masked else last_output), nest.pack_like(new, held)
         return twins[0], nest.pack_like(new, held)
 
     def _departs_from_keras(self, mask: Any) -> bool:
@@ -279,6 +318,8 @@ class Bidirectional(Layer):
     reset_states = reset_state
 
     def call(self, sequences: Tensor, initial_state: Any = None, mask: Any = None, training: bool | None = None) -> Any:
+        if initial_state is None and (spec := self._joint_spec(sequences, training)) is not None:
+            return self._scan_jointly(spec, sequences.with_mask(None), RNN._real_steps(sequences, mask))
         given, count = as_list(initial_state), len(self.forward_layer.state_size)
         starts = (None, None) if initial_state is None else (given[:count], given[count:])
         (ahead, *forward_states), (behind, *backward_states) = (
@@ -292,6 +333,31 @@ class Bidirectional(Layer):
         merged = (ahead, behind) if self.merge_mode is None else (_MERGES[self.merge_mode](ahead, behind),)
         outputs = (*merged, *forward_states, *backward_states)
         return outputs if len(outputs) > 1 else outputs[0]
+
+    def _joint_spec(self, x: Tensor, training: bool | None) -> RecurrentSpec | None:
+        """The spec for both directions as one op, in which they run side by side and write one result."""
+        pair = self.forward_layer, self.backward_layer
+        if self.merge_mode != "concat" or context.observer is not None:
+            return None
+        for layer in pair:
+            if not (isinstance(layer, RNN) and is_as_built(layer, "__call__")) or layer.stateful or layer.return_state:
+                return None
+            layer._prepare((x,), {})
+        ahead, behind = (layer._spec(x) for layer in pair)
+        if ahead is None or ahead.backwards or behind != ahead._replace(backwards=True):
+            return None
+        drops = training and any(each.cell._now(name) for each in pair for name in ("dropout", "recurrent_dropout"))
+        return None if drops else ahead._replace(directions=2)
+
+    def _scan_jointly(self, spec: RecurrentSpec, x: Tensor, real: Tensor | None) -> Tensor:
+        def looped(x: Tensor, *others: Any) -> list[Any]:
+            ahead = self.forward_layer._looped(real, None, x, *others[:5])
+            behind = self.backward_layer._looped(real, None, x, None, None, *others[5:])
+            outputs = ops.concatenate([ahead[0], ops.flip(behind[0], 1)], -1) if spec.gives_sequences else None
+            return [outputs, ops.concatenate([ahead[1], behind[1]], -1), None]
+
+        weights = [*self.forward_layer.cell._read_weights(), *self.backward_layer.cell._read_weights()]
+        return recur(spec, [x, None, None, *weights], real, None, looped)[0 if spec.gives_sequences else 1]
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         mask = nest.flatten(self.forward_layer.compute_mask(inputs, mask))[0] if self.return_sequences else None

@@ -13,7 +13,7 @@ from typing import Any
 
 from layerkit import activations, ops
 from layerkit._common import nest
-from layerkit._common.config import is_built_in
+from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.annotations import inherit_origin
 from layerkit.autodiff.tape import Paused, is_followed, is_out_of_reach, is_recording
@@ -36,11 +36,6 @@ from layerkit.ops.nn.pooling import convolve_to_maximum
 
 OVERRIDABLE = ("__call__", "call", "convolution_op")  # the methods of a layer that fusion and plans go around
 _SPARSE_POSITIONS = 12  # from this many on, a global maximum's gradient is quicker one window at a time
-
-
-def is_ours(method: Any) -> bool:
-    """Whether a method runs layerkit's code. A patch may have copied our function's name and module."""
-    return getattr(method, "__globals__", {}).get("__name__", "").startswith("layerkit.")
 
 
 def is_plain(operation: Any) -> bool:

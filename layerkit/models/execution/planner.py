@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from layerkit._common import nest
-from layerkit._common.config import is_built_in
+from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.variable import Changes, Variable
@@ -177,8 +177,8 @@ def _has_engine() -> bool:
 
 def _shortcuts(model: Planned) -> set[str]:
     """The steps that may go straight to a plan, since nothing of the user's lies on the way."""
-    is_plain = model._runs_graph() and fusion.is_ours(model.call) and model.activity_regularizer is None
-    if not (is_plain and fusion.is_ours(type(model).__call__)):
+    is_plain = model._runs_graph() and is_ours(model.call) and model.activity_regularizer is None
+    if not (is_plain and is_ours(type(model).__call__)):
         return set()
     is_standard = model._has_standard("train_step", "compute_loss", "compute_metrics") and model.trainable_weights
     return {*["predict"] * model._has_standard("predict_step"), *["training"] * bool(is_standard)}

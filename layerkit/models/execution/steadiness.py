@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from layerkit._common import nest
+from layerkit._common.config import is_ours
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.base.layer import Layer
-from layerkit.models.execution.fusion import Block, is_ours, is_plain
+from layerkit.models.execution.fusion import Block, is_plain
 from layerkit.models.graph import Step
 
 _NOT_CALLED = ("initializer", "regularizer", "constraint", "build")  # how the names end of what no call runs
@@ -47,6 +48,8 @@ def why_apart(step: Step) -> str | None:
         return "a user's code"
     if any(function.__module__.startswith("layerkit.random") for function in functions):
         return "a random op"
+    if any(getattr(layer, "stateful", False) for layer in layers):
+        return "a state that is kept between calls"
     graphs = [graph for layer in layers if (graph := getattr(layer, "_graph", None))]
     if any(getattr(layer, "run_eagerly", False) for layer in layers) or any(x.program.used_outputs for x in graphs):
         return "a model that runs on its own"

@@ -8,6 +8,7 @@ from typing import Any
 
 from layerkit import ops, optimizers
 from layerkit._common import checks, nest, transaction
+from layerkit._common.config import is_ours
 from layerkit._common.context import ALWAYS_EAGER, context
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx
@@ -23,7 +24,6 @@ from layerkit.layers.base.calling import blaming
 from layerkit.layers.base.construction import Derived
 from layerkit.layers.base.layer import Layer
 from layerkit.metrics import Metric
-from layerkit.models.execution.fusion import is_ours
 from layerkit.models.execution.planner import Planner
 from layerkit.models.graph import Graph, LayerList
 from layerkit.models.training.logs import plain_logs

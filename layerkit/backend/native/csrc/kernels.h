@@ -8,6 +8,7 @@
 #include "pointwise.h"
 #include "pool.h"
 #include "product.h"
+#include "recurrent.h"
 #include "select.h"
 #include "sparse.h"
 #include "update.h"
@@ -23,6 +24,7 @@ static const NamedKernel kernels[] = {
     NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),
+    NAMED(recur), NAMED(recur_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
     NAMED(axis_sums), NAMED(layer_norm), NAMED(layer_norm_gradient),
     NAMED(copy), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
