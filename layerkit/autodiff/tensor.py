@@ -30,6 +30,7 @@ class Annotations(NamedTuple):
     origin: Origin | None = None
     logits: "tuple[str, Tensor] | None" = None  # the activation that made it, and that activation's input
     host: np.ndarray | None = None  # what was uploaded, kept so that checks need no read back
+    ids: np.ndarray | None = None  # of a mask while a plan is recorded: the int32 that it tells from zero
 
 
 BARE = Annotations()
@@ -176,6 +177,11 @@ class Tensor(Annotated):
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy gets a key of its own, or a tape would take it for the original.
         return _upload, (self.on_host(),)
+
+
+def flags_of(mask: Tensor) -> Array:
+    """A mask for a kernel, which takes any number but 0 as true. A plan can follow token ids, and not NumPy's work."""
+    return mask.data if mask.annotations.ids is None else mask.annotations.ids
 
 
 def _upload(values: np.ndarray) -> Tensor:

@@ -40,12 +40,13 @@ def moved(mask: Any, places: Sequence[int | None], shape: Shape) -> Tensor | Non
 
     What is left is real if anything that went into it was. A mask of whole samples is not kept.
     """
-    values = values_of(mask)
-    kept = [place for place in places[: values.ndim] if place is not None]
-    if kept == list(range(values.ndim)) and len(kept) > 1:
-        return as_tensor(mask)
+    mask = as_tensor(mask)
+    kept = [place for place in places[: mask.ndim] if place is not None]
+    if kept == list(range(mask.ndim)) and len(kept) > 1:
+        return mask
     if not any(kept):
         return None
+    values = values_of(mask)
     values = np.asarray(values.any(tuple(axis for axis in range(values.ndim) if places[axis] is None)))
     others = [axis for axis in range(max(kept)) if axis not in kept]
     return made_from(spread(np.expand_dims(values.transpose(np.argsort(kept)), others), shape[: max(kept) + 1]), mask)

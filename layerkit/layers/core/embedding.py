@@ -9,7 +9,7 @@ from layerkit._common import checks
 from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.symbolic import KerasTensor, Shape
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Annotations, Tensor
 from layerkit.backend.dispatch import ready
 from layerkit.layers.base.adaptable import AdaptedWeight
 from layerkit.layers.base.codes import Codes, Layout, decode
@@ -125,6 +125,9 @@ class Embedding(Quantizable):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if not self.mask_zero:
             return None
+        if context.routine_listener is not None and isinstance(inputs, Tensor) and inputs.dtype == "int32":
+            ids = ready(inputs.storage)
+            return Tensor(ids != 0, annotations=Annotations(ids=ids))
         return as_tensor(inputs.on_host() != 0) if isinstance(inputs, Tensor) else ops.not_equal(inputs, 0)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

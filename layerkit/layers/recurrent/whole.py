@@ -5,7 +5,7 @@ from typing import Any
 
 from layerkit import activations
 from layerkit.autodiff.tape import GradientTape, is_followed, is_recording, record, record_joint
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Tensor, flags_of
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import RecurrentSpec
 from layerkit.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell, is_as_built
@@ -47,7 +47,7 @@ def recur(
     """
     spec = spec._replace(saves=is_followed(*(each for each in inputs if each is not None)))
     x, first_output, first_memory, *weights = _storage(inputs)
-    constants = None if real is None else real.data, *_storage([kept])
+    constants = None if real is None else flags_of(real), *_storage([kept])
     results = run("recur", spec, x, *constants, first_output, first_memory, *weights)
     present, saved = [index for index in range(3) if results[index] is not None], results[3:]
 

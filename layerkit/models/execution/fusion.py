@@ -1,6 +1,6 @@
 """Rewrites a graph's steps so that they move less memory. Layer-by-layer execution defines the right answer.
 
-A fused step runs its layers one by one whenever its input is out of the ordinary, such as masked.
+A fused step runs its layers one by one whenever its input is out of the ordinary, as most masked ones are.
 """
 
 import contextlib
@@ -17,13 +17,15 @@ from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.annotations import inherit_origin
 from layerkit.autodiff.tape import Paused, is_followed, is_out_of_reach, is_recording
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
 from layerkit.layers.activation import Activation, ReLU
 from layerkit.layers.base.calling import blame
 from layerkit.layers.base.changing import derived_from
 from layerkit.layers.base.layer import Layer
+from layerkit.layers.base.masks import bare
+from layerkit.layers.base.spans import with_measured_origin
 from layerkit.layers.convolutional.convolution import Conv
 from layerkit.layers.convolutional.depthwise import DepthwiseConv, SeparableConv
 from layerkit.layers.normalization.batch import BatchNormalization
@@ -69,6 +71,13 @@ def _is_maximum(layer: Any) -> bool:
     return isinstance(layer, MaxPooling) or (isinstance(layer, GlobalPooling) and layer._takes_maximum)
 
 
+def _has_window(slide: Sliding, steps: int) -> bool:
+    try:
+        return slide.output_size([steps])[0] > 0
+    except ValueError:
+        return False
+
+
 @dataclasses.dataclass(frozen=True)
 class Block:
     """A convolution, batch normalisation, ReLU and max pooling, in that order. It begins with one of the first two."""
@@ -96,8 +105,8 @@ class Block:
 
     def __call__(self, x: Any) -> Any:
         first = self.layers[0]
-        is_ordinary = type(x) is Tensor and not x.is_masked and x.storage.dtype == first.dtype and x.size
-        if not is_ordinary or context.observer is not None:
+        is_ordinary = type(x) is Tensor and x.storage.dtype == first.dtype and x.size
+        if not is_ordinary or context.observer is not None or (x.is_masked and not self._takes_mask(x)):
             return functools.reduce(lambda value, layer: layer(value), self.layers, x)
         try:
             first._prepare((x,), {})
@@ -106,8 +115,19 @@ class Block:
         except Exception as error:
             blame(first, error)
             raise
-        inherit_origin(y, x)
+        inherit_origin(y, x if x.mask is None else with_measured_origin(x, x.mask))
         return y
+
+    def _takes_mask(self, x: Tensor) -> bool:
+        """Whether these are padded sequences, on their way through a plain convolution to a global maximum."""
+        conv, mask = self.conv, x.mask
+        if not (isinstance(conv, Conv) and isinstance(self.pool, GlobalPooling) and conv.groups == 1):
+            return False
+        if type(mask) not in (Tensor, WindowMask) or x.annotations.moved_mask is not None or x.ndim != 3:
+            return False
+        if (mask.shape, mask.dtype, conv._slide.strides, self.pool.rank) != (x.shape[:2], "bool", (1,), 1):
+            return False
+        return conv.respect_mask and self.pool.respect_mask and _has_window(conv._slide, x.shape[1])
 
     def _is_constant(self, x: Tensor) -> bool:
         """Whether no gradient can be asked for, as in a frozen base. It then runs as it would in prediction."""
@@ -125,11 +145,11 @@ class Block:
             return convolve(kernel, bias, self.relu)
         if self.pool is None:
             return convolve(kernel, bias, self.relu)
-        if not is_recording():
+        if not (is_recording() or x.is_masked):
             return self.pool(convolve(kernel, bias, self.relu))
         # A maximum commutes with a bias and with ReLU, whose gradients then have the small tensor to go through.
-        y = self._maximum_by_windows(x, kernel) if isinstance(self.pool, GlobalPooling) else None
-        return bias_activation(self.pool(convolve(kernel, None, False)) if y is None else y, bias, self.relu)
+        y = self._maximum_by_windows(x, kernel, bias) if isinstance(self.pool, GlobalPooling) else None
+        return bias_activation(self.pool(convolve(kernel, None, False)), bias, self.relu) if y is None else y
 
     def _convolution(self, x: Tensor) -> tuple[Callable[[Tensor, Tensor | None, bool], Tensor], Tensor]:
         """The layer's last product as a function of its kernel, bias and ReLU; and that kernel."""
@@ -159,14 +179,14 @@ class Block:
         )
         return [Tensor(each) for each in folded]
 
-    def _maximum_by_windows(self, x: Tensor, kernel: Tensor) -> Tensor | None:
+    def _maximum_by_windows(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor | None:
         if not isinstance(self.conv, Conv) or self.conv.groups > 1:
             return None
         spec = conv_spec(self._slide(), x.shape[1:-1], x.shape[-1], self.conv.filters, 1)
-        if math.prod(spec.output_size) < _SPARSE_POSITIONS:
+        if math.prod(spec.output_size) < _SPARSE_POSITIONS and not x.is_masked:
             return None
         shape = self.pool.compute_output_shape((len(x), *spec.output_shape))
-        return ops.reshape(convolve_to_maximum(spec, x, kernel), shape)
+        return ops.reshape(convolve_to_maximum(spec, bare(x), kernel, bias, self.relu, x.mask), shape)
 
 
 def fused(steps: Sequence[Step], outputs: Any) -> list[Step]:

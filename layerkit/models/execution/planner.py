@@ -50,6 +50,23 @@ def _runs_under_tape(steps: Sequence[Step], is_apart: Sequence[bool], outputs: S
     return _runs(steps, is_apart, ends)
 
 
+def _cut(steps: Sequence[Step], outputs: Sequence[KerasTensor], has_tape: bool) -> Runs:
+    reasons = [steadiness.why_apart(step) for step in steps]
+    for allowed in (steadiness.A_MASK, None):
+        is_apart = [reason not in (None, allowed) for reason in reasons]
+        runs = _runs_under_tape(steps, is_apart, outputs) if has_tape else _runs(steps, is_apart, [False] * len(steps))
+        if not any(x.is_masked for x in _passed_between(runs, outputs)):
+            break
+    return runs
+
+
+def _passed_between(runs: Runs, outputs: Sequence[KerasTensor]) -> set[KerasTensor]:
+    passed = set(outputs)
+    for _, steps in runs:
+        passed |= {x for step in steps for x in step.inputs} - {*nest.flatten([step.outputs for step in steps])}
+    return passed
+
+
 def _is_partly_frozen(step: Step) -> bool:
     return hasattr(step.operation, "_graph") and not all(layer.trainable for layer in steadiness.layers_of(step))
 
@@ -110,9 +127,7 @@ class Planner:
             graph = model._known_graph("graph")
             steps = fusion.fused(graph.steps, graph.outputs)
             if _has_engine():
-                is_apart = [steadiness.why_apart(step) is not None for step in steps]
-                runs = _runs(steps, is_apart, [False] * len(steps))
-                runs = _runs_under_tape(steps, is_apart, graph.outputs) if has_tape else runs
+                runs = _cut(steps, graph.outputs, has_tape)
                 steps = segments.grouped(runs, graph.outputs, self.stores, may_split=True)
             program = self.programs[has_tape] = Program(steps, graph.inputs, graph.output_structure)
         return program

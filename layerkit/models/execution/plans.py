@@ -38,10 +38,13 @@ class Result(NamedTuple):
     activation: str | None = None  # that is still to be applied, so that a loss can find its logits
     origin: Origin | None = None
     is_followed: bool = False
+    masked_by: int | None = None  # the input whose token ids give the origin its mask
 
-    def finished(self, y: Tensor) -> Tensor:
-        if self.origin is not None:
-            y.annotations = Annotations(origin=self.origin)
+    def finished(self, y: Tensor, inputs: Arrays) -> Tensor:
+        if (origin := self.origin) is not None:
+            if self.masked_by is not None:
+                origin = origin._replace(mask=Tensor(inputs[self.masked_by] != 0))
+            y.annotations = Annotations(origin=origin)
         return getattr(ops, self.activation)(y) if self.activation else y
 
 
@@ -79,7 +82,7 @@ class Recording:
                     tape.watch(watched)
                 results = forward(tensors)
                 taken = Counter(tape.keys_read() if tape else ())
-                ends = [self._end(y, stops_at_logits) for y in results]
+                ends = [self._end(y, stops_at_logits, tensors) for y in results]
             taken.update(x.key for x in (*tensors, *results))
             self.is_reused = [taken[y.key] > 1 for y in results]  # as an op's input, or as another end
             self.outputs = [result for result, _ in ends]
@@ -96,11 +99,19 @@ class Recording:
             raise Unrecordable
         self.flops = sum(call.rows * getattr(call.spec, "flops", 0) for call in calls)
 
-    def _end(self, y: Any, stops_at_logits: bool) -> tuple[Result, Tensor]:
-        if type(y) is not Tensor or y.is_masked or (y.origin and y.origin.mask is not None):
+    def _end(self, y: Any, stops_at_logits: bool, inputs: list[Tensor]) -> tuple[Result, Tensor]:
+        if type(y) is not Tensor or y.is_masked:
             raise Unrecordable
+        origin, masked_by = y.origin, None
+        if origin and origin.mask is not None:
+            sources = [index for index, x in enumerate(inputs) if x.storage is origin.mask.annotations.ids]
+            if not sources:
+                raise Unrecordable
+            origin, masked_by = origin._replace(mask=None), sources[0]
         activation, end = y.logits if y.logits and stops_at_logits else (None, y)
-        result = self._result(end)._replace(activation=activation, origin=y.origin, is_followed=is_followed(end))
+        result = self._result(end)._replace(
+            activation=activation, origin=origin, is_followed=is_followed(end), masked_by=masked_by
+        )
         return result, record(end.storage, (end, lambda gradient: gradient))
 
     def _result(self, y: Tensor) -> Result:
@@ -136,7 +147,9 @@ def samples_per_run(probe: Recording, batch: int) -> int:
     """Samples go through a segment a few at a time, each thread with its own, if that keeps them in the cache."""
     jobs = recorder.split_constant(probe.forward_jobs, probe.inputs)[1]
     floats = Routine([*probe.inputs, *probe.weights.values()], jobs).temporary_size
-    weights = sum(span.size for job in jobs if job.kernel in ("product", "winograd") for span in job.spans[1:2])
+    weights = sum(
+        span.size for job in jobs if job.kernel in ("product", "winograd", "masked_maximum") for span in job.spans[1:2]
+    )
     sizes = [
         size for size in range(1, batch) if batch % size == 0 and size * probe.flops >= _FLOPS_PER_WEIGHT * weights
     ]

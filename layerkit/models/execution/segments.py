@@ -1,7 +1,7 @@
 """Segments: runs of built-in steps, which plans repeat with no Python in between and a tape takes as one op.
 
-A user's code, a mask, NumPy's work or a read of values ends a segment. A plan gives the bits of the steps that it
-stands for, so it makes no difference when one takes over.
+A user's code, NumPy's work or a read of values ends a segment, and no mask enters or leaves one. A plan gives the bits
+of the steps that it stands for, so it makes no difference when one takes over.
 """
 
 import contextlib
@@ -173,7 +173,7 @@ class Segment:
             ends = self._train(plan, tensors, arrays)
         if ends is None:
             return self._steps(tensors)
-        return [result.finished(y) for result, y in zip(plan.outputs, ends, strict=True)]
+        return [result.finished(y, arrays) for result, y in zip(plan.outputs, ends, strict=True)]
 
     def _train(self, plan: TrainingPlan, tensors: Sequence[Tensor], arrays: list[Any]) -> list[Tensor] | None:
         states, training = [generator.state for generator in plan.generators], context.training

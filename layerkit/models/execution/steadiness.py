@@ -12,6 +12,7 @@ from layerkit.layers.base.layer import Layer
 from layerkit.models.execution.fusion import Block, is_plain
 from layerkit.models.graph import Step
 
+A_MASK = "a mask"  # which keeps a step apart unless one segment both makes it and uses it up
 _NOT_CALLED = ("initializer", "regularizer", "constraint", "build")  # how the names end of what no call runs
 _POINTWISE_MODULES = ("ops.basic.elementwise", "ops.nn.activation")
 
@@ -40,7 +41,7 @@ def _runs_users_code(layer: Layer) -> bool:
 
 
 def why_apart(step: Step) -> str | None:
-    """Why the step can be in no segment, whatever its data."""
+    """Why the step is kept out of segments, whatever its data."""
     layers, steps = layers_of(step), list(_all_steps(step))
     functions = [each.operation for each in steps if not isinstance(each.operation, (Layer, Block))]
     arguments = nest.flatten([(each.args, each.kwargs) for each in steps])
@@ -53,10 +54,10 @@ def why_apart(step: Step) -> str | None:
     graphs = [graph for layer in layers if (graph := getattr(layer, "_graph", None))]
     if any(getattr(layer, "run_eagerly", False) for layer in layers) or any(x.program.used_outputs for x in graphs):
         return "a model that runs on its own"
+    if not all(isinstance(y, KerasTensor) for y in nest.flatten(step.outputs)):
+        return "a result that is no tensor"
     tensors = [*arguments, *nest.flatten([each.outputs for each in steps])]
-    if any(isinstance(x, KerasTensor) and x.is_masked for x in tensors):
-        return "a mask"
-    return None if all(isinstance(y, KerasTensor) for y in nest.flatten(step.outputs)) else "a result that is no tensor"
+    return A_MASK if any(isinstance(x, KerasTensor) and x.is_masked for x in tensors) else None
 
 
 def _spares_first(axes: Any, ranks: set[int]) -> bool:

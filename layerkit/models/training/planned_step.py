@@ -14,7 +14,7 @@ from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import run
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.losses import SparseCategoricalCrossentropy
-from layerkit.models.execution.plans import TrainingPlan
+from layerkit.models.execution.plans import Arrays, TrainingPlan
 from layerkit.models.training.steps import Stepper
 from layerkit.optimizers import Optimizer
 
@@ -58,15 +58,18 @@ def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray) -> _Loss:
     return np.asarray(losses.sum() / len(labels)), [slopes], {}
 
 
-def _outputs(model: Stepper, plan: TrainingPlan, ends: list[Tensor]) -> Any:
-    return model._planner.arranged(model, [result.finished(y) for result, y in zip(plan.outputs, ends, strict=True)])
+def _outputs(model: Stepper, plan: TrainingPlan, ends: list[Tensor], inputs: Arrays) -> Any:
+    pairs = zip(plan.outputs, ends, strict=True)
+    return model._planner.arranged(model, [result.finished(y, inputs) for result, y in pairs])
 
 
-def _any_loss(model: Stepper, plan: TrainingPlan, ends: list[Tensor], batch: Batch, penalized: list[Variable]) -> _Loss:
+def _any_loss(
+    model: Stepper, plan: TrainingPlan, ends: list[Tensor], inputs: Arrays, batch: Batch, penalized: list[Variable]
+) -> _Loss:
     _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(batch))
     with WeightsTape() as tape, context.changed(has_escaped=False):
         tape.watch(ends)
-        terms = model._compiled("fit").loss(y, _outputs(model, plan, ends), sample_weight, model._output_names)
+        terms = model._compiled("fit").loss(y, _outputs(model, plan, ends, inputs), sample_weight, model._output_names)
         terms += [ops.sum(variable.regularizer(variable)) for variable in penalized if variable.regularizer]
         loss = functools.reduce(ops.add, terms)
     # A loss of the user's may read any weight, as a penalty does.
@@ -94,14 +97,14 @@ def take(model: Stepper, batch: Batch) -> bool:
             ends = [Tensor(result) for result in results]
             labels = None if penalized else _plain_labels(model, plan, batch)
             if labels is None:
-                loss, seeds, totals = _any_loss(model, plan, ends, batch, penalized)
+                loss, seeds, totals = _any_loss(model, plan, ends, inputs, batch, penalized)
             else:
                 loss, seeds, totals = _mean_crossentropy(results[0], labels)
             step.losses.append(loss)
             objective.track(loss, samples)
             if objective.has_metrics:
                 _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(((), *batch[1:])))
-                objective.update_metrics(y, _outputs(model, plan, ends), sample_weight, model._output_names)
+                objective.update_metrics(y, _outputs(model, plan, ends, inputs), sample_weight, model._output_names)
             for source, share in zip(
                 plan.sources, plan.backward(kept, seeds, (True,) * len(plan.sources)), strict=True
             ):

@@ -10,14 +10,14 @@ from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import standardize_data_format
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_recording, record, record_joint
-from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.tensor import Tensor, flags_of
 from layerkit.backend import devices, geometry
 from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import ConvSpec, PoolSpec, Sliding
 from layerkit.ops.basic.core import as_tensor, floating
 from layerkit.ops.basic.elementwise import where
-from layerkit.ops.basic.products import input_gradient, kernel_gradient
+from layerkit.ops.basic.products import bias_activation, input_gradient, kernel_gradient
 from layerkit.ops.basic.reductions import max
 from layerkit.ops.basic.shapes import broadcast_to, expand_dims, moveaxis, reshape, squeeze, sum, take
 from layerkit.ops.nn.convolution import channels_last, restore_format
@@ -156,23 +156,36 @@ def k_max(x: Tensor, width: int, counts: Array | None, mask: Array | None) -> Te
     return record(y, (x, lambda g: _linear(scatter, ("gather_steps", None), g, positions)))
 
 
-def convolve_to_maximum(spec: ConvSpec, x: Tensor, kernel: Tensor) -> Tensor:
-    """Each filter's maximum over a convolution's output, `(batch, 1, filters)`. One window has each gradient."""
-    shape = len(x), math.prod(spec.output_size), spec.out_channels
-    y, winners = run("k_max", 1, run("conv", spec, x.storage, kernel.storage).reshape(shape), None, None)
+def convolve_to_maximum(
+    spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None, relu: bool, mask: Tensor | None = None
+) -> Tensor:
+    """Each filter's maximum over a convolution's output, `(batch, 1, filters)`. One window has each gradient.
+
+    With a `mask`, for sequences and a stride of 1, each sample gives what it would give alone, or 0 if it is too short.
+    """
+    shape, real = (len(x), math.prod(spec.output_size), spec.out_channels), None if mask is None else flags_of(mask)
+    if real is None:
+        y, winners = run("k_max", 1, run("conv", spec, x.storage, kernel.storage).reshape(shape), None, None)
+    else:
+        y, winners, found = run("masked_maximum", spec, x.storage, kernel.storage, real)
+
+    def cleared(values: Tensor) -> Tensor:
+        return values if mask is None else where(expand_dims(mask, -1), values, 0)
 
     def rule(upstream: list[Tensor], wanted: list[bool]) -> list[Tensor | None]:
         if is_recording():
             spread = _linear(("scatter_steps", shape[1]), ("gather_steps", None), upstream[0], winners)
             spread = reshape(spread, (len(x), *spec.output_shape))
-            return [input_gradient(spec, spread, kernel), kernel_gradient(spec, x, spread)]
+            return [cleared(input_gradient(spec, spread, kernel)), kernel_gradient(spec, cleared(x), spread)]
         parts = zip(("winners_input_gradient", "winners_kernel_gradient"), (kernel, x), wanted, strict=True)
         dy = upstream[0].storage
         return [
-            Tensor(run(name, spec, dy, winners, other.storage)) if needed else None for name, other, needed in parts
+            Tensor(run(name, spec, dy, winners, other.storage, real)) if needed else None
+            for name, other, needed in parts
         ]
 
-    return record_joint([y], (x, kernel), rule)[0]
+    maxima = bias_activation(record_joint([y], (x, kernel), rule)[0], bias, relu)
+    return maxima if real is None or bias is None else maxima * Tensor(found)
 
 
 @operation

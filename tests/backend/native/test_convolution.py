@@ -88,6 +88,19 @@ def test_gradients_of_the_winning_windows(axes, inputs, outputs, batch):
     check("winners_kernel_gradient", spec, dy, winners, normal(batch, *spec.input_shape))
 
 
+@examples(60)
+@given(axes(ranks=(1,)), st.sampled_from([0, 0, 200]), WIDTHS, WIDTHS, st.integers(1, 9))
+def test_the_maxima_of_padded_sequences(axes, longer, inputs, outputs, batch):
+    axis, rng = axes[0]._replace(size=axes[0].size + longer, stride=1), np.random.default_rng(batch)
+    spec, ends = ConvSpec((axis,), inputs, outputs), np.sort(rng.integers(0, axis.size + 1, (2, batch, 1)), 0)
+    inside = (ends[0] <= np.arange(axis.size)) & (np.arange(axis.size) < ends[1])
+    ids, kernel = np.int32(rng.integers(0, 5, inside.shape) * inside), normal(*spec.kernel_shape)
+    x = np.where(ids[:, :, None], normal(batch, *spec.input_shape), np.float32("nan"))
+    y, winners, _ = check("masked_maximum", spec, x, kernel, ids)
+    check("winners_input_gradient", spec, normal(*y.shape), winners, kernel, ids)
+    check("winners_kernel_gradient", spec, normal(*y.shape), winners, x, ids)
+
+
 def spec_of(size, window, inputs, outputs, strides=1, padding="same", groups=1):
     return geometry.conv_spec(geometry.sliding(window, strides, 1, padding), size, inputs, outputs, groups)
 

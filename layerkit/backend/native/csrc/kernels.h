@@ -20,7 +20,7 @@
 
 // clang-format off
 static const NamedKernel kernels[] = {
-    NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd), NAMED(winners_gradient),
+    NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd), NAMED(masked_maximum), NAMED(winners_gradient),
     NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),

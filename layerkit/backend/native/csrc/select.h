@@ -32,17 +32,26 @@ INLINE void put(Lines lines, int64_t slot, Floats values, Ints steps) {
     store_some(lines.positions + slot * lines.channels, (Floats)steps, lines.left);
 }
 
+/* The largest value so far in each lane, and its step. */
+typedef struct {
+    Floats values;
+    Ints keys, steps;
+} Leader;
+
+INLINE Leader no_leader(void) { return (Leader){splat(0), splat_int(INT32_MIN), splat_int(-1)}; }
+
+INLINE Leader challenged(Leader leader, Floats values, int32_t step) {
+    const Ints keys = sort_keys(values), wins = keys > leader.keys;
+    return (Leader){choose(wins, values, leader.values), choose_int(wins, keys, leader.keys),
+                    choose_int(wins, splat_int(step), leader.steps)};
+}
+
 static void select_largest(Lines lines) {
-    Ints best = splat_int(INT32_MIN), winners = {0};
-    Floats maxima = {0};
-    for (int32_t step = 0; step < lines.steps; step++) {
-        if (lines.mask && !lines.mask[step]) continue;
-        Floats values = load_some(lines.x + step * lines.channels, lines.left);
-        Ints keys = sort_keys(values), wins = keys > best;
-        best = choose_int(wins, keys, best), winners = choose_int(wins, splat_int(step), winners);
-        maxima = choose(wins, values, maxima);
-    }
-    put(lines, 0, maxima, winners);
+    Leader leader = no_leader();
+    for (int32_t step = 0; step < lines.steps; step++)
+        if (!lines.mask || lines.mask[step])
+            leader = challenged(leader, load_some(lines.x + step * lines.channels, lines.left), step);
+    put(lines, 0, leader.values, leader.steps);
 }
 
 INLINE Ints count_above(const Ints *keys, int64_t steps, Ints bound) {
