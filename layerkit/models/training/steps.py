@@ -241,8 +241,9 @@ class Stepper(Layer):
     def _check_learning(self, trained: list[Variable], used: Sequence[Variable]) -> None:
         """Refuses a model that would not learn what it seems to."""
         if strays := set(used).difference(trained):
-            for variable in strays.difference(self.weights):
-                if variable.path != variable.name:  # it is a layer's, and not a loose setting
+            strays.difference_update(self.weights)
+            for variable in used:  # in order, so that the message is always the same
+                if variable in strays and variable.path != variable.name:  # it is a layer's, and not a loose setting
                     raise ValueError(
                         f"The model {self.name!r} computes with the weight {variable.path!r}, but its layer is in none"
                         " of the model's attributes, lists or dicts, so it would be neither trained nor saved. Put"
