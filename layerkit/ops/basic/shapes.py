@@ -164,7 +164,8 @@ def flip(x: Any, axis: Any = None) -> Tensor:
     """Reverses the order along the given axes, or all. As NumPy's `flip`."""
     x = as_tensor(x)
     axes = checks.axis_indices(axis, x.ndim)
-    return get_item(x, tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)))
+    index = tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))
+    return record(ready(x.storage)[(*index, ...)], (x, lambda g: flip(g, axes)))
 
 
 @operation

@@ -162,7 +162,7 @@ def history(kind, case, is_eager, **arguments):
 
 
 @KINDS
-@pytest.mark.parametrize("case", ["last", "backwards", "dropout", "both ways"])
+@pytest.mark.parametrize("case", ["last", "backwards", "dropout", "both ways", "both ways, summed"])
 @pytest.mark.parametrize("stateful", [False, True])
 def test_a_model_is_one_plan_unless_it_is_stateful(kind, case, stateful):
     (actual, model), (expected, _) = (history(kind, case, is_eager, stateful=stateful) for is_eager in (False, True))
