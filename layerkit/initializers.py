@@ -88,7 +88,7 @@ class Constant(Initializer):
     """
 
     def __init__(self, value: Any = 0.0) -> None:
-        self.value = value
+        self.value = value.copy() if isinstance(value, np.ndarray) else value
 
     def _values(self, shape: tuple[int, ...]) -> np.ndarray:
         try:
@@ -427,7 +427,7 @@ def get(identifier: Any) -> Any:
         >>> initializers.get(np.array([1, 2]))((2,)).tolist()
         [1.0, 2.0]
     """
-    is_array = isinstance(identifier, (np.ndarray, np.generic, Tensor))
+    is_array = isinstance(identifier, (np.ndarray, np.generic, Tensor, list))
     return Constant(np.array(identifier)) if is_array else _catalog.get(identifier)
 
 

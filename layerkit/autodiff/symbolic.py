@@ -36,8 +36,6 @@ class KerasTensor(Annotated):
 
     sparse = ragged = False
 
-    sparse = ragged = False
-
     def __init__(
         self,
         shape: Sequence[int | None],
@@ -81,8 +79,9 @@ class Node:
     """One call of a layer or an op on symbolic tensors."""
 
     def __init__(self, operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], outputs: Any) -> None:
-        # The containers are copied, because people go on appending to a list that they have passed.
-        self.operation, (self.args, self.kwargs) = operation, nest.map_leaves(lambda leaf: leaf, (args, kwargs))
+        # Containers and arrays are copied, because people go on appending to, or writing in, what they have passed.
+        own = nest.map_leaves(lambda leaf: leaf.copy() if type(leaf) is np.ndarray else leaf, (args, kwargs))
+        self.operation, (self.args, self.kwargs) = operation, own
         self.outputs = outputs
         self.input_tensors = symbolic_leaves((args, kwargs))
         self.output_tensors = symbolic_leaves(outputs)

@@ -65,11 +65,34 @@ def change_argument(layer: Any, name: str, value: Any) -> None:
             setattr(owner, attribute, derived)
 
 
+def _held(layer: Any, name: str) -> Any:
+    """An attribute as it is stored. A main weight, which LoRA may adapt, lies behind its name."""
+    return vars(layer).get(f"_{name}" if name == getattr(type(layer), "_role", None) else name)
+
+
+def is_weight(layer: Any, name: str) -> bool:
+    """Whether an attribute holds one of the layer's weights, and not a variable that stands for an argument."""
+    return isinstance(_held(layer, name), Variable) and name not in derived_from(type(layer))
+
+
+def change_weight(layer: Any, name: str, value: Any) -> None:
+    """Gives a weight new values. Anything else in its place would run, but be neither trained nor saved."""
+    weight = _held(layer, name)
+    if value is None or (isinstance(value, Variable) and value is not weight):
+        raise ValueError(
+            f"{type(layer).__name__} {layer.name!r}: {name} is a weight, and can take new values but not be removed or"
+            " replaced. To share weights, use one layer twice, or write a layer that reads the other's"
+        )
+    weight.assign(value)
+
+
 def _twin(layer: Any, changes: dict[str, Any]) -> Any:
     cls = _built_in_base(type(layer))
     # A config leaves out what a constructor itself hands to its base, such as a recurrent layer's cell.
     names = constructor_parameters(cls).keys() & {*cls.get_config(layer), *layer._own_arguments}  # type: ignore[attr-defined]
     given = {name: getattr(layer, name) for name in names if hasattr(layer, name)}
+    if "layer" in names and not hasattr(layer, "layer"):  # Bidirectional keeps two copies of it
+        given |= {"layer": layer.forward_layer, "backward_layer": None}
     given |= {name: "zeros" for name in given if name.endswith("_initializer") and layer.built}  # they are quick
     with _same_seeds():
         twin = cls(**given | changes)

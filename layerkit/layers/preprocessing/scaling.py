@@ -10,6 +10,7 @@ from layerkit import ops
 from layerkit._common import nest, settings
 from layerkit.autodiff.symbolic import Shape
 from layerkit.autodiff.tensor import Tensor
+from layerkit.autodiff.variable import Variable
 from layerkit.backend.frozen import frozen
 from layerkit.layers.activation import Pointwise
 from layerkit.layers.base.calling import blaming
@@ -27,7 +28,7 @@ _CHUNK = 1 << 20  # elements that `adapt` holds in float64 at a time
 def _numbers(argument: str, value: Any) -> np.ndarray:
     if (array := host_array(value)).dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(f"{argument} must be a finite number or an array of them, got {value!r:.100}")
-    return array
+    return array.copy()
 
 
 class Rescaling(Pointwise):
@@ -47,6 +48,8 @@ class Rescaling(Pointwise):
 
     def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        if isinstance(scale, Variable) or isinstance(offset, Variable):
+            raise ValueError("scale and offset are fixed, and would not follow a variable. Set layer.scale instead")
         self.scale, self.offset = _numbers("scale", scale).tolist(), _numbers("offset", offset).tolist()
 
     def _fitted(self, value: Any, x: Tensor) -> Any:

@@ -4,6 +4,7 @@ Keras refuses an argument that it does not know. So it opens whatever it would c
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -39,7 +40,20 @@ class FileWriter(configs.ConfigWriter):
         description = super().describe_object(value)
         if isinstance(value, MaskAware):
             self._amend(value, description["config"])
+        if isinstance(value, Layer) and configs.is_built_in(type(value)):
+            self._follow_patches(value, description["config"])
         return description
+
+    def _follow_patches(self, layer: Layer, config: Config) -> None:
+        """For what has been set past the layer's arguments."""
+        if "call" in vars(layer) and getattr(layer.call, "__func__", None) is not type(layer).call:
+            raise ValueError(
+                f"the call of {layer.name!r} has been replaced, and a file would describe the original. Write a"
+                " subclass, or undo it with `del layer.call`"
+            )
+        for weight, kind in itertools.product(layer._own_weights(), ("regularizer", "constraint")):
+            if (key := f"{weight.name}_{kind}") in config and getattr(weight, kind) is not getattr(layer, key, None):
+                config[key] = self.write(getattr(weight, kind))
 
     def _amend(self, layer: MaskAware, config: Config) -> None:
         follows_mask = layer.respect_mask and id(layer) in self._departing

@@ -172,8 +172,8 @@ def test_a_frozen_base_runs_in_training_as_it_predicts():
     assert [type(plan).__name__ for _, plan in plans(model)] == ["InferencePlan", "TrainingPlan"]
 
 
-def test_a_constant_that_the_caller_can_rewrite_is_not_kept():
+def test_a_constant_that_the_caller_rewrites_stays_what_it_was():
     x, scale = keras.Input((2,)), np.ones(2, "float32")
     model = keras.Model(x, L.Identity()(x) * scale)
     for scale[0] in range(4):
-        assert model.predict_on_batch(np.ones((1, 2), "float32")).tolist() == [scale.tolist()]
+        assert model.predict_on_batch(np.ones((1, 2), "float32")).tolist() == [[1, 1]]
