@@ -4,6 +4,7 @@ Layers and ops keep nothing from a call, so that threads can share them. It is k
 """
 
 import contextlib
+import enum
 import os
 import threading
 import weakref
@@ -13,13 +14,21 @@ from typing import Any
 ALWAYS_EAGER = os.environ.get("LAYERKIT_EAGER", "") not in ("", "0")
 
 
+class Escape(enum.IntEnum):
+    """How the values of a tensor that needs a gradient have left the tape's sight."""
+
+    NONE = 0
+    READ = 1  # by `numpy()` or `tolist()`, on purpose
+    TAKEN = 2  # by another library's function
+
+
 class CallContext(threading.local):
     """What packages above this one define is typed `Any`, and named in a comment."""
 
     # Calling layers.
     training: bool | None = None
     layer: Any = None  # the innermost `Layer` whose `call` is running
-    masks_taken = 0  # counts the calls that were handed a mask
+    masks_taken = 0  # counts the calls that were handed a mask, and the ops that ended a sequence
     joins_graphs = True  # whether a layer keeps a record of its call on symbolic tensors
     observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
     name_scope = ""  # how the paths of new variables begin
@@ -28,8 +37,8 @@ class CallContext(threading.local):
     is_on_host = False  # whether this thread computes on the CPU, whatever the device
     tapes: tuple[Any, ...] = ()  # the open `GradientTape`s
     carries_masks = True  # false inside ops and built-in layers, which say themselves where the steps go
-    # Whether another library has read a tensor that needs a gradient, in the layer or loss that is running, if one is.
-    has_escaped: bool | None = None
+    has_escaped: Escape | None = None  # in the layer or loss that is running, if one is
+    read_as_logits: set[tuple[int, str]] | None = None  # keys of what a user's loss took for logits, and of what
     defers = not ALWAYS_EAGER  # whether pointwise work may wait until its values are needed
     kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
     values_read = 0  # counts, meanwhile, the times that a tensor's values were read by anything but a kernel
@@ -47,7 +56,7 @@ class CallContext(threading.local):
     allocator: Any = None  # a loader's `Allocator`, which sees each allocation before it is made
 
     def __init__(self) -> None:
-        self.made_in_call: list[Any] = []  # the layers that the call under way has made
+        self.made_in_call: list[Any] = []  # the layers and trainable variables that the call under way has made
         self.added_losses: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
         self.cudnn_handles: dict[int, Any] = {}  # by GPU
 

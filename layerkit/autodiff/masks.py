@@ -13,6 +13,7 @@ import numpy as np
 
 from layerkit._common import nest
 from layerkit._common.checks import axis_indices
+from layerkit._common.context import context
 from layerkit.autodiff.tensor import Annotations, JoinedMask, Tensor, WindowMask
 from layerkit.backend import devices
 
@@ -95,7 +96,8 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
     call = _signature(function).bind(*args, **kwargs)
     call.apply_defaults()
     reals: Sequence[np.ndarray | None]
-    if not sources or function.__module__.endswith(_MIXING_MODULES) or name == "lu_factor":  # which swaps rows
+    is_mixing = function.__module__.endswith(_MIXING_MODULES) or name == "lu_factor"  # which swaps rows
+    if not sources or is_mixing:
         reals = [None] * len(results)
     elif name in REARRANGING:
         reals = _rearranged(function, call) or [None] * len(results)
@@ -105,8 +107,13 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
         reals = [_padded(**call.arguments)]
     elif name in _SUBSCRIPTS:
         reals = [_contracted(*_SUBSCRIPTS[name](*call.args), results[0])]
+    elif name == "diff":
+        reals = [_differenced(**call.arguments)]
     else:
         reals = [_computed(name, call.arguments, operands, y) for y in results]
+    # Once an op has summed the steps or picked among them, a layer's result may well be no sequence.
+    is_ended = any(real is None or _long_axes(real.shape) <= {0} for real in reals)
+    context.masks_taken += is_ended and not is_mixing and name not in _REORDERING
     masked = (with_steps(y, real, sources) for y, real in zip(results, reals, strict=True))
     if name == "concatenate" and call.arguments["axis"] in (1, 1 - result.ndim):
         return _with_gaps_marked(next(masked), call.args[0])
@@ -176,6 +183,15 @@ def _padded(x: Tensor, pad_width: Any, mode: str = "constant", **_: Any) -> np.n
         return None
     widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)) * [[axis in steps.axes] for axis in range(x.ndim)]
     return np.pad(steps.real, widths, mode, **({"constant_values": True} if mode == "constant" else {}))  # type: ignore[call-overload]
+
+
+def _differenced(a: Tensor, n: int, axis: int) -> np.ndarray | None:
+    if (steps := steps_of(a)) is None or axis % a.ndim not in steps.axes:
+        return steps and steps.real
+    real = np.moveaxis(steps.real, axis, 0)
+    for _ in range(n):
+        real = real[1:] & real[:-1]
+    return np.moveaxis(real, 0, axis)
 
 
 Subscripts = tuple[Sequence[Any], list[list[Any]], list[Any]]  # the operands, their axes' labels, and the result's

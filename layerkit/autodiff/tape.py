@@ -199,6 +199,7 @@ class GradientTape:
     """
 
     _watches_results = True
+    _cut_by: str | None = None  # the first layer that computed its result from values that it had read out
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent, self._watches_variables = persistent, watch_accessed_variables

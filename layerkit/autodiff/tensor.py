@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerkit._common.context import context
+from layerkit._common.context import Escape, context
 from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import TensorLike
 from layerkit.backend import devices
@@ -120,6 +120,7 @@ class Tensor(Annotated):
 
     def numpy(self) -> np.ndarray:
         """A copy of the values."""
+        self._note_escape(Escape.READ)
         return self.on_host().copy()
 
     def item(self) -> Any:
@@ -129,13 +130,15 @@ class Tensor(Annotated):
         return self.on_host().item()
 
     def tolist(self) -> Any:
+        self._note_escape(Escape.READ)
         return self.on_host().tolist()
 
-    def _note_escape(self) -> None:
+    def _note_escape(self, how: Escape = Escape.TAKEN) -> None:
         """Another library is taking the values. If floats then come back from one, a gradient has been cut."""
-        if context.has_escaped is False and context.tapes and self.storage.dtype.kind == "f":
+        if context.tapes and context.has_escaped is not None and self.storage.dtype.kind == "f":
             is_followed = any(self.key in tape._tracked for tape in context.tapes)
-            context.has_escaped = is_followed or getattr(self, "trainable", False)
+            if is_followed or (how is Escape.TAKEN and getattr(self, "trainable", False)):
+                context.has_escaped = max(context.has_escaped, how)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         self._note_escape()

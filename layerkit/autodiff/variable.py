@@ -71,6 +71,8 @@ class Variable(Tensor):
         self.autocast, self.aggregation, self.synchronization = autocast, aggregation, synchronization
         self.regularizer: Callable[[Any], Any] | None = None
         self.constraint: Callable[[Any], Any] | None = None
+        if trainable and context.in_call:
+            context.made_in_call.append(self)
 
     def _own(self, array: Array, dtype: Any) -> Array:
         array = devices.to_host(array) if self.lives_on_host else devices.to_device(array)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks, nest
+from layerkit._common.context import context
 from layerkit.autodiff import tape
 from layerkit.autodiff.symbolic import KerasTensor, is_rehearsal, operation
 from layerkit.autodiff.tape import GradientTape, is_recording, record, record_joint
@@ -292,7 +293,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         if not is_recording():
             return f(*args, **kwargs)[0]
         # The open tapes see the inside too, so that what the gradient function refers to has derivatives of its own.
-        with GradientTape() as inside:
+        with GradientTape() as inside, context.changed(has_escaped=None):  # NumPy cuts no gradient here
             result, gradient_function = f(*args, **kwargs)
         variables, leaves = list(inside.watched_variables()), nest.flatten(args)
         parameters = inspect.signature(gradient_function).parameters

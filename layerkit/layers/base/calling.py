@@ -3,6 +3,7 @@
 import contextlib
 import operator
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,10 @@ from layerkit._common import nest
 from layerkit._common.context import context
 from layerkit.autodiff.tape import is_followed, is_recording
 from layerkit.autodiff.tensor import Annotated, Tensor
+from layerkit.autodiff.variable import Variable
 from layerkit.ops.basic.core import NO_GRADIENT_OUTSIDE, convert_to_tensor
+
+_made_last: weakref.WeakKeyDictionary[Any, dict[int, Any]] = weakref.WeakKeyDictionary()  # by model
 
 
 def blame(layer: Any, error: BaseException) -> None:
@@ -38,18 +42,36 @@ def blaming(layer: Any) -> Iterator[None]:
 
 
 def check_layers_made_in_call(caller: Any) -> None:
-    """A layer that a call makes and does not keep has new weights each time."""
+    """A layer or a weight that each call makes anew, whether or not it is then kept, never learns."""
     made, context.made_in_call = context.made_in_call, []
-    held = set(map(id, caller._flatten_layers()))
-    for layer in made:
-        if id(layer) not in held and layer.trainable_weights:
+    if not (made := [each for each in made if isinstance(each, Variable) or each.trainable_weights]):
+        return
+    held = set(map(id, [*caller._flatten_layers(), *caller.weights]))
+    # Making one on first use is fine. Then no later call replaces it, or adds its like to the same layer.
+    earlier = _made_last.get(caller, {})
+    _made_last[caller] = {id(each): _kind(each) for each in made}
+    for each in made:
+        same = [key for key, kind in earlier.items() if kind == _kind(each)]
+        is_again = same and (isinstance(each, Variable) or id(each) in same or not held.issuperset(same))
+        if id(each) not in held or is_again:
             message = (
-                f"{caller.name!r} makes a new {type(layer).__name__} at each call, with new random weights, so it"
-                " cannot learn and no file will hold it. Make layers in __init__ or build, and not in call."
+                f"{caller.name!r} makes a new {type(each).__name__} at each call, with new random weights, so it"
+                " cannot learn and no file will hold it. Make layers and weights in __init__ or build, and not in call."
             )
             if is_recording():
                 raise ValueError(message)
             warnings.warn(message, stacklevel=4)
+
+
+def _kind(made: Any) -> Any:
+    return (made.path.rstrip("_0123456789"), made.shape) if isinstance(made, Variable) else type(made).__name__
+
+
+def note_cut_gradient(layer: Any, outputs: Any) -> None:
+    """For a call that read the values of a watched tensor. Whether that did harm shows once the gradients are known."""
+    if not is_followed(*(y for y in nest.flatten(outputs) if isinstance(y, Tensor))):
+        for tape in context.tapes:
+            tape._cut_by = tape._cut_by or layer.name
 
 
 def as_outputs(outputs: Any, args: Any) -> Any:

@@ -11,7 +11,7 @@ from layerkit import activations, ops, regularizers
 from layerkit._common import checks, nest, transaction
 from layerkit._common.advice import Advising
 from layerkit._common.config import Configurable, is_built_in
-from layerkit._common.context import context
+from layerkit._common.context import Escape, context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit.autodiff import tf_graphs
@@ -21,7 +21,14 @@ from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Origin, Tensor
 from layerkit.layers.base import changing, output_masks
 from layerkit.layers.base.arguments import Arguments, add_masks, bound, shape_arguments, signature_of
-from layerkit.layers.base.calling import as_outputs, blame, blaming, check_layers_made_in_call, outside_graphs
+from layerkit.layers.base.calling import (
+    as_outputs,
+    blame,
+    blaming,
+    check_layers_made_in_call,
+    note_cut_gradient,
+    outside_graphs,
+)
 from layerkit.layers.base.construction import (
     INPUT_ARGUMENTS,
     Derived,
@@ -118,10 +125,15 @@ class Layer(Copyable, Configurable, Advising):
     def __setattr__(self, name: str, value: Any) -> None:
         # Our own code, such as `adapt`, sets along with an argument whatever follows from it.
         is_ours = not self._is_settled or sys._getframe(1).f_globals.get("__name__", "").startswith("layerkit.")
-        if not (is_ours or context.layer is self or name.startswith("_")):
-            self._set_for_user(name, regularizers.get(value) if name == "activity_regularizer" else value)
-        else:
+        if name == "_name" and is_built_in(type(self)) and not is_ours:  # how scripts for tf.keras rename a layer
+            name = "name"
+        if is_ours or context.layer is self or name.startswith("_"):
             super().__setattr__(name, value)
+        # What a layer's own method does to another, such as tying two kernels, is done again when a file is loaded.
+        elif changing.is_weight(self, name) and not isinstance(sys._getframe(1).f_locals.get("self"), Layer):
+            changing.change_weight(self, name, value)
+        else:
+            self._set_for_user(name, regularizers.get(value) if name == "activity_regularizer" else value)
 
     def _set_for_user(self, name: str, value: Any) -> None:
         """Sets an attribute for a user, on a layer that is finished."""
@@ -257,20 +269,23 @@ class Layer(Copyable, Configurable, Advising):
             kwargs["training"] = training
         if (mask := add_masks(signature, args, kwargs)) is not None:
             masks_taken = context.masks_taken
-            context.masks_taken += "mask" in signature.names or bool(signature.masked_arguments)
+            context.masks_taken += "mask" in signature.names
             if type(mask) is type(args[0]) is Tensor:
                 args = (with_measured_origin(args[0], mask), *args[1:])
+        context.masks_taken += bool(signature.masked_arguments)
         if caller is None and context.added_losses:
             for layer in self._flatten_layers():
                 context.added_losses.pop(layer, None)
         if context.observer is not None:
             context.observer(self, args, kwargs)
         try:
-            context.training, context.layer, context.has_escaped = training, self, False
+            context.training, context.layer, context.has_escaped = training, self, Escape.NONE
             context.carries_masks = is_users or self._ops_carry_masks
             outputs = self.call(*args, **kwargs)
             if type(outputs) is not Tensor:
                 outputs = as_outputs(outputs, args)
+            if context.has_escaped:
+                note_cut_gradient(self, outputs)
         except BaseException:
             context.made_in_call.clear()
             raise

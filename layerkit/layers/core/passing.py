@@ -8,6 +8,7 @@ from typing import Any, Self
 from layerkit import regularizers
 from layerkit._common import nest
 from layerkit._common.config import CustomObjectScope, custom_object, deserialize, serialize
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.mask_aware import MaskAware
@@ -116,8 +117,9 @@ class Lambda(MaskAware):
         if not self._ops_carry_masks:
             outputs = self.function(nest.map_leaves(bare, inputs), **arguments)
             return outputs if self.mask is None else nest.map_leaves(bare, outputs)
+        masks_taken = context.masks_taken
         outputs = self.function(inputs, **arguments)
-        if mask is not None and "mask" not in self._wanted:
+        if mask is not None and "mask" not in self._wanted and masks_taken == context.masks_taken:
             try:
                 refuse_lost_padding(outputs, mask)
             except ValueError:

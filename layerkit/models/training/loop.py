@@ -29,14 +29,15 @@ def _counting_epoch(model: Stepper) -> Iterator[None]:
 @contextlib.contextmanager
 def sparing_epoch(model: Stepper) -> Iterator[None]:
     """Lets a callback evaluate in the middle of an epoch, whose metrics then go on from where they were."""
-    totals = [(each, each.data) for each in model.metrics_variables] if model in _mid_epoch else None
-    try:
-        yield
-    finally:
-        if totals is not None:
-            model.reset_metrics()  # for those that the block has built
-            for variable, total in totals:
-                variable.adopt(total)
+    with model._turn:
+        totals = [(each, each.data) for each in model.metrics_variables] if model in _mid_epoch else None
+        try:
+            yield
+        finally:
+            if totals is not None:
+                model.reset_metrics()  # for those that the block has built
+                for variable, total in totals:
+                    variable.adopt(total)
 
 
 class Validation(NamedTuple):
@@ -69,7 +70,8 @@ class Fit(NamedTuple):
                 with _counting_epoch(model):
                     logs = self._train(epoch, first_step, progress)
                 if self.validation is not None and self.validation.is_due(epoch):
-                    results = evaluate(model, self.validation.source, self.callbacks, 0)
+                    with model._turn:
+                        results = evaluate(model, self.validation.source, self.callbacks, 0)
                     logs |= {f"val_{name}": value for name, value in results.items()}
                 progress.finish(logs)
             seed, count = model._shuffle_state
@@ -84,13 +86,16 @@ class Fit(NamedTuple):
             model.reset_metrics()
         callbacks.on_epoch_begin(epoch, {})
         latest: LazyLogs = model.get_metrics_result
+        turn = model._turn
         stream = self.source.epoch(epoch, model._shuffle_state if self.shuffle else None, first_step)
         with contextlib.closing(stream), transaction.watching_interrupts():
             for step, batch in enumerate(stream, first_step):
                 if is_heard:
                     callbacks.on_train_batch_begin(step, {})
                 try:
-                    latest = batches.train(model, model._compiled("fit").with_class_weights(batch, self.class_weight))
+                    with turn:
+                        weighted = model._compiled("fit").with_class_weights(batch, self.class_weight)
+                        latest = batches.train(model, weighted)
                 except FloatingPointError as error:
                     error.args = (f"Epoch {epoch + 1}, batch {step + 1}: {error}",)
                     if not callbacks._stops_quietly(error):

@@ -7,7 +7,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import transaction
-from layerkit._common.context import context
+from layerkit._common.context import Escape, context
 from layerkit.autodiff.tape import WeightsTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -67,7 +67,7 @@ def _any_loss(
     model: Stepper, plan: TrainingPlan, ends: list[Tensor], inputs: Arrays, batch: Batch, penalized: list[Variable]
 ) -> _Loss:
     _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(batch))
-    with WeightsTape() as tape, context.changed(has_escaped=False):
+    with WeightsTape() as tape, context.changed(has_escaped=Escape.NONE):
         tape.watch(ends)
         terms = model._compiled("fit").loss(y, _outputs(model, plan, ends, inputs), sample_weight, model._output_names)
         terms += [ops.sum(variable.regularizer(variable)) for variable in penalized if variable.regularizer]

@@ -1,7 +1,9 @@
 """The part of a model that takes one step: `compile`, the metrics, and the methods that a subclass may override."""
 
 import functools
+import threading
 import warnings
+import weakref
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from layerkit import ops, optimizers
 from layerkit._common import checks, nest, transaction
 from layerkit._common.config import is_ours
-from layerkit._common.context import ALWAYS_EAGER, context
+from layerkit._common.context import ALWAYS_EAGER, Escape, context
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx
 from layerkit.autodiff.tape import Paused, WeightsTape
@@ -28,9 +30,10 @@ from layerkit.models.execution.planner import Planner
 from layerkit.models.graph import Graph, LayerList
 from layerkit.models.training.logs import plain_logs
 from layerkit.models.training.objective import Objective
-from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.basic.core import NO_GRADIENT_OUTSIDE, as_tensor
 
 _OBJECTIVES_OWN = ("loss", "loss_weights")
+_turns: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # apart from the models, which get copied
 
 
 class Stepper(Layer):
@@ -114,7 +117,7 @@ class Stepper(Layer):
         if name in _OBJECTIVES_OWN and objective is not None and (objective.has_loss or self._takes_data_as_given()):
             self._objective = objective.replaced(**{name: value})
         else:
-            super()._set_for_user(name, value)
+            super()._set_for_user(name, optimizers.get(value) if name == "optimizer" and type(value) is str else value)
 
     @property
     def compiled(self) -> bool:
@@ -145,7 +148,9 @@ class Stepper(Layer):
         return [metric.name for metric in self.metrics]
 
     def reset_metrics(self) -> None:
-        for metric in self.metrics:
+        # A subclass's own `metrics` may leave some out, which would then add up all epochs.
+        held = [] if type(self).metrics is Stepper.metrics else Stepper.metrics.fget(self)  # type: ignore[attr-defined]
+        for metric in {id(each): each for each in [*self.metrics, *held]}.values():
             metric.reset_state()
 
     def get_metrics_result(self) -> dict[str, Any]:
@@ -204,7 +209,7 @@ class Stepper(Layer):
     def _measure(self, data: Any, y_pred: Any, training: bool) -> tuple[Tensor, dict[str, Any]]:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         extra = {"training": training} if "training" in signature_of(self.compute_loss).names else {}
-        with context.changed(has_escaped=False):
+        with context.changed(has_escaped=Escape.NONE):
             loss = as_tensor(self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **extra))
         if step := transaction.current():
             step.losses[:] = [loss.data]
@@ -235,7 +240,10 @@ class Stepper(Layer):
             loss, logs = self._measure(data, y_pred, training=True)
             loss = self.optimizer.scale_loss(loss)
         if variables:
-            self.optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+            pairs = list(zip(tape.gradient(loss, variables), variables, strict=True))
+            if tape._cut_by and (lost := [variable.path for gradient, variable in pairs if gradient is None]):
+                raise ValueError(f"{lost[:4]} cannot learn through the layer {tape._cut_by!r}. {NO_GRADIENT_OUTSIDE}")
+            self.optimizer.apply_gradients(pairs)
         return logs
 
     def _check_learning(self, trained: list[Variable], used: Sequence[Variable]) -> None:
@@ -278,6 +286,11 @@ class Stepper(Layer):
 
     def _has_float64(self) -> bool:
         return any(layer.dtype == "float64" for layer in self._flatten_layers())
+
+    @property
+    def _turn(self) -> "threading.RLock":
+        """The lock of the metrics and the optimizer, which one thread at a time may use."""
+        return _turns.get(self) or _turns.setdefault(self, threading.RLock())
 
     @functools.cached_property
     def _planner(self) -> Planner:

@@ -158,6 +158,9 @@ class Trainer(Stepper):
             [[3.0], [7.0]]
         """
         checks.refuse_arguments(Trainer.predict, kwargs)
+        if isinstance(x, list) and not x and self._graph is not None:  # an empty list shows no shape
+            first = self._graph.inputs[0]
+            x = np.zeros((0, *(size or 1 for size in first.shape[1:])), first.dtype.replace("string", "object"))
         verbose = checked_verbosity(verbose)
         with contextlib.closing(
             intake.make_source((x, None, None), self._counts, batch_size, steps, predicting=True)
@@ -188,9 +191,9 @@ class Trainer(Stepper):
             2.0
         """
         objective = self._ready_to_train("train_on_batch")
-        self.reset_metrics()
-        batch = objective.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
-        with transaction.watching_interrupts():
+        with self._turn, transaction.watching_interrupts():
+            self.reset_metrics()
+            batch = objective.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
             return self._results(plain_logs(parallel.train_batch(self, batch)()), return_dict)
 
     @shares_arguments(train_on_batch)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from layerkit._common.context import context
+from layerkit._common.context import Escape, context
 from layerkit._common.settings import floatx, standardize_dtype
 from layerkit.autodiff import tf_graphs
 from layerkit.autodiff.operators import OPS, TensorLike
@@ -34,8 +34,8 @@ __all__ = [
 _FLOATS = (np.dtype("float32"), np.dtype("float64"))
 _SCALARS = (bool, int, float)
 NO_GRADIENT_OUTSIDE = (
-    "No gradient passes through NumPy or another framework: compute with layerkit.ops. If none is meant to, read the"
-    " tensor with .numpy(), and make the result a tensor with ops.convert_to_tensor"
+    "No gradient passes through NumPy or another framework: compute with layerkit.ops. If none is meant to, read"
+    " ops.stop_gradient(x).numpy(), and make the result a tensor with ops.convert_to_tensor"
 )
 
 
@@ -66,7 +66,7 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
         raise ValueError(
             f"Expected real numbers, booleans or strings, got {type(x).__name__} of {array.dtype}: {x!r:.80}"
         )
-    if context.has_escaped and array.dtype.kind == "f" and hasattr(x, "dtype"):
+    if context.has_escaped is Escape.TAKEN and array.dtype.kind == "f" and hasattr(x, "dtype") and not _is_setting(x):
         raise ValueError(f"A {type(x).__name__} may have been computed from a tensor. {NO_GRADIENT_OUTSIDE}")
     # Only an array can be recognised later as the caller's: a data frame, say, may lend its memory unseen.
     needs_copy = (
@@ -79,6 +79,13 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
         array = frozen.frozen(array)
     tensor = Tensor(devices.to_device(array))
     return tensor.annotated(host=array) if tensor.data is not array and isinstance(array, np.ndarray) else tensor
+
+
+def _is_setting(x: Any) -> bool:
+    """Whether this is plainly no result of a tensor: an array of the layer's own, or a number such as `np.sqrt(8)`."""
+    if type(x) is np.float64 and getattr(context.layer, "dtype", floatx()) != "float64":
+        return True
+    return any(x is each for each in getattr(context.layer, "__dict__", {}).values())
 
 
 def _holds_tensor(values: list[Any] | tuple[Any, ...]) -> bool:

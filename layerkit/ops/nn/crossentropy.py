@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks, settings
+from layerkit._common.context import context
 from layerkit._common.docstrings import shares_arguments
 from layerkit._common.settings import epsilon, standardize_dtype
 from layerkit.autodiff.symbolic import is_rehearsal, operation
@@ -76,6 +77,8 @@ def _logits(output: Tensor, activation: str, from_logits: bool, axis: int = -1) 
             f" Remove either from_logits=True or the {activation}.",
             stacklevel=2,
         )
+    if from_logits and context.read_as_logits is not None:
+        context.read_as_logits.add((output.key, activation))
     if not from_logits and is_followed(output):
         check_probabilities(output, activation)
     return logits if is_known else output if from_logits else None
