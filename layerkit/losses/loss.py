@@ -7,6 +7,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit._common.names import unique_name
 from layerkit._common.settings import compute_dtype
 from layerkit._common.tunable import Tunable, checking, one_of, optional
@@ -116,6 +117,7 @@ class Loss(Tunable):
     _checks = checking(reduction=optional(one_of(*_REDUCTIONS)))
     # What its targets are, which tells `compile` how to read them: "binary", "signs", "one-hot", "labels" or "values".
     _targets: str | None = None
+    _applies: str | None = None  # the activation that a user's loss was seen to apply to the outputs
 
     def __init__(
         self, name: str | None = None, reduction: str | None = "sum_over_batch_size", dtype: Any = None
@@ -140,12 +142,20 @@ class Loss(Tunable):
     def _measure(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Array | None]:
         """The loss, and its divisor if that is a count of unmasked steps or a sum of weights."""
         targets, outputs = self._standardize(y_true, y_pred)
-        values = floating(self.call(targets, outputs))
+        values = floating(self.call(targets, outputs) if self._targets else self._observed_call(targets, outputs))
         self._check_output(outputs)
         kept = None
         for mask in (mask_for(values, y_pred, getattr(self, "axis", -1)), mask_for(values, values)):
             kept = kept if mask is None else spread(mask, values, "the mask") * (1 if kept is None else kept)
         return self._reduce(bare(values), sample_weight, kept)
+
+    def _observed_call(self, y_true: Any, y_pred: Any) -> Any:
+        """`call`, for a user's loss, which shows only by what it does whether the outputs are logits."""
+        seen: set[tuple[int, str]] = set()
+        with context.changed(read_as_logits=seen):
+            values = self.call(y_true, y_pred)
+        self._applies = dict(seen).get(getattr(y_pred, "key", -1))
+        return values
 
     def _standardize(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
         if not (_is_single(y_true) and _is_single(y_pred)):

@@ -10,6 +10,7 @@ from layerkit._common import checks
 from layerkit._common.docstrings import explaining, shares_arguments
 from layerkit._common.settings import epsilon
 from layerkit._common.tunable import between, checking
+from layerkit.autodiff.tape import is_followed
 from layerkit.autodiff.tensor import Tensor
 from layerkit.losses.loss import ARGUMENTS, LossFunctionWrapper, PlainLoss, mean_of, paired, unmasked
 from layerkit.ops.basic.core import as_tensor, floating
@@ -132,7 +133,10 @@ def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
         >>> round(float(losses.kl_divergence([[1, 0]], [[0.5, 0.5]])), 3)
         0.693
     """
-    targets, outputs = (ops.clip(y, epsilon(), 1) for y in paired(y_true, y_pred))
+    targets, outputs = paired(y_true, y_pred)
+    if is_followed(outputs) and outputs.logits is None and outputs.size and (low := float(outputs.data.min())) < -1e-3:
+        raise ValueError(f"kl_divergence expects probabilities, got outputs down to {low:.3g}. End with a softmax")
+    targets, outputs = (ops.clip(y, epsilon(), 1) for y in (targets, outputs))
     return ops.sum(unmasked(targets * ops.log(targets / outputs), y_pred), -1)
 
 

@@ -118,8 +118,12 @@ def fitting_accuracy(y_true: Tensor, y_pred: Tensor, is_binary: bool = False) ->
 
 
 def _exact_accuracy(y_true: Tensor, y_pred: Tensor) -> Tensor:
-    if y_pred.logits is None:
-        return _equality(y_true, y_pred)
+    if y_pred.logits is None:  # an average of probabilities, say, is known only by its values
+        scores, labels = y_pred.data, as_tensor(y_true).data
+        are_scores = ((scores >= 0) & (scores <= 1)).all() and (scores % 1).any() and not (labels % 1).any()
+        if not are_scores:
+            return _equality(y_true, y_pred)
+        return fitting_accuracy(y_true, y_pred, bool(abs(scores.sum(-1) - 1).max() > 1e-3))
     return fitting_accuracy(y_true, y_pred, y_pred.logits[0] == "sigmoid")  # a probability never equals its target
 
 

@@ -19,6 +19,11 @@ __all__ = ["AUC", "PrecisionAtRecall", "RecallAtPrecision", "SensitivityAtSpecif
 _BEYOND = 300  # thresholds on each side of 0 to 1, ever further apart
 
 
+def _counted(num_thresholds: int, least: int) -> int:
+    """The number has a bound, since a few bytes of a config can state it."""
+    return int(checks.number("num_thresholds", checks.integer("num_thresholds", num_thresholds, least), least, 500_000))
+
+
 class _Sweep(Confusion):
     """Sweeps from 0 to 1, and far beyond both ends once an output has been there, so that any scores are ranked."""
 
@@ -88,7 +93,7 @@ class AUC(_Sweep):
         super().__init__(dtype, name)
         self.curve, self.summation_method = str(curve).upper(), str(summation_method).lower()
         if thresholds is None:
-            inner = np.linspace(0, 1, checks.integer("num_thresholds", num_thresholds, 2))[1:-1].tolist()
+            inner = np.linspace(0, 1, _counted(num_thresholds, 2))[1:-1].tolist()
         else:
             inner = sorted(checks.number("each threshold", each, 0, 1) for each in thresholds)
         self.thresholds = self._levels = [-epsilon(), *inner, 1 + epsilon()]
@@ -161,7 +166,7 @@ class _BestPoint(_Sweep):
 
     def __init__(self, num_thresholds: int, class_id: int | None, name: str | None, dtype: Any) -> None:
         super().__init__(dtype, name)
-        self.num_thresholds, self.class_id = checks.integer("num_thresholds", num_thresholds), class_id
+        self.num_thresholds, self.class_id = _counted(num_thresholds, 1), class_id
         self.thresholds = self._levels = np.linspace(0, 1, num_thresholds).tolist() if num_thresholds > 1 else [0.5]
         self._make_cells()
 

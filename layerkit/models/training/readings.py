@@ -37,6 +37,8 @@ def as_read_by(metric: Metric, loss: Loss | None, targets: Any, output: Any) -> 
             targets = ops.maximum(targets, 0)
         if kind and output.logits is None and (kind == "signs" or getattr(loss, "from_logits", False)):
             output = ops.sigmoid(bare(output)) if kind in ("binary", "signs") else ops.softmax(bare(output), axis)
+        elif loss._applies and output.logits is None:
+            output = ops.sigmoid(bare(output)) if loss._applies == "sigmoid" else ops.softmax(bare(output))
     if kind == "labels" and (ignored := getattr(loss, "ignore_class", None)) is not None:
         kept = ops.not_equal(targets, ignored)
         if is_built_in(type(metric)) and is_built_in(getattr(metric, "fn", Metric)):  # a user's may look for them
