@@ -92,8 +92,12 @@ class VocabularyLayer(Layer):
 
     @property
     def _special_tokens(self) -> list[Any]:
-        has_mask = self.mask_token is not None and self.output_mode == "int"
-        return [self.mask_token] * has_mask + [self.oov_token] * self.num_oov_indices
+        return [self.mask_token] * (self._first_id - self.num_oov_indices) + [self.oov_token] * self.num_oov_indices
+
+    @property
+    def _first_id(self) -> int:
+        """The number of special tokens, which are not listed for this, since a config may ask for any number."""
+        return (self.mask_token is not None and self.output_mode == "int") + self.num_oov_indices
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The token for each id."""
@@ -101,7 +105,7 @@ class VocabularyLayer(Layer):
 
     def vocabulary_size(self) -> int:
         """The number of ids, with those of the special tokens."""
-        return len(self._special_tokens) + len(self._vocabulary)
+        return self._first_id + len(self._vocabulary)
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
         """Sets the tokens, from a list or from a file with one on each line. The special ones may be left out."""
@@ -128,8 +132,8 @@ class VocabularyLayer(Layer):
     def _restore(self, vocabulary: Any, idf_weights: Any) -> None:
         """Installs saved tokens with the ids that they had, even where `set_vocabulary` would not."""
         with blaming(self):
-            given, special = self._listed(vocabulary), self._special_tokens
-            tokens = given[len(special) :] if given[: len(special)] == special else given
+            given, first = self._listed(vocabulary), self._first_id
+            tokens = given[first:] if len(given) >= first and given[:first] == self._special_tokens else given
             self._check_tokens(tokens)
             self._install(tokens, self._padded_idf(idf_weights, len(given), len(tokens)))
 
@@ -145,7 +149,7 @@ class VocabularyLayer(Layer):
         return lines
 
     def _check_tokens(self, tokens: list[Any]) -> None:
-        size = len(self._special_tokens) + len(tokens)
+        size = self._first_id + len(tokens)
         if not tokens:
             raise ValueError("expected a vocabulary of at least one token, got none")
         if self.max_tokens is not None and size > self.max_tokens:
@@ -166,11 +170,11 @@ class VocabularyLayer(Layer):
             return None
         if (idf := host_array(weights).astype(float)).shape != (count,):
             raise ValueError(f"expected one of idf_weights for each of {count} tokens, got shape {idf.shape}")
-        special = len(self._special_tokens)
+        special = self._first_id
         return np.concatenate([np.full(special, idf.mean()), idf])[-special - ordinary :]
 
     def _install(self, tokens: list[Any], idf: np.ndarray | None) -> None:
-        first = len(self._special_tokens)
+        first = self._first_id
         is_fixed = self._inbound_nodes and self.output_mode != "int" and not self.pad_to_max_tokens
         if is_fixed and first + len(tokens) != self._depth():
             raise ValueError(
@@ -199,7 +203,7 @@ class VocabularyLayer(Layer):
                     documents += 1
             # Of equally frequent tokens the greatest comes first, as in Keras.
             ranked = sorted(counts.keys() - {self.mask_token, self.oov_token}, key=lambda t: (counts[t], t))[::-1]
-            special = len(self._special_tokens)
+            special = self._first_id
             if not (tokens := ranked[: None if self.max_tokens is None else max(self.max_tokens - special, 0)]):
                 raise ValueError(f"adapt found {len(ranked)} tokens, and max_tokens={self.max_tokens} keeps none")
             idf = np.log(1 + documents / (1 + np.array([in_documents[token] for token in tokens])))
@@ -227,7 +231,7 @@ class VocabularyLayer(Layer):
     def _unknown_id(self, token: Any) -> int:
         if not (self.num_oov_indices or is_rehearsal()):
             raise ValueError(f"with num_oov_indices=0 each token must be in the vocabulary, got {token!r}")
-        first = len(self._special_tokens) - self.num_oov_indices
+        first = self._first_id - self.num_oov_indices
         return first + self._spread(token) % self.num_oov_indices if self.num_oov_indices > 1 else first
 
     def _spread(self, token: Any) -> int:

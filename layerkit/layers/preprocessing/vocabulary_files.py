@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 _NUMBER, _GAP = r"-?\d+(?:\.\d+)?", r"(?:\t|[,;:]? +|[,;:])"
-_COUNT_LAST, _COUNT_FIRST = re.compile(rf"(.*?\D){_GAP}{_NUMBER}"), re.compile(rf"{_NUMBER}{_GAP}(\D.*)")
+_COUNT_LAST, _COUNT_FIRST = re.compile(rf"(.*?\D){_GAP}{_NUMBER}(?: \S*\d)*"), re.compile(rf"{_NUMBER}{_GAP}(\D.*)")
 
 
 def read_lines(path: str | os.PathLike[str], encoding: str) -> list[str]:

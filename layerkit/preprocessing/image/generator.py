@@ -188,7 +188,8 @@ class ImageDataGenerator:
         if self.featurewise_center:
             x = x - self._fitted("mean")
         if self.featurewise_std_normalization:
-            x = x / (self._fitted("std") + _EPSILON)
+            deviation = self._fitted("std")
+            x = x / np.where(deviation > _EPSILON, deviation + _EPSILON, 1)  # a constant channel is only centred
         if self.zca_whitening:
             matrix = self._fitted("zca_whitening_matrix")
             x = (x.reshape(-1, len(matrix)) @ matrix).reshape(x.shape)
