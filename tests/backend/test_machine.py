@@ -100,6 +100,15 @@ def test_a_failed_build_keeps_its_cause(tmp_path, setting, cause, cure):
     assert "-fno-wrapv" not in said
 
 
-def test_windows_is_not_told_to_install_a_compiler(tmp_path):
-    said = machine.explain_absence(ModuleNotFoundError(), tmp_path / "build_error.txt", "win32")
-    assert "no native engine for Windows" in said and "install" not in said
+@pytest.mark.parametrize(
+    ("platform", "cause", "cure"),
+    [
+        ("win32", "python.exe: No module named ziglang", "install the package ziglang"),
+        ("win32", "error: the native engine needs a 64-bit platform", "install a 64-bit Python"),
+        ("darwin", "xcrun: error: invalid active developer path", "xcode-select --install"),
+    ],
+)
+def test_the_cure_suits_the_system(tmp_path, platform, cause, cure):
+    (record := tmp_path / "build_error.txt").write_text(cause)
+    said = machine.explain_absence(ModuleNotFoundError(), record, platform)
+    assert cause in said and cure in said and "GCC" not in said

@@ -1,5 +1,6 @@
 """How many threads this process should run: its cores, its container's quota, and what the environment asks for."""
 
+import importlib
 import math
 import os
 from collections.abc import Iterator
@@ -35,8 +36,13 @@ def _quotas() -> Iterator[int]:
 
 def available_cores() -> int:
     """The cores that this process may run on, or fewer if a container's quota would not keep them busy."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *_quotas()])
+    if hasattr(os, "sched_getaffinity"):
+        return min([len(os.sched_getaffinity(0)), *_quotas()])
+    try:
+        cores = importlib.import_module("layerkit.backend.native._kernels").usable_cores()
+    except ImportError:
+        cores = 0
+    return cores or os.cpu_count() or 1
 
 
 def default_threads(rivals: int = 1) -> int:

@@ -35,8 +35,6 @@ def _load() -> tuple[Any, str]:
 
 def explain_absence(error: ImportError, record: Path, platform: str) -> str:
     """`record` is where setup.py keeps the compiler's first error."""
-    if platform == "win32":
-        return "there is no native engine for Windows, whatever the compiler. It does build under WSL"
     # pip would otherwise find it installed, or reuse the wheel that it built without the engine.
     again = "install layerkit again with pip's options --force-reinstall --no-deps --no-cache-dir"
     if not isinstance(error, ModuleNotFoundError):
@@ -44,7 +42,12 @@ def explain_absence(error: ImportError, record: Path, platform: str) -> str:
     if not record.exists():
         return f"the C extension is not built. To get it, {again}"
     cause = record.read_text("utf-8")
-    needed = "Python's headers (python3-dev or python3-devel)" if "Python.h" in cause else "GCC or Clang"
+    if platform == "win32":  # where pip fetches the compiler, unless it is told --no-build-isolation
+        needed = "the package ziglang" if "ziglang" in cause else "a 64-bit Python that has its headers"
+    elif platform == "darwin":
+        needed = "Apple's command line tools (xcode-select --install)"
+    else:
+        needed = "Python's headers (python3-dev or python3-devel)" if "Python.h" in cause else "GCC or Clang"
     return f"the C extension did not compile during the install ({cause}). To get it, install {needed}, then {again}"
 
 

@@ -1,13 +1,11 @@
 /* Reuse of large buffers. Fresh memory costs a page fault every 4 KB, which can be more than the kernel that fills it.
  */
-#define _GNU_SOURCE
 #include "engine.h"
+#include "system.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, MAX_CACHED = 256 };
+enum { MAX_CACHED = 256 };
 
 #ifdef __SANITIZE_ADDRESS__
 static const size_t SMALLEST_CACHED = SIZE_MAX; /* exact sizes, so that any overrun is caught */
@@ -27,12 +25,8 @@ static Memory remove_cached(int index) {
 }
 
 static Memory allocate(size_t bytes) {
-    void *start;
-    if (posix_memalign(&start, bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return (Memory){0};
-#ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE) madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-    return (Memory){start, bytes};
+    void *start = allocate_aligned(bytes ? bytes : 1);
+    return (Memory){start, start ? bytes : 0};
 }
 
 Memory take_memory(size_t bytes) {
@@ -44,7 +38,8 @@ Memory take_memory(size_t bytes) {
     }
     /* Shapes may keep changing, so all that is held stays within twice the most that was ever needed. */
     size_t needed = lent_bytes + bytes > most_lent_bytes ? lent_bytes + bytes : most_lent_bytes;
-    while (best < 0 && cached_count && lent_bytes + bytes + cached_bytes > 2 * needed) free(remove_cached(0).start);
+    while (best < 0 && cached_count && lent_bytes + bytes + cached_bytes > 2 * needed)
+        free_aligned(remove_cached(0).start);
     Memory memory = best < 0 ? allocate(bytes) : remove_cached(best);
     if (!memory.start) {
         release_cached_memory();
@@ -57,16 +52,16 @@ Memory take_memory(size_t bytes) {
 
 void return_memory(Memory memory) {
     if (memory.bytes < SMALLEST_CACHED) {
-        free(memory.start);
+        free_aligned(memory.start);
         return;
     }
-    if (cached_count == MAX_CACHED) free(remove_cached(0).start);
+    if (cached_count == MAX_CACHED) free_aligned(remove_cached(0).start);
     cache[cached_count++] = memory;
     cached_bytes += memory.bytes;
     lent_bytes -= memory.bytes;
 }
 
 void release_cached_memory(void) {
-    while (cached_count) free(remove_cached(0).start);
+    while (cached_count) free_aligned(remove_cached(0).start);
     most_lent_bytes = lent_bytes;
 }

@@ -2,8 +2,8 @@
 #include <Python.h>
 
 #include "engine.h"
+#include "system.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 enum { MAX_FIELDS = 40, MAX_SETS = 3, FEW_BUFFERS = 24 };
@@ -154,15 +154,17 @@ static PyObject *allocate(PyObject *module, PyObject *size) {
 
 static PyObject *release_memory(PyObject *module, PyObject *nothing) {
     release_cached_memory();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None); /* newer headers' Py_RETURN_NONE takes no reference, which Python 3.11 needs */
 }
 
 static PyObject *set_threads(PyObject *module, PyObject *number) {
     long count = PyLong_AsLong(number);
     if (count < 1) return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "cannot use %ld threads", count);
     thread_count = count < MAX_THREADS ? (int)count : MAX_THREADS;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
+
+static PyObject *count_cores(PyObject *module, PyObject *nothing) { return PyLong_FromLong(usable_cores()); }
 
 static PyObject *instruction_sets(PyObject *module, PyObject *nothing) {
     PyObject *found = PyTuple_New(set_count);
@@ -184,6 +186,7 @@ static PyMethodDef methods[] = {
     {"allocate", allocate, METH_O, "A block of this many bytes."},
     {"release_memory", release_memory, METH_NOARGS, "Frees the blocks that are waiting to be reused."},
     {"set_threads", set_threads, METH_O, "Sets how many threads a job may use."},
+    {"usable_cores", count_cores, METH_NOARGS, "The cores that are worth a thread each, or 0 if Python can tell."},
     {"instruction_sets", instruction_sets, METH_NOARGS, "(name, lanes, registers) for each that this CPU has."},
     {"kernel_names", kernel_names, METH_NOARGS, "The kernels, in the order of their numbers."},
     {NULL, NULL, 0, NULL},
@@ -198,8 +201,8 @@ PyMODINIT_FUNC PyInit__kernels(void) {
     set_count = kernel_count = 0;
     sets[set_count++] = &baseline_kernels;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets[set_count++] = &avx2_kernels;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) sets[set_count++] = &avx512_kernels;
+    if (can_use_avx2()) sets[set_count++] = &avx2_kernels;
+    if (can_use_avx512()) sets[set_count++] = &avx512_kernels;
 #endif
     while (baseline_kernels.kernels[kernel_count].name) kernel_count++;
     block_type = (PyTypeObject *)PyType_FromSpec(&block);

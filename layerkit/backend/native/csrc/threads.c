@@ -1,13 +1,7 @@
 /* The thread pool. Each thread starts on its own stretch of the tasks, which keeps its data in its own cache from one
  * job to the next, and then helps the others. The caller works too, and never waits for a thread to wake. */
 #include "engine.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <time.h>
+#include "system.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -36,9 +30,6 @@ static struct {
     int helpers;
     Stretch stretches[MAX_THREADS];
 } pool;
-
-static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t job_posted = PTHREAD_COND_INITIALIZER;
 
 #if defined(__x86_64__)
 enum { FLUSHING = 0x8040 };
@@ -84,14 +75,8 @@ static bool wait_a_moment(unsigned *turns) {
     __asm__ volatile("isb");
 #endif
     if (++*turns % SPINS_BETWEEN_YIELDS) return false;
-    sched_yield();
+    yield_thread();
     return true;
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static void work(int thread) {
@@ -107,11 +92,9 @@ static void await_job(uint64_t seen) {
     int64_t bedtime = nanoseconds() + WAKEFUL_NANOSECONDS;
     for (unsigned turns = 0; pool.jobs_posted == seen;) {
         if (!wait_a_moment(&turns) || nanoseconds() < bedtime) continue;
-        pthread_mutex_lock(&sleep_lock);
         pool.sleepers++;
-        while (pool.jobs_posted == seen) pthread_cond_wait(&job_posted, &sleep_lock);
+        sleep_while_equal(&pool.jobs_posted, seen);
         pool.sleepers--;
-        pthread_mutex_unlock(&sleep_lock);
     }
 }
 
@@ -135,23 +118,9 @@ static void forget_helpers(void) {
     pool.sleepers = 0;
     pool.is_open = false;
     pool.is_taken = false;
-    sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    job_posted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
-
-static void start_helpers(int wanted) {
-    sigset_t all, before; /* signals are for Python's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    while (pool.helpers < wanted && !pthread_create(&thread, NULL, help, (void *)(intptr_t)(pool.helpers + 1))) {
-        pthread_detach(thread);
-        pool.helpers++;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
+__attribute__((constructor)) static void watch_for_forks(void) { call_in_forked_child(forget_helpers); }
 
 int run_tasks(Kernel kernel, const void *job, int64_t tasks, int threads, float *scratch, int64_t scratch_floats) {
     if (threads > tasks) threads = (int)tasks;
@@ -161,7 +130,7 @@ int run_tasks(Kernel kernel, const void *job, int64_t tasks, int threads, float 
         for (int64_t task = 0; task < tasks; task++) refused |= kernel(job, task, scratch);
         return refused;
     }
-    if (pool.helpers < threads - 1) start_helpers(threads - 1);
+    while (pool.helpers < threads - 1 && start_thread(help, (void *)(intptr_t)(pool.helpers + 1))) pool.helpers++;
     for (int thread = 0; thread < threads; thread++) {
         atomic_store_explicit(&pool.stretches[thread].next, tasks * thread / threads, memory_order_relaxed);
         pool.stretches[thread].end = tasks * (thread + 1) / threads;
@@ -171,11 +140,7 @@ int run_tasks(Kernel kernel, const void *job, int64_t tasks, int threads, float 
     atomic_store_explicit(&pool.refused, 0, memory_order_relaxed);
     atomic_store_explicit(&pool.is_open, true, memory_order_release);
     pool.jobs_posted++;
-    if (pool.sleepers) {
-        pthread_mutex_lock(&sleep_lock);
-        pthread_cond_broadcast(&job_posted);
-        pthread_mutex_unlock(&sleep_lock);
-    }
+    if (pool.sleepers) wake_sleepers();
     work(0);
     pool.is_open = false;
     for (unsigned turns = 0; pool.helpers_inside;) wait_a_moment(&turns);
