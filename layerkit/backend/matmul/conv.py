@@ -129,3 +129,9 @@ def rowwise_conv_input_gradient(spec: RowwiseSpec, dy: Array, kernel: Array) -> 
 @register_kernel("rowwise_conv_kernel_gradient", "matmul")
 def rowwise_conv_kernel_gradient(spec: RowwiseSpec, x: Array, dy: Array) -> Array:
     return _to_rows(spec, conv_kernel_gradient(_grouped(spec), _to_channels(x), _to_channels(dy)))
+
+
+@register_kernel("batched_product", "matmul")
+def batched_product(spec: None, a: Array, b: Array) -> Array:
+    """`(..., n, k)` times `(..., k, m)`. The leading axes broadcast."""
+    return a @ b

@@ -9,7 +9,15 @@ from layerkit.backend.geometry import ConvSpec
 from layerkit.backend.native import machine, neighbours, products
 from layerkit.backend.native.layouts import Layout, prepared_kernel
 from layerkit.backend.native.neighbours import Neighbours
-from layerkit.backend.native.products import ONE_NUMBER, SHARED_VECTOR, Strides, Tables, stretches
+from layerkit.backend.native.products import (
+    ONE_NUMBER,
+    PASS_DEPTH,
+    SHARED_VECTOR,
+    TILE_ROWS,
+    Strides,
+    Tables,
+    stretches,
+)
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling
 from layerkit.backend.native.support import MAX_OFFSET
 
@@ -17,10 +25,8 @@ _FLOPS_PER_TASK = 600_000  # a few microseconds
 _FLOPS_PER_FLOAT = 16  # what reading a float costs, in multiplications and additions
 _MAX_TASKS = 32  # that a job aims for; the cache may ask for more
 _CACHED_FLOATS = 64 << 10  # a quarter to a half of a level-2 cache
-_FORWARD_DEPTH = 1024  # terms of a sum that one pass over a tile takes
 _GRADIENT_DEPTH = 128
 _MANY_ROWS = 96  # enough to pay for packing a kernel, or for reading a large one
-_TILE_ROWS = 24  # a multiple of every tile's height
 _BORDER_SAMPLES = 6
 _GRADIENT_BLOCK_FLOATS = 1 << 20
 
@@ -66,12 +72,12 @@ def slide(
         a_step = int(classes[0].offsets[1] - classes[0].offsets[0]) * layout.source_width
 
     # Cut by rows while that leaves enough of them to pay for reading the kernel, and then by panels.
-    fewest = _MANY_ROWS if kernel.size > _CACHED_FLOATS else _TILE_ROWS
+    fewest = _MANY_ROWS if kernel.size > _CACHED_FLOATS else TILE_ROWS
     most = _CACHED_FLOATS * targets // (source_floats + target_floats)
     rows_per_task = min(max(min(ceiling(rows, tasks), most), fewest), rows)
     panel_ranges = stretches(len(panels), max(tasks * rows_per_task // rows, kernel.size // (2 * _CACHED_FLOATS)))
     # A border class has few positions in a sample, so it takes several samples to fill its tiles.
-    border_rows = sum(len(each.targets) for each in classes if len(each.targets) < _TILE_ROWS)
+    border_rows = sum(len(each.targets) for each in classes if len(each.targets) < TILE_ROWS)
     samples = max(rows_per_task // targets, _BORDER_SAMPLES if border_rows * 16 > targets else 1)
     for first, size, blocks in _blocks(batch, min(samples, 8 * MAX_OFFSET // max(source_floats, target_floats))):
         tables, in_block = Tables(), np.arange(size)[:, None]
@@ -82,7 +88,7 @@ def slide(
                 each.taps * layout.depth,
                 layout.depth,
                 a_step,
-                _FORWARD_DEPTH,
+                PASS_DEPTH,
             )
             for each in classes
         ]
@@ -148,7 +154,7 @@ def kernel_gradient(spec: ConvSpec, batch: int, x: Buffer, dy: Buffer, gradient:
         parts = 1  # its panels are narrow, and read memory well only one after another
     is_tall = layout.kind == ONE_NUMBER and layout.depth * layout.groups >= 2 * layout.target_width
     panel_ranges = stretches(len(panels), 1 if is_tall else parts)
-    channel_ranges = stretches(ceiling(layout.depth, _TILE_ROWS), ceiling(parts, len(panel_ranges)))
+    channel_ranges = stretches(ceiling(layout.depth, TILE_ROWS), ceiling(parts, len(panel_ranges)))
     is_scattered = len(panels) > 1 or layout.kind == SHARED_VECTOR
     copies_dy = is_scattered and taps * layout.depth // len(channel_ranges) >= _MANY_ROWS
     chain_length = ceiling(blockings[0][2], chains)
@@ -161,7 +167,7 @@ def kernel_gradient(spec: ConvSpec, batch: int, x: Buffer, dy: Buffer, gradient:
             passes.append((each, _passes(tables, a.reshape(-1), b.reshape(-1), 1, a_step, _GRADIENT_DEPTH)))
         for start, end in channel_ranges:
             _add_kernel_rows(
-                tables, layout, taps, np.arange(start * _TILE_ROWS, min(end * _TILE_ROWS, layout.depth)), passes
+                tables, layout, taps, np.arange(start * TILE_ROWS, min(end * TILE_ROWS, layout.depth)), passes
             )
             tables.add_parts(panel_ranges)
         operands = x.read(first * x_floats), dy.read(first * dy_floats), partials.write(done * gradient.size)

@@ -1,4 +1,4 @@
-"""The native kernels for layer normalisation."""
+"""The native kernels for layer normalisation and softmax's gradient."""
 
 import numpy as np
 
@@ -45,3 +45,21 @@ def layer_norm_gradient(epsilon: float, dy: np.ndarray, x: np.ndarray, gamma: np
         plain(dy), plain(x), plain(gamma), dx, totals
     )
     return dx, *totals
+
+
+@remembered
+def _softmax_gradient(rows: int, width: int) -> Routine:
+    dy, y, dx = (Buffer(rows * width) for _ in range(3))
+    tasks, each = share_out(rows, 3 * max(width, 32))
+    operands = {"dy": dy.read(), "y": y.read(), "dx": dx.write()}
+    return Routine(
+        [dy, y, dx], [job("softmax_gradient", tasks, **operands, rows=rows, width=width, rows_per_task=each)]
+    )
+
+
+@register_kernel("softmax_gradient", "native", float32_only)
+def softmax_gradient(spec: None, dy: np.ndarray, y: np.ndarray) -> np.ndarray:
+    dx = empty(y.shape)
+    if y.size:
+        _softmax_gradient(y.size // y.shape[-1], y.shape[-1])(plain(dy), plain(y), dx)
+    return dx

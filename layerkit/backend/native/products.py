@@ -10,6 +10,8 @@ from layerkit.backend.native import machine
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
 
 ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR, ONE_PER_GROUP = range(4)
+TILE_ROWS = 24  # a multiple of every tile's height
+PASS_DEPTH = 1024  # terms of a sum that one pass over a tile takes. It decides the rounding, so all products share it
 
 
 class Panel(NamedTuple):

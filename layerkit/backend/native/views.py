@@ -63,13 +63,20 @@ def plain(array: np.ndarray, dtype: np.dtype = FLOAT) -> np.ndarray:
     return _copied(array, dtype)
 
 
+def memory_under(view: np.ndarray) -> np.ndarray | None:
+    """The floats from a view's lowest address to its highest, if they are part of a plain array."""
+    owner = frozen.owner_of(view)
+    if not (view.dtype == owner.dtype == FLOAT and view.flags.aligned and owner.flags.c_contiguous):
+        return None
+    low, high = ((bound - owner.ctypes.data) // 4 for bound in np.lib.array_utils.byte_bounds(view))
+    return owner.reshape(-1)[low:high]
+
+
 def _copied(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    copy, owner = empty(array.shape, dtype), frozen.owner_of(array)
+    copy = empty(array.shape, dtype)
     is_worth = array.size >= _WORTH_A_ROUTINE or (array.size and context.routine_listener is not None)
-    is_plain_view = array.dtype == owner.dtype == dtype == FLOAT and array.flags.aligned and owner.flags.c_contiguous
-    if is_worth and is_plain_view and array.ndim <= _AXES:
-        low, high = ((bound - owner.ctypes.data) // 4 for bound in np.lib.array_utils.byte_bounds(array))
-        _gather(array.shape, array.strides)(owner.reshape(-1)[low:high], copy)
+    if is_worth and dtype == FLOAT and array.ndim <= _AXES and (memory := memory_under(array)) is not None:
+        _gather(array.shape, array.strides)(memory, copy)
     else:
         copy[...] = array
     return copy

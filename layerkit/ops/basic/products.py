@@ -87,7 +87,7 @@ def matmul(x1: Any, x2: Any) -> Tensor:
     check_total("matmul", operator.matmul, a, b)
     a_shape, b_shape = a.shape, b.shape
     return record(
-        a.data @ b.data,
+        run("batched_product", None, a.storage, b.storage),
         (a, lambda g: unbroadcast(matmul(g, swapaxes(b, -1, -2)), a_shape)),
         (b, lambda g: unbroadcast(matmul(swapaxes(a, -1, -2), g), b_shape)),
     )

@@ -143,3 +143,8 @@ def test_layer_normalisation(shape):
     check("layer_norm", 0.1, x, gamma, beta)
     check("layer_norm_gradient", 0.1, dy, x, gamma)
     np.testing.assert_array_equal(natively("layer_norm", 1e-12, x * 0 + 1000.1, gamma, beta), x * 0 + beta)
+
+
+@pytest.mark.parametrize("shape", [*MATRICES, (3, 5, 37)])
+def test_softmax_gradient(shape):
+    check("softmax_gradient", None, normal(*shape, seed=1), natively("softmax", None, normal(*shape)))

@@ -51,6 +51,7 @@ PIECES = [
     lambda x, _: ops.sin(x),
     lambda x, _: x - ops.mean(x, 0),
     lambda x, _: ops.flip(x, 0),
+    lambda x, y: L.MultiHeadAttention(2, 3, dropout=0.2)(x, y),
     lambda x, y: L.Add()([x, y, x]),
     lambda x, y: ops.where(x > y, x * 0.5, ops.tanh(y)),
     lambda x, y: L.Conv2D(6, 1)(L.Concatenate()([x, y])),
@@ -95,6 +96,26 @@ def test_random_graphs_give_the_same_bits_planned_or_not(choices, batch):
     for ours, same, close in zip(planned, unplanned, by_hand(eager, batch), strict=True):
         np.testing.assert_array_equal(ours, same)
         np.testing.assert_allclose(ours, close, rtol=1e-3, atol=1e-3 * np.abs(close).max())
+
+
+ATTENTION = {
+    "layer": lambda x: L.MultiHeadAttention(2, 4, dropout=0.1)(x, x),
+    "one head": lambda x: L.MultiHeadAttention(1, 3)(x, x),
+    "op": lambda x: ops.dot_product_attention(*[L.EinsumDense("abc,cde->abde", (5, 2, 4))(x) for _ in range(3)]),
+    "matmul": lambda x: ops.matmul(ops.softmax(ops.matmul(x, ops.swapaxes(x, 1, 2))), x),
+}
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_is_part_of_one_segment(name):
+    x = keras.Input((5, 8))
+    model = keras.Model(x, L.Dense(1)(L.Flatten()(ATTENTION[name](L.Dense(8)(x)))))
+    model.compile("sgd", "mse")
+    data = np.random.default_rng(0).normal(size=(12, 5, 8)).astype("float32")
+    model.fit(data, data[:, 0, 0], batch_size=4, verbose=0)
+    together = model.predict(data, batch_size=4, verbose=0)
+    assert [type(plan).__name__ for _, plan in plans(model)] == ["TrainingPlan", "InferencePlan"]
+    np.testing.assert_array_equal(together[:1], model(data[:1]))
 
 
 def two_heads():

@@ -1,6 +1,7 @@
 /* Every kernel. Each instruction set's file includes this once, with its own LANES and REGISTERS. */
 #pragma once
 
+#include "batched.h"
 #include "channels.h"
 #include "copy.h"
 #include "last_axis.h"
@@ -20,13 +21,14 @@
 
 // clang-format off
 static const NamedKernel kernels[] = {
-    NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd), NAMED(masked_maximum), NAMED(winners_gradient),
+    NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd),
+    NAMED(batched_product), NAMED(masked_maximum), NAMED(winners_gradient),
     NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),
     NAMED(recur), NAMED(recur_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
-    NAMED(axis_sums), NAMED(layer_norm), NAMED(layer_norm_gradient),
+    NAMED(axis_sums), NAMED(layer_norm), NAMED(layer_norm_gradient), NAMED(softmax_gradient),
     NAMED(copy), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
     NAMED(require_finite), NAMED(adam),
     {NULL, NULL},

@@ -125,3 +125,23 @@ KERNEL(layer_norm_gradient) {
     }
     return 0;
 }
+
+typedef struct {
+    const float *dy, *y;
+    float *dx;
+    int64_t rows, width, rows_per_task;
+} SoftmaxGradient;
+
+KERNEL(softmax_gradient) {
+    const SoftmaxGradient job = *(const SoftmaxGradient *)arguments;
+    for (int64_t row = task * job.rows_per_task; row < least((task + 1) * job.rows_per_task, job.rows); row++) {
+        const float *dy = job.dy + row * job.width, *y = job.y + row * job.width;
+        Floats products = {0};
+        ALONG (at, left, job.width) products += load_some(dy + at, left) * load_some(y + at, left);
+        const float mean = sum_of_lanes(products);
+        float *dx = job.dx + row * job.width;
+        ALONG (at, left, job.width)
+            store_some(dx + at, load_some(y + at, left) * (load_some(dy + at, left) - mean), left);
+    }
+    return 0;
+}

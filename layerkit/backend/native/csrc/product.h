@@ -94,6 +94,12 @@ typedef struct {
     int64_t piece_count, pieces_per_task, source_step, transposes;
 } Pack;
 
+static void pack_rows(const float *from, float *to, Piece piece, int64_t from_step) {
+    for (int64_t row = 0; row < piece.rows; row++, from += from_step, to += piece.to_step)
+        for (int64_t column = 0; column < piece.columns; column += LANES)
+            store(to + column, load_some(from + column, piece.columns - column));
+}
+
 static void pack_transposed(const float *from, float *to, Piece piece, int64_t from_step) {
     for (int64_t column = 0; column < piece.columns; column += LANES) {
         for (int64_t row = 0; row < piece.rows; row += LANES) {
@@ -118,13 +124,8 @@ KERNEL(pack) {
         Piece piece = job->pieces[index];
         const float *from = job->source + piece.from;
         float *to = job->packed + piece.to;
-        if (job->transposes) {
-            pack_transposed(from, to, piece, job->source_step);
-            continue;
-        }
-        for (int64_t row = 0; row < piece.rows; row++, from += job->source_step, to += piece.to_step)
-            for (int64_t column = 0; column < piece.columns; column += LANES)
-                store(to + column, load_some(from + column, piece.columns - column));
+        if (job->transposes) pack_transposed(from, to, piece, job->source_step);
+        else pack_rows(from, to, piece, job->source_step);
     }
     return 0;
 }
