@@ -46,7 +46,9 @@ def build(case, framework):
         layer.supports_masking = True  # Keras 3.16 has these layers' mask rules, but switched off
     outputs = flatten(case.apply(layer, scaled, framework))
     model = framework.Model(inputs, outputs)
-    model.compile(framework.optimizers.SGD(0.1), ["mse"] * len(outputs))
+    # XLA may round an input again for the gradient of its maximum, which then matches no element.
+    is_eager = framework is keras and case.name == "AutoContrast"
+    model.compile(framework.optimizers.SGD(0.1), ["mse"] * len(outputs), run_eagerly=is_eager)
     return model
 
 
