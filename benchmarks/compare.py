@@ -1,7 +1,7 @@
 """Times layerkit beside other frameworks on the CPU, and prints a Markdown table. Run it on a quiet machine.
 
-    pip install torch==2.13.0 keras jax tensorflow-cpu onnx onnxruntime matplotlib
-    python benchmarks/compare.py train [NETWORK ...] [--against PEER ...] [--chart FILE]
+    pip install torch==2.13.0 keras jax tensorflow-cpu onnx onnxruntime openvino matplotlib
+    python benchmarks/compare.py train [SET or NETWORK ...] [--against PEER ...] [--chart FILE]
 
 `train` is a step of `fit`, `predict` one batch, and `latency` one sample. The speed-up is over the fastest peer.
 """
@@ -11,9 +11,11 @@ import statistics
 
 import timing  # isort: skip
 from contestants import CONTESTANTS, Contestant
+from graphs import GRAPHS
 from networks import AWKWARD, NETWORKS, STANDARD
 
-PEERS = {"train": ["torch", "torch-compile", "keras-jax", "keras-tf"], "predict": ["torch", "onnxruntime"]}
+PEERS = {"train": ["torch", "torch-compile", "keras-jax", "keras-tf"], "predict": ["onnxruntime", "openvino"]}
+SETS = {"stacks": STANDARD, "awkward": AWKWARD, "graphs": GRAPHS}
 HOPELESS = 2  # a peer this many times slower than the best peer in the first round sits out the others
 
 
@@ -57,19 +59,20 @@ def draw(path: str, names: list[str], results: dict[str, list[float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=["train", "predict", "latency"])
-    parser.add_argument("networks", nargs="*", help=f"default: {' '.join(STANDARD)}\nalso: {' '.join(AWKWARD)}")
+    parser.add_argument("networks", nargs="*", help="\n".join(f"{name}: {' '.join(SETS[name])}" for name in SETS))
     parser.add_argument("--against", nargs="+", choices=CONTESTANTS, metavar="PEER", help=" ".join(CONTESTANTS))
     parser.add_argument("--ours", choices=CONTESTANTS, metavar="CONTESTANT", default="layerkit")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", help="a picture to write, such as speed.svg")
     options = parser.parse_args()
-    if unknown := set(options.networks) - set(NETWORKS):
+    networks = [each for name in options.networks or ["stacks"] for each in SETS.get(name, [name])]
+    if unknown := set(networks) - set(NETWORKS):
         parser.error(f"unknown networks {sorted(unknown)}")
     names = [options.ours, *(options.against or PEERS.get(options.task, PEERS["predict"]))]
     print("| Network |", " | ".join(names), f"| Speed-up | Peak MB, {names[0]} | {names[1]} |")
     print("|---" + "|--:" * (len(names) + 3) + "|")
     results = {}
-    for network in options.networks or STANDARD:
+    for network in networks:
         times, megabytes = race(names, network, options.task, options.rounds)
         cells = [f"{each:.3g}" for each in times] + [f"{min(times[1:]) / times[0]:.2f}"]
         print("|", " | ".join([network, *cells, *(f"{each:.0f}" for each in megabytes[:2])]), "|", flush=True)

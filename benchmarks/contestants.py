@@ -54,18 +54,34 @@ def _torch(network: Network, task: str, compiles: bool = False) -> Job:
     return train if task == "train" else torch.inference_mode()(lambda: run(x).softmax(-1).numpy())
 
 
-def _onnxruntime(network: Network, task: str) -> Job:
-    import onnxruntime
+def _exported(network: Network, task: str) -> tuple[bytes, Any]:
+    """PyTorch's model in ONNX, and its input."""
     import torch
 
     if task == "train":
-        raise ValueError("ONNX Runtime does not train")
-    x, exported, settings = _data(network, task)[0], io.BytesIO(), onnxruntime.SessionOptions()
+        raise ValueError("ONNX Runtime and OpenVINO do not train")
+    x, exported = _data(network, task)[0], io.BytesIO()
     model = torch.nn.Sequential(network.build(), torch.nn.Softmax(-1)).eval()
     torch.onnx.export(model, (torch.from_numpy(x),), exported, input_names=["input"], dynamo=False)
+    return exported.getvalue(), x
+
+
+def _onnxruntime(network: Network, task: str) -> Job:
+    import onnxruntime
+
+    (model, x), settings = _exported(network, task), onnxruntime.SessionOptions()
     settings.intra_op_num_threads = os.cpu_count() or 1
-    session = onnxruntime.InferenceSession(exported.getvalue(), settings)
+    session = onnxruntime.InferenceSession(model, settings)
     return lambda: session.run(None, {"input": x})
+
+
+def _openvino(network: Network, task: str) -> Job:
+    import openvino
+
+    (model, x), core = _exported(network, task), openvino.Core()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}  # it would choose bfloat16
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return lambda: request.infer([x], share_inputs=True)
 
 
 # How to make the job, and the environment that it runs in.
@@ -80,6 +96,7 @@ CONTESTANTS: dict[str, tuple[Callable[[Network, str], Job], dict[str, str]]] = {
     "keras-jax": (_keras_api("keras"), {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}),
     "keras-tf": (_keras_api("keras"), {"KERAS_BACKEND": "tensorflow", "TF_CPP_MIN_LOG_LEVEL": "3"}),
     "onnxruntime": (_onnxruntime, {}),
+    "openvino": (_openvino, {}),
 }
 
 

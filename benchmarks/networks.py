@@ -1,9 +1,10 @@
-"""The networks that the CPU benchmarks time. Each is written once, against a builder for either kind of framework."""
+"""The plain stacks that the CPU benchmarks time, each written once for either kind of framework."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from graphs import GRAPHS
 
 VOCABULARY = 10_000
 
@@ -241,4 +242,4 @@ AWKWARD = {
     "odd-vgg": Network((37, 37, 3), 30, 10, 6, lambda net: vgg(net, (50, 100))),
     "odd-mobile": Network((75, 75, 3), 24, 10, 10, lambda net: mobile(net, (20, 50, 100))),
 }
-NETWORKS = STANDARD | AWKWARD
+NETWORKS: dict[str, Any] = STANDARD | AWKWARD | GRAPHS

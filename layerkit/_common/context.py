@@ -31,6 +31,7 @@ class CallContext(threading.local):
     masks_taken = 0  # counts the calls that were handed a mask, and the ops that ended a sequence
     joins_graphs = True  # whether a layer keeps a record of its call on symbolic tensors
     observer: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # told of each call
+    lone_layers: Any = None  # the running model's `LoneLayers`
     name_scope = ""  # how the paths of new variables begin
 
     # Running ops and kernels.

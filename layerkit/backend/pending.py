@@ -11,7 +11,7 @@ import numpy as np
 
 from layerkit._common.context import context
 from layerkit.backend import dispatch, frozen
-from layerkit.backend.devices import Array
+from layerkit.backend.devices import Array, device
 from layerkit.backend.dispatch import Deferred, ready, run
 from layerkit.backend.expression import MAX_INPUTS, MAX_RESULTS, Expr, Shape, broadcast, single
 from layerkit.backend.matmul.mapping import FUNCTIONS, GATED
@@ -115,7 +115,7 @@ class _Pass:
 
 def is_native(x: Any) -> bool:
     """Whether the native engine does the pointwise work on this array."""
-    return type(x) in (Pending, np.ndarray) and x.dtype == FLOAT and _has_engine()
+    return type(x) in (Pending, np.ndarray) and x.dtype == FLOAT and has_engine()
 
 
 def is_worth_a_kernel(x: Any) -> bool:
@@ -123,8 +123,8 @@ def is_worth_a_kernel(x: Any) -> bool:
     return (x.size >= LARGE or (context.kernel_calls is not None and x.size > 0)) and is_native(x)
 
 
-def _has_engine() -> bool:
-    return machine.extension is not None and dispatch.forced_engine() in (None, "native")
+def has_engine() -> bool:
+    return machine.extension is not None and dispatch.forced_engine() in (None, "native") and device() == "cpu"
 
 
 def apply(name: str, *operands: Any) -> Any:
@@ -161,7 +161,7 @@ def _suits_engine(name: str, operands: list[Any]) -> bool:
         elif type(x) is not np.ndarray or x.dtype != _BOOL:
             return False
     takes_truths = name in _TESTS or name == "identity" or operands[0].dtype == FLOAT
-    return has_floats and takes_truths and _has_engine()
+    return has_floats and takes_truths and has_engine()
 
 
 def _operand(x: Any, shape: Shape, is_planned: bool) -> Any:

@@ -88,9 +88,15 @@ class Model(Persistent):
         if context.is_joint and not context.in_call:
             return run_jointly(self, args, kwargs)
         if self.run_eagerly and context.defers:
-            with context.changed(defers=False):
+            with context.changed(defers=False, lone_layers=None):
                 return super()._run(args, kwargs)
-        return super()._run(args, kwargs)
+        if context.lone_layers is not None or not context.defers:
+            return super()._run(args, kwargs)
+        try:
+            context.lone_layers = self._planner.lone_layers
+            return super()._run(args, kwargs)
+        finally:
+            context.lone_layers = None
 
     def _connect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         nesting.nested_models.add(self)

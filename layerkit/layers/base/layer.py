@@ -263,6 +263,7 @@ class Layer(Copyable, Configurable, Advising):
         signature, is_users = signature_of(self.call), not is_built_in(self.call)
         outer = context.training, context.layer, context.carries_masks, context.has_escaped
         caller, training = outer[1], kwargs.pop("training", None)
+        is_lone = not (is_users or kwargs) and len(args) == 1 and caller is not None and not is_built_in(caller.call)
         if training is None:
             training = signature.default_training if outer[0] is None else outer[0]
         if training is not None and "training" in signature.names:
@@ -281,7 +282,9 @@ class Layer(Copyable, Configurable, Advising):
         try:
             context.training, context.layer, context.has_escaped = training, self, Escape.NONE
             context.carries_masks = is_users or self._ops_carry_masks
-            outputs = self.call(*args, **kwargs)
+            faster = context.lone_layers if is_lone and type(args[0]) is Tensor else None
+            if faster is None or (outputs := faster(self, args[0])) is None:
+                outputs = self.call(*args, **kwargs)
             if type(outputs) is not Tensor:
                 outputs = as_outputs(outputs, args)
             if context.has_escaped:

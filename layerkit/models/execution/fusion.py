@@ -40,6 +40,10 @@ OVERRIDABLE = ("__call__", "call", "convolution_op")  # the methods of a layer t
 _SPARSE_POSITIONS = 12  # from this many on, a global maximum's gradient is quicker one window at a time
 
 
+def runs_our_methods(layer: Layer) -> bool:
+    return all(is_ours(getattr(layer, name)) for name in OVERRIDABLE if hasattr(type(layer), name))
+
+
 def is_plain(operation: Any) -> bool:
     """Whether this is one of our own layers, doing just what its class says, with settings that are plain numbers."""
     cls: type = type(operation)
@@ -47,7 +51,7 @@ def is_plain(operation: Any) -> bool:
         return False
     attributes = vars(operation)
     return (
-        all(is_ours(getattr(operation, name)) for name in OVERRIDABLE if hasattr(cls, name))
+        runs_our_methods(operation)
         and not any(isinstance(attributes.get(name), Tensor) for name in derived_from(cls))
         and operation.activity_regularizer is None
     )

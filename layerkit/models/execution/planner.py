@@ -14,11 +14,12 @@ from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.variable import Changes, Variable
-from layerkit.backend import devices, dispatch
-from layerkit.backend.native import machine
+from layerkit.backend import dispatch
 from layerkit.backend.native.views import plain
+from layerkit.backend.pending import has_engine
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
 from layerkit.models.execution import fusion, segments, steadiness
+from layerkit.models.execution.lone import LoneLayers
 from layerkit.models.execution.plans import InferencePlan, TrainingPlan
 from layerkit.models.execution.segments import Segment
 from layerkit.models.graph import Graph, Program, Step
@@ -95,6 +96,7 @@ class Planner:
     def __init__(self) -> None:
         self._checked: tuple[int, int] | None = None
         self._fingerprint: Any = None
+        self.lone_layers = LoneLayers()
         self._methods: list[tuple[type, str, Any]] = []  # as they were, since patching a class leaves no other trace
 
     def _refresh(self, model: Planned) -> None:
@@ -126,7 +128,7 @@ class Planner:
         if (program := self.programs.get(has_tape)) is None:
             graph = model._known_graph("graph")
             steps = fusion.fused(graph.steps, graph.outputs)
-            if _has_engine():
+            if has_engine():
                 runs = _cut(steps, graph.outputs, has_tape)
                 steps = segments.grouped(runs, graph.outputs, self.stores, may_split=True)
             program = self.programs[has_tape] = Program(steps, graph.inputs, graph.output_structure)
@@ -184,10 +186,6 @@ class Planner:
 def _positions(tensors: Sequence[KerasTensor], among: Sequence[KerasTensor]) -> list[int]:
     places = {tensor: index for index, tensor in enumerate(among)}  # `index` would compare them with an op
     return [places[tensor] for tensor in tensors]
-
-
-def _has_engine() -> bool:
-    return machine.extension is not None and dispatch.forced_engine() in (None, "native") and devices.device() == "cpu"
 
 
 def _shortcuts(model: Planned) -> set[str]:
