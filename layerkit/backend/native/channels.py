@@ -41,7 +41,8 @@ def _width(x: np.ndarray, has_channels: bool) -> int:
 
 def _affine(x: Buffer, y: Buffer, channels: int, vectors: tuple[Buffer | None, ...], relu: bool) -> Job:
     (tasks, matrix), (center, scale, shift) = _matrix(x.size, channels), map(read, vectors)
-    return job("affine", tasks, x=x.read(), center=center, scale=scale, shift=shift, y=y.write(), **matrix, relu=relu)
+    fields = {"x": x.read(), "center": center, "scale": scale, "shift": shift, "y": y.write(), **matrix, "relu": relu}
+    return Job("affine", tasks, fields, in_place=("y", "x"))
 
 
 @remembered
@@ -63,7 +64,8 @@ def _rectified_sums(size: int, channels: int, relu: bool, sums: bool) -> Routine
     dy, (y, dx) = Buffer(size), (Buffer(size), Buffer(size)) if relu else (None, None)
     total = Buffer(channels) if sums else None
     partials = total if tasks == 1 or total is None else Buffer(tasks * channels)
-    jobs = [job("rectified_sums", tasks, dy=dy.read(), y=read(y), dx=write(dx), partials=write(partials), **matrix)]
+    fields = {"dy": dy.read(), "y": read(y), "dx": write(dx), "partials": write(partials), **matrix}
+    jobs = [Job("rectified_sums", tasks, fields, in_place=("dx", "dy") if relu else ())]
     if total and partials and partials is not total:
         jobs.append(add_partials(partials, total, tasks))
     return Routine([dy, y, dx, total], jobs)
@@ -152,7 +154,7 @@ def _norm_gradient(spec: NormSpec, size: int, channels: int, was_measured: bool)
         Job("norm_sums", tasks, sums),
         add_partials(for_gamma, dgamma, tasks),
         add_partials(for_beta, dbeta, tasks),
-        Job("norm_gradient", tasks, gradient, scratch=channels),
+        Job("norm_gradient", tasks, gradient, scratch=channels, in_place=("dx", "dy")),
     ]
     return Routine([dy, x, *vectors, dx, dgamma, dbeta], jobs)
 

@@ -69,26 +69,24 @@ def map_job(
 ) -> Job:
     size = math.prod(shape)
     spreads = {index: _spread(own, shape) for index, (_, own) in enumerate(inputs) if math.prod(own) != size}
-    periods = {
-        index: 1 if each[1] == 1 else each[1] * each[2] for index, each in spreads.items() if each and each[0] == size
-    }
+    periods = {index: each[1] * each[2] if each[1] > 1 else 1 for index, each in spreads.items() if each}
     strip = _strip_floats([period for period in periods.values() if period <= _LONGEST_STRIP])
-    once = [index for index, period in periods.items() if strip % period == 0]
     places = {~index: index for index in range(len(inputs))}
     places |= {value: MAX_INPUTS + index for index, value in enumerate(expr.results)}
     filling = []
-    for place, index in enumerate(sorted(spreads, key=lambda index: index not in once), _SCRATCH):
+    for place, (index, spread) in enumerate(spreads.items(), _SCRATCH):
         places[~index] = place
-        filling.append((OPERATIONS["spread"], place, index, 0, 0, *(spreads[index] or ())))
+        filling.append((OPERATIONS["spread"], place, index, strip % periods[index] == 0, 0, *(spread or ())))
     program, end = _program(expr, places, _SCRATCH + len(filling))
     tasks, each = share_out(size, 1 + len(program) // 2 + len(results), multiple=strip)
     arrays = [*(span for span, _ in inputs), *[None] * (MAX_INPUTS - len(inputs)), *results, *[None] * MAX_RESULTS]
     fields = {f"array_{index}": span for index, span in enumerate(arrays[:_SCRATCH])}
-    numbers = {"size": size, "floats_per_task": each, "prologue": len(once), "length": len(filling) + len(program)}
+    numbers = {"size": size, "floats_per_task": each, "length": len(filling) + len(program)}
     numbers |= {"strip_floats": strip, "strip_step": aligned(strip), "keeps_denormals": keeps_denormals}
-    return Job(
-        "map", tasks, fields | {"program": table(filling + program)} | numbers, (end - _SCRATCH) * aligned(strip)
-    )
+    last = expr.results.index(len(program) - 1) if len(program) - 1 in expr.results else None
+    in_place = () if last is None else tuple(f"array_{index}" for index in (MAX_INPUTS + last, *range(len(inputs))))
+    fields |= {"program": table(filling + program)}
+    return Job("map", tasks, fields | numbers, (end - _SCRATCH) * aligned(strip), in_place)
 
 
 @remembered

@@ -61,6 +61,7 @@ class Job(NamedTuple):
     tasks: int
     fields: dict[str, Any]  # as in the kernel's struct: spans or None, and then numbers
     scratch: int = 0  # for each thread
+    in_place: tuple[str, ...] = ()  # a field that it writes, and then those that the result may overwrite
 
     @property
     def spans(self) -> list[Span]:
@@ -102,6 +103,12 @@ def place_temporaries(jobs: Sequence[Job], placed: Collection[Buffer]) -> tuple[
     gaps = [(0, sys.maxsize)]  # the start and end of each free stretch, in order
     for index, each in enumerate(jobs):
         buffers = [buffer for buffer in dict.fromkeys(span.buffer for span in each.spans) if buffer not in placed]
+        if each.in_place and (result := each.fields[each.in_place[0]].buffer) in buffers and result not in offsets:
+            spent = (each.fields[name].buffer for name in each.in_place[1:])
+            spent = (x for x in spent if x in offsets and last_use[x] == index and x.size == result.size)
+            if (operand := next(spent, None)) is not None:  # memory that was just read is the quickest to write
+                offsets[result] = offsets[operand]
+                buffers.remove(operand)
         for buffer in buffers:
             if buffer not in offsets:
                 first = next(place for place, (start, end) in enumerate(gaps) if start + buffer.size <= end)

@@ -202,16 +202,24 @@ class GroupNormalization(Affine, BySample):
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
         x = ops.moveaxis(bare(inputs), self.axis, -1)
         groups = x.shape[-1] if self.groups == -1 else self.groups
-        grouped = ops.reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
-        axes = [*range(1, x.ndim - 1), x.ndim]
+        gamma, beta = 1.0 if self.gamma is None else self.gamma, 0.0 if self.beta is None else self.beta
         if self._follows(mask):
+            grouped = ops.reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
             real = np.moveaxis(spread(values_of(mask), inputs.shape), self.axis, -1).reshape(grouped.shape)
-            y = _standardized(grouped, as_tensor(real), axes, self.epsilon)
-        else:
-            y = layer_normalization(grouped, axis=axes, epsilon=self.epsilon)
-        y = ops.reshape(y, x.shape)
-        y = y if self.gamma is None else y * self.gamma
-        return ops.moveaxis(y if self.beta is None else y + self.beta, -1, self.axis)
+            y = _standardized(grouped, as_tensor(real), [*range(1, x.ndim - 1), x.ndim], self.epsilon)
+            return ops.moveaxis(ops.reshape(y, x.shape) * gamma + beta, -1, self.axis)
+        # The large tensor meets only a value for each channel of a sample, which broadcasts fastest.
+        centred = x - ops.stop_gradient(_group_means(x, groups))
+        rest = _group_means(centred, groups)  # all but zero, and the way of the mean's gradient
+        scale = ops.rsqrt(ops.relu(_group_means(ops.square(centred), groups) - rest * rest) + self.epsilon) * gamma
+        return ops.moveaxis(centred * scale + (beta - rest * scale), -1, self.axis)
+
+
+def _group_means(x: Tensor, groups: int) -> Tensor:
+    """For each channel of each sample, the mean of its group."""
+    by_channel = ops.mean(x, range(1, x.ndim - 1), keepdims=True) if x.ndim > 2 else x
+    grouped = ops.reshape(by_channel, (len(x), groups, x.shape[-1] // groups))
+    return ops.reshape(ops.broadcast_to(ops.mean(grouped, -1, keepdims=True), grouped.shape), by_channel.shape)
 
 
 class RMSNormalization(AlongAxes, BySample):

@@ -13,16 +13,19 @@ from layerkit._common import nest
 from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Changes, Variable
 from layerkit.backend import dispatch
 from layerkit.backend.native.views import plain
 from layerkit.backend.pending import has_engine
 from layerkit.data.source import Batch, unpack_x_y_sample_weight
+from layerkit.layers.base.calling import check_layers_made_in_call
 from layerkit.models.execution import fusion, segments, steadiness
 from layerkit.models.execution.lone import LoneLayers
 from layerkit.models.execution.plans import InferencePlan, TrainingPlan
 from layerkit.models.execution.segments import Segment
 from layerkit.models.graph import Graph, Program, Step
+from layerkit.ops.basic.core import convert_to_numpy
 
 _STEPS = ("predict_step", "train_step", "compute_loss", "compute_metrics")
 Runs = list[tuple[bool, list[Step]]]  # of steps in order, and whether each run is a segment
@@ -151,21 +154,28 @@ class Planner:
             return plan, [plain(x, x.dtype)]
         graph, is_training = model._known_graph("graph"), kind == "training"
         steps = self._program(model, is_training).steps
-        if len(steps) != 1 or not isinstance(segment := steps[0].operation, Segment):
-            return None, []
-        if set(segment.inputs) != set(graph.inputs) or set(segment.outputs) != set(graph.outputs):
+        is_whole = len(steps) == 1 and isinstance(segment := steps[0].operation, Segment)
+        is_whole = is_whole and ({*segment.inputs}, {*segment.outputs}) == ({*graph.inputs}, {*graph.outputs})
+        if not steps or (is_training and not is_whole):
             return None, []
         try:
-            tensors = graph.conform(unpack_x_y_sample_weight(model._tensors((x, None, None)))[0])
+            tensors: list[Any] = graph.conform(unpack_x_y_sample_weight(model._tensors((x, None, None)))[0])
         except ValueError:
             return None, []
-        given: list[Any] = [tensors[index] for index in _positions(segment.inputs, graph.inputs)]
+        is_as_given = key is not None and len(tensors) == 1 and tensors[0].storage is x
+        if len(self._as_given) > segments.MAX_PLANS:
+            self._as_given.clear()
+        if not is_whole:
+            return self._by_steps(graph, x if is_as_given else None)
+        given = [tensors[index] for index in _positions(segment.inputs, graph.inputs)]
         with context.changed(training=is_training, layer=model, carries_masks=True):
             plan = segment.runner(given, (False,) * len(given) if is_training else None, is_training)
+        if isinstance(plan, Program):
+            return self._by_steps(graph, x if is_as_given and not is_training and plan is not segment.program else None)
         if not isinstance(plan, TrainingPlan if is_training else InferencePlan):
             return None, []
         self._order = _positions(graph.outputs, segment.outputs)
-        if key is not None and given[0].storage is x:
+        if is_as_given:
             self._as_given[key] = plan
         return plan, [plain(each.data, each.storage.dtype) for each in given]
 
@@ -177,10 +187,47 @@ class Planner:
 
     def predict(self, model: Planned, x: Any) -> Any:
         """The outputs as arrays, or None if there is no plan for this input."""
+        self._check(model)
+        key = ("steps", x.shape, x.dtype) if type(x) is np.ndarray else None
+        if (program := self._as_given.get(key)) is not None and _is_idle():
+            return _predict_by_steps(model, program, self.lone_layers, x)
         plan, inputs = self.find(model, "predict", x)
         if plan is None or (results := plan(inputs, np.empty)) is None:
             return None
         return self.arranged(model, results)
+
+    def _by_steps(self, graph: Graph, x: np.ndarray | None) -> tuple[None, list[Any]]:
+        """No plan; but `predict` will hand arrays like x straight to the steps. No loss will ask for their logits."""
+        if x is not None:
+            *steps, last = self.programs[False].steps
+            steps.append(
+                last._replace(operation=last.operation.to_the_end) if isinstance(last.operation, Segment) else last
+            )
+            self._as_given["steps", x.shape, x.dtype] = Program(steps, graph.inputs, graph.output_structure)
+        return None, []
+
+
+def _is_idle() -> bool:
+    """Whether this thread is in the middle of nothing that a call of the model would have to heed."""
+    is_watched = context.kernel_calls is not None or context.observer is not None
+    return not (is_watched or context.tapes or context.is_joint or context.in_call or context.added_losses)
+
+
+def _predict_by_steps(model: Planned, program: Program, lone_layers: LoneLayers, x: np.ndarray) -> Any:
+    """A call of the model, less all that an array which needs no converting can do without."""
+    before = context.training, context.carries_masks, context.lone_layers
+    try:
+        context.layer, context.training, context.carries_masks, context.lone_layers = model, False, True, lone_layers
+        outputs = program((Tensor(x),))
+    finally:
+        context.layer, context.training, context.carries_masks, context.lone_layers = None, *before
+    if context.made_in_call:
+        check_layers_made_in_call(model)
+    return outputs.numpy() if type(outputs) is Tensor else nest.map_leaves(_as_array, outputs)
+
+
+def _as_array(y: Any) -> Any:
+    return None if y is None else convert_to_numpy(y)
 
 
 def _positions(tensors: Sequence[KerasTensor], among: Sequence[KerasTensor]) -> list[int]:

@@ -15,7 +15,7 @@ from layerkit import ops
 from layerkit._common import transaction
 from layerkit._common.context import context
 from layerkit.autodiff.tape import Paused, WeightsTape, is_followed, record
-from layerkit.autodiff.tensor import Annotations, Origin, Tensor
+from layerkit.autodiff.tensor import BARE, Annotations, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import Trace, ready, run
 from layerkit.backend.native import machine, recorder
@@ -30,21 +30,21 @@ Arrays = Sequence[np.ndarray]
 Forward = Callable[[list[Tensor]], list[Tensor]]
 _CACHED_FLOATS = 128 << 10  # of working memory that one thread can keep in its cache
 _FLOPS_PER_WEIGHT = 64  # that make up for reading the weights once more
+_HEAVY_FLOATS, _USES_OF_HEAVY = 256 << 10, 256  # the same for weights that no thread's cache can hold
 
 
 class Result(NamedTuple):
     buffer: Buffer
     shape: tuple[int, ...]
     activation: str | None = None  # that is still to be applied, so that a loss can find its logits
-    origin: Origin | None = None
+    annotations: Annotations = BARE
     is_followed: bool = False
     masked_by: int | None = None  # the input whose token ids give the origin its mask
 
     def finished(self, y: Tensor, inputs: Arrays) -> Tensor:
-        if (origin := self.origin) is not None:
-            if self.masked_by is not None:
-                origin = origin._replace(mask=Tensor(inputs[self.masked_by] != 0))
-            y.annotations = Annotations(origin=origin)
+        y.annotations = known = self.annotations
+        if self.masked_by is not None and known.origin:
+            y.annotations = Annotations(origin=known.origin._replace(mask=Tensor(inputs[self.masked_by] != 0)))
         return getattr(ops, self.activation)(y) if self.activation else y
 
 
@@ -109,9 +109,8 @@ class Recording:
                 raise Unrecordable
             origin, masked_by = origin._replace(mask=None), sources[0]
         activation, end = y.logits if y.logits and stops_at_logits else (None, y)
-        result = self._result(end)._replace(
-            activation=activation, origin=origin, is_followed=is_followed(end), masked_by=masked_by
-        )
+        known = BARE if origin is None else Annotations(origin=origin)
+        result = Result(*self._result(end)[:2], activation, known, is_followed(end), masked_by)
         return result, record(end.storage, (end, lambda gradient: gradient))
 
     def _result(self, y: Tensor) -> Result:
@@ -143,6 +142,11 @@ def _buffers(results: Sequence[Result]) -> list[Buffer]:
     return [result.buffer for result in results]
 
 
+def is_heavy(weights: int, uses: float) -> bool:
+    """Whether fetching these weights from memory takes a good part of the time."""
+    return weights > _HEAVY_FLOATS and uses < _USES_OF_HEAVY
+
+
 def samples_per_run(probe: Recording, batch: int) -> int:
     """Samples go through a segment a few at a time, each thread with its own, if that keeps them in the cache."""
     jobs = recorder.split_constant(probe.forward_jobs, probe.inputs)[1]
@@ -153,6 +157,7 @@ def samples_per_run(probe: Recording, batch: int) -> int:
     sizes = [
         size for size in range(1, batch) if batch % size == 0 and size * probe.flops >= _FLOPS_PER_WEIGHT * weights
     ]
+    sizes = [size for size in sizes if not is_heavy(weights, size * probe.flops / max(2 * weights, 1))]
     sizes = [size for size in sizes if batch // size >= 4 * machine.threads or batch // size % machine.threads == 0]
     if not sizes or floats * batch <= _CACHED_FLOATS:
         return batch

@@ -6,6 +6,7 @@ of the steps that it stands for, so it makes no difference when one takes over.
 
 import contextlib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
@@ -20,7 +21,15 @@ from layerkit.backend.native.machine import FLOAT, INT
 from layerkit.backend.native.recorder import Unrecordable
 from layerkit.backend.native.views import plain
 from layerkit.models.execution import steadiness
-from layerkit.models.execution.plans import InferencePlan, Recording, Store, TrainingPlan, samples_per_run
+from layerkit.models.execution.plans import (
+    InferencePlan,
+    Recording,
+    Result,
+    Store,
+    TrainingPlan,
+    is_heavy,
+    samples_per_run,
+)
 from layerkit.models.graph import Program, Step
 
 MAX_PLANS = 32  # for one segment; further shapes run step by step
@@ -58,9 +67,8 @@ class Segment:
         may_split: bool,
     ) -> None:
         self.inputs, self.outputs, self._stores, self._may_split = inputs, outputs, stores, may_split
-        self._steps = Program(steps, inputs, outputs, is_part=True)
-        layers = dict.fromkeys(layer for step in steps for layer in steadiness.layers_of(step))
-        self._weights = list(dict.fromkeys(weight for layer in layers for weight in layer._own_weights()))
+        self.program = Program(steps, inputs, outputs, is_part=True)
+        self._weights = _weights_of(steps)
         self._is_trained = any(weight.trainable for weight in self._weights)
         self._frozen_keys = {weight.key for weight in self._weights if not weight.trainable}
         self._keeps_samples_apart = all(map(steadiness.keeps_samples_apart, steps))
@@ -69,16 +77,19 @@ class Segment:
         self.runners: dict[Hashable, InferencePlan | TrainingPlan | Program] = {}
         self._sightings: Counter[Hashable] = Counter()
 
-    def __call__(self, *tensors: Any) -> Any:
+    def __call__(self, *tensors: Any, stops_at_logits: bool = True) -> Any:
         tapes = context.tapes
         if tapes and not self._is_trained and self._is_constant(tensors):
             with Paused():  # as a frozen base is, which then runs as it would in prediction
                 return self(*tensors)
         is_usual = not tapes or (len(tapes) == 1 and tapes[0]._watches_only_trainable(self._frozen_keys))
         followed = tuple([type(x) is Tensor and is_followed(x) for x in tensors]) if tapes else None
-        runner = self.runner(tensors, followed) if is_usual else self._steps
-        results = runner(tensors) if isinstance(runner, Program) else self._replay(runner, tensors)
+        runner = self.runner(tensors, followed, stops_at_logits) if is_usual else self.program
+        results = runner(tensors) if type(runner) is Program else self._replay(runner, tensors)
         return results[0] if len(results) == 1 else results
+
+    def to_the_end(self, *tensors: Any) -> Any:
+        return self(*tensors, stops_at_logits=False)
 
     def _is_constant(self, tensors: Sequence[Any]) -> bool:
         """Whether no gradient can be asked for."""
@@ -90,16 +101,17 @@ class Segment:
     def runner(self, tensors: Sequence[Any], followed: tuple[bool, ...] | None, stops_at_logits: bool = True) -> Any:
         """A plan for these inputs, or else a program."""
         if context.kernel_calls is not None or context.observer is not None or context.is_joint:
-            return self._steps
+            return self.program
         parts: list[Any] = [context.training, followed, stops_at_logits]
         for x in tensors:
             if type(x) is not Tensor:
-                return self._steps
+                return self.program
             parts += x.storage.shape, x.storage.dtype
             if (known := x.annotations) is not BARE:
-                if x.is_masked or (known.origin and known.origin.mask is not None):
-                    return self._steps
-                parts += known.origin, known.logits is None
+                mask, moved_mask, origin, logits, _ = known
+                if mask is not None or moved_mask is not None or (origin and origin.mask is not None):
+                    return self.program
+                parts += origin, logits is None
         if (runner := self.runners.get(key := tuple(parts))) is not None:
             return runner
         if len(self._sightings) >= _MAX_SHAPES_COUNTED:
@@ -108,12 +120,12 @@ class Segment:
         if self._sightings[key] > 1 and len(self.runners) < MAX_PLANS:
             with contextlib.suppress(ValueError):  # the data is wrong, which the steps will report
                 self.runners[key] = self._make(tensors, followed, stops_at_logits)
-        return self.runners.get(key, self._steps)
+        return self.runners.get(key, self.program)
 
     def _make(self, tensors: Sequence[Tensor], followed: tuple[bool, ...] | None, stops_at_logits: bool) -> Any:
         def record(samples: int | None = None) -> Recording:
             given = tensors if samples is None else [Tensor(x.data[:samples], None, x.annotations) for x in tensors]
-            return Recording(self._steps, given, self._weights, followed, stops_at_logits)
+            return Recording(self.program, given, self._weights, followed, stops_at_logits)
 
         try:
             if not all(x.storage.dtype in (FLOAT, INT) and x.size for x in tensors):
@@ -122,16 +134,16 @@ class Segment:
                 return plan
             run = record()
         except Unrecordable:
-            return self._split(tensors, followed) if self._may_split else self._steps
+            return self._split(tensors, followed) if self._may_split else self.program
         if followed is None and not (run.generators or run.updates):
             return InferencePlan(run, 1, self._stores)
         for result, is_reused, is_read in zip(run.outputs, run.is_reused, self._is_read, strict=True):
             # A layer gave back its input, whose gradient a user might ask for; or the order of a sum would change.
             if followed is not None and is_reused and (result.activation or not is_read):
-                return self._steps
+                return self.program
         return TrainingPlan(run)
 
-    def _by_samples(self, record: Callable[[int], Recording], tensors: Sequence[Tensor]) -> InferencePlan | None:
+    def _by_samples(self, record: Callable[[int], Recording], tensors: Sequence[Tensor]) -> Any:
         """Each sample's result is the same, to the bit, whatever the batch and however it is divided."""
         if not self._keeps_samples_apart or len(sizes := {len(x) for x in tensors}) != 1:
             return None
@@ -139,41 +151,59 @@ class Segment:
         if run.generators or run.updates or any(each.shape[:1] != (1,) for each in run.outputs):
             return None
         samples = samples_per_run(run, batch)
+        if batch > 1 and 0 < (cut := self._first_heavy_step(tensors)) < len(steps := self.program.steps):
+            return self._in_parts([(True, steps[:cut]), (True, steps[cut:])])
         return InferencePlan(run if samples == 1 else record(samples), batch // samples, self._stores)
+
+    def _in_parts(self, runs: Sequence[tuple[bool, Sequence[Step]]]) -> Program:
+        return Program(grouped(runs, self.outputs, self._stores, False), self.inputs, self.outputs, is_part=True)
+
+    def _ask_each_step(self, tensors: Sequence[Tensor], question: Callable[..., bool]) -> list[bool]:
+        """Runs the steps, changing nothing, for `question(a program of one step, its inputs, its outputs)`."""
+        answers: list[bool] = []
+
+        def asking(step: Step) -> Step:
+            inputs, outputs = list(dict.fromkeys(step.inputs)), nest.flatten(step.outputs)
+            alone = Program([step], inputs, outputs, is_part=True)
+
+            def run(*given: Any) -> Any:
+                answers.append(question(alone, given, results := alone(given)))
+                return results
+
+            return Step(run, tuple(inputs), {}, inputs, outputs)
+
+        with transaction.Transaction(rehearsal=True), context.changed(tapes=(), added_losses={}):
+            Program(list(map(asking, self.program.steps)), self.inputs, self.outputs, is_part=True)(tensors)
+        return answers
+
+    def _first_heavy_step(self, tensors: Sequence[Tensor]) -> int:
+        """From a step whose weights outweigh a sample's work, the whole batch is better taken at once. 0 is none."""
+        has_masks = any(x.is_masked for step in self.program.steps for x in step.inputs)  # none may leave a segment
+        if has_masks or not any(is_heavy(weight.size, 1) for weight in self._weights):
+            return 0
+        one_sample = [Tensor(x.data[:1], None, x.annotations) for x in tensors]
+        answers = self._ask_each_step(one_sample, _is_heavy_step)
+        return answers.index(True) if True in answers else 0
 
     def _split(self, tensors: Sequence[Tensor], followed: tuple[bool, ...] | None) -> Program:
         """Tries the steps one by one, and makes segments of the runs between those that cannot be recorded."""
-        verdicts: list[bool] = []
-
-        def tried(step: Step) -> Step:
-            alone = Program(
-                [step], inputs := list(dict.fromkeys(step.inputs)), nest.flatten(step.outputs), is_part=True
-            )
-            weights = list(dict.fromkeys(w for layer in steadiness.layers_of(step) for w in layer._own_weights()))
-
-            def run(*given: Any) -> Any:
-                verdicts.append(can_record(alone, given, weights, followed is not None))
-                return alone(given)
-
-            return Step(run, tuple(inputs), {}, inputs, nest.flatten(step.outputs))
-
-        with transaction.Transaction(rehearsal=True), context.changed(tapes=(), added_losses={}):
-            Program([tried(step) for step in self._steps.steps], self.inputs, self.outputs, is_part=True)(tensors)
+        verdicts = self._ask_each_step(
+            tensors, lambda alone, given, _: can_record(alone, given, _weights_of(alone.steps), followed is not None)
+        )
         if all(verdicts):
-            return self._steps
-        pairs = itertools.groupby(zip(verdicts, self._steps.steps, strict=True), lambda pair: pair[0])
-        runs = [(verdict, [step for _, step in group]) for verdict, group in pairs]
-        return Program(grouped(runs, self.outputs, self._stores, False), self.inputs, self.outputs, is_part=True)
+            return self.program
+        pairs = itertools.groupby(zip(verdicts, self.program.steps, strict=True), lambda pair: pair[0])
+        return self._in_parts([(verdict, [step for _, step in group]) for verdict, group in pairs])
 
     def _replay(self, plan: InferencePlan | TrainingPlan, tensors: Sequence[Tensor]) -> list[Tensor]:
         arrays = [plain(ready(x.storage), x.storage.dtype) for x in tensors]
-        if isinstance(plan, InferencePlan):
-            ends = [Tensor(each) for each in results] if (results := plan(arrays)) is not None else None
-        else:
+        if isinstance(plan, TrainingPlan):
             ends = self._train(plan, tensors, arrays)
+        else:
+            ends = (results := plan(arrays)) and map(Tensor, results)
         if ends is None:
-            return self._steps(tensors)
-        return [result.finished(y, arrays) for result, y in zip(plan.outputs, ends, strict=True)]
+            return self.program(tensors)
+        return list(map(Result.finished, plan.outputs, ends, itertools.repeat(arrays)))
 
     def _train(self, plan: TrainingPlan, tensors: Sequence[Tensor], arrays: list[Any]) -> list[Tensor] | None:
         states, training = [generator.state for generator in plan.generators], context.training
@@ -187,7 +217,7 @@ class Segment:
                 gradients = plan.backward(kept, [each.data for each in upstream], tuple(wanted))
                 return [None if each is None else Tensor(each) for each in gradients]
             # The plan has no higher derivatives, nor a way to leave a result out. The steps run again as they were.
-            self.runners = {key: self._steps if each is plan else each for key, each in self.runners.items()}
+            self.runners = {key: self.program if each is plan else each for key, each in self.runners.items()}
             with transaction.Transaction(rehearsal=True), context.changed(tapes=(), training=training):
                 for variable, array in zip(plan.read, kept[len(tensors) :], strict=False):
                     variable.adopt(array)
@@ -195,7 +225,7 @@ class Segment:
                     transaction.change(generator, "state", state)
                 with WeightsTape() as tape:
                     tape.watch(sources)
-                    pairs = zip(plan.outputs, self._steps(tensors), strict=True)
+                    pairs = zip(plan.outputs, self.program(tensors), strict=True)
                     ends = [y.logits[1] if result.activation else y for result, y in pairs if result.is_followed]
             reached = [(y, seed) for y, seed in zip(ends, upstream, strict=True) if seed is not None]
             shares: dict[int, list[Tensor]] = {source.key: [] for source in sources}
@@ -208,6 +238,17 @@ class Segment:
         pairs = list(zip(plan.outputs, results, strict=True))
         recorded = iter(record_joint([y for result, y in pairs if result.is_followed], sources, rule))
         return [next(recorded) if result.is_followed else Tensor(y) for result, y in pairs]
+
+
+def _weights_of(steps: Sequence[Step]) -> list[Any]:
+    layers = (layer for step in steps for layer in steadiness.layers_of(step))
+    return list(dict.fromkeys(weight for layer in layers for weight in layer._own_weights()))
+
+
+def _is_heavy_step(alone: Program, given: Sequence[Tensor], results: Sequence[Tensor]) -> bool:
+    """A table that integers index is not read whole."""
+    largest = max((weight.size for weight in _weights_of(alone.steps)), default=0)
+    return given[0].storage.dtype == FLOAT and is_heavy(largest, math.prod(results[0].shape[:-1]))
 
 
 def can_record(forward: Callable[..., Any], given: Sequence[Any], weights: list[Any], has_backward: bool) -> bool:

@@ -59,17 +59,17 @@ INLINE Floats truth(Ints mask) { return only(mask, splat(1)); }
 enum { OP_SPREAD, OPERATIONS(NUMBERED) };
 
 /* The operands and the target are places: an input, an output or, from MAP_ARRAYS on, a strip of the scratch.
- * OP_SPREAD broadcasts an input. Element i is then the input's i / outer * count + i / inner % count. */
+ * OP_SPREAD broadcasts an input. Element i is then the input's i / outer * count + i / inner % count.
+ * Its `b` says whether all strips within one `outer` get the same values. */
 typedef struct {
     int32_t operation, target, a, b, c, outer, count, inner;
 } Instruction;
 
-/* The first `prologue` instructions give the same for every strip. */
 typedef struct {
     float *arrays[MAP_ARRAYS];
     const Instruction *program;
     Elements elements;
-    int64_t prologue, length, strip_floats, strip_step, keeps_denormals;
+    int64_t length, strip_floats, strip_step, keeps_denormals;
 } Map;
 
 static void spread(const Instruction *step, const float *input, float *to, uint32_t first, int64_t left) {
@@ -82,6 +82,10 @@ static void spread(const Instruction *step, const float *input, float *to, uint3
         in_count = inner > 1 && in_count + 1 < count ? in_count + 1 : 0;
         if (in_outer == outer) in_outer = 0, input += count;
     }
+}
+
+INLINE bool is_in_one_outer(const Instruction *step, int64_t start, int64_t end) {
+    return (uint32_t)start / (uint32_t)step->outer == (uint32_t)(end - 1) / (uint32_t)step->outer;
 }
 
 #define LOOP(name, value)                                                                                              \
@@ -109,13 +113,14 @@ KERNEL(map) {
     const uint64_t mode = job->keeps_denormals ? keep_denormals() : 0;
     for (int64_t start = first; start < end; start += job->strip_floats) {
         const int64_t count = least(job->strip_floats, end - start);
-        for (int64_t index = start == first ? 0 : job->prologue; index < job->length; index++) {
+        for (int64_t index = 0; index < job->length; index++) {
             const Instruction *step = &job->program[index];
             float *to = place(job, step->target, start, scratch);
-            if (step->operation == OP_SPREAD) spread(step, job->arrays[step->a], to, (uint32_t)start, count);
-            else
+            if (step->operation != OP_SPREAD)
                 operate(step->operation, place(job, step->a, start, scratch), place(job, step->b, start, scratch),
                         place(job, step->c, start, scratch), to, count);
+            else if (start == first || !step->b || !is_in_one_outer(step, start - job->strip_floats, start + count))
+                spread(step, job->arrays[step->a], to, (uint32_t)start, count);
         }
     }
     if (job->keeps_denormals) restore_denormals(mode);
