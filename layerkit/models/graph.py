@@ -1,5 +1,6 @@
 """A graph of layers and ops between some symbolic inputs and outputs: its order, and running it."""
 
+import inspect
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import KerasTensor, Node
 from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Tensor
@@ -56,12 +58,15 @@ class Program:
         for step, is_unary, finished in self._steps:
             if self.used_outputs:
                 watch_results([values[x] for x in step.inputs if x in self.used_outputs])
+            if context.observer is not None and inspect.isfunction(step.operation):  # a layer tells of itself
+                context.observer(step.operation, *nest.map_leaves(fill, (step.args, step.kwargs)))
             if is_unary:
                 values[step.outputs] = step.operation(values[step.args[0]])
             else:
                 result = step.operation(*nest.map_leaves(fill, step.args), **nest.map_leaves(fill, step.kwargs))
                 pairs = zip(nest.flatten(step.outputs), nest.flatten(result), strict=True)
                 values.update((tensor, value) for tensor, value in pairs if isinstance(tensor, KerasTensor))
+                del result, pairs  # or a pending value would seem to be still wanted
             for tensor in finished:
                 del values[tensor]
         return values[self._outputs] if type(self._outputs) is KerasTensor else nest.map_leaves(fill, self._outputs)

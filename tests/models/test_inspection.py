@@ -8,6 +8,7 @@ import pytest
 
 import layerkit as keras
 from layerkit import backend, layers
+from layerkit._common.context import ALWAYS_EAGER
 from layerkit.backend import dispatch
 from tests import references
 from tests.models.helpers import X, assert_same_arrays
@@ -60,8 +61,8 @@ def test_summary_of_branches_and_nested_models():
 
 
 class Subclassed(keras.Model):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
         self.head = layers.Dense(2, name="head")
 
     def call(self, x):
@@ -146,3 +147,36 @@ def test_autotune_picks_each_pass_on_its_own_and_remembers(own_engines, monkeypa
         found = rows(model.explain(X))
     assert [row[2:4] for row in found] == [["one", "conv*"], ["two", "conv_input_gradient"]]
     assert sorted(runs) == ["one", "one", "one", "two"]
+
+
+class Doubling(keras.Layer):
+    def call(self, x):
+        return x * 2
+
+
+@pytest.mark.skipif(not backend.engines()["native"] or ALWAYS_EAGER, reason="segments need the native engine")
+def test_explain_names_numpys_work_and_what_ends_a_segment():
+    x = keras.Input((5,))
+    inner = keras.Sequential([layers.Dense(4, "gelu", name="dense"), Doubling(name="own")])
+    with backend.use(None):
+        text = keras.Model(x, keras.ops.sin(inner(x))).explain()
+        assert convnet().explain().endswith("It is one segment.")
+    engines = {(row[0], row[2]) for row in rows(text) if len(row) > 2}
+    assert engines == {
+        ("dense (Dense)", "native"),
+        ("own (Doubling)", "native"),
+        ("sin (op)", "NumPy"),
+        ("sin (op)", "native"),
+    }
+    assert re.findall("A segment ends at (.*)", text) == [
+        "own (Doubling): a user's code",
+        "sin (op): work that runs in NumPy",
+    ]
+
+
+def test_explain_names_the_work_between_a_subclassed_models_layers():
+    class Waving(Subclassed):
+        def call(self, x):
+            return keras.ops.sin(self.head(x))
+
+    assert ["waves (Waving)", "cpu", "NumPy", "array operations"] in rows(Waving(name="waves").explain(X))

@@ -4,7 +4,7 @@ A layer with a kernel gets what needs no knowledge of its neighbours: Winograd's
 which keeps the kernel packed.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from layerkit._common.context import context
@@ -25,6 +25,7 @@ class _Ways(NamedTuple):
     """How to run a layer, where that is better than its `call`."""
 
     state: Hashable
+    layers: Sequence[Layer] = ()  # it, and those inside it
     with_tape: Callable[[Tensor], Any] | None = None
     without_tape: Callable[[Tensor], Any] | None = None
 
@@ -40,7 +41,8 @@ def _find_ways(layer: Layer, rank: int) -> _Ways:
     if hasattr(layer, "_graph") or steadiness.why_apart(step) or all(each.ndim < 2 for each in layer.weights):
         return _Ways(_state(layer))
     block = step.operation if isinstance(step.operation, fusion.Block) else None
-    return _Ways(_state(layer), block, Segment([step], [x], [y], {}, may_split=False) if has_engine() else block)
+    segment = Segment([step], [x], [y], {}, may_split=False) if has_engine() else block
+    return _Ways(_state(layer), layer._flatten_layers(), block, segment)
 
 
 class LoneLayers:
@@ -51,7 +53,7 @@ class LoneLayers:
 
     def __call__(self, layer: Layer, x: Tensor) -> Any:
         now, key = (Changes.structure, dispatch.generation), (layer, x.storage.ndim)
-        checked, ways = self._known.get(key, (None, _Ways(None)))
+        checked, ways = self._known.get(key) or (None, _Ways(None))
         if checked != now:
             if len(self._known) >= _MAX_LAYERS:
                 self._known.clear()
@@ -61,4 +63,4 @@ class LoneLayers:
         if way is None or x.is_masked or context.observer is not None:
             return None
         # Patching a class leaves no other trace.
-        return way(x) if all(map(fusion.runs_our_methods, layer._flatten_layers())) else None
+        return way(x) if all(map(fusion.runs_our_methods, ways.layers)) else None

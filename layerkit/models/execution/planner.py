@@ -137,6 +137,11 @@ class Planner:
             program = self.programs[has_tape] = Program(steps, graph.inputs, graph.output_structure)
         return program
 
+    def steps_apart(self, model: Planned) -> list[Step]:
+        """Those that are in no segment, whatever the data."""
+        self._check(model)
+        return [step for step in self._program(model, False).steps if not isinstance(step.operation, Segment)]
+
     def call(self, model: Planned, tensors: list[Any]) -> Any:
         """`model.call`, for conformed inputs."""
         self._check(model)
@@ -200,10 +205,9 @@ class Planner:
         """No plan; but `predict` will hand arrays like x straight to the steps. No loss will ask for their logits."""
         if x is not None:
             *steps, last = self.programs[False].steps
-            steps.append(
-                last._replace(operation=last.operation.to_the_end) if isinstance(last.operation, Segment) else last
-            )
-            self._as_given["steps", x.shape, x.dtype] = Program(steps, graph.inputs, graph.output_structure)
+            if isinstance(last.operation, Segment):
+                last = last._replace(operation=last.operation.to_the_end)
+            self._as_given["steps", x.shape, x.dtype] = Program([*steps, last], graph.inputs, graph.output_structure)
         return None, []
 
 

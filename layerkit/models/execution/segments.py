@@ -108,7 +108,7 @@ class Segment:
                 return self.program
             parts += x.storage.shape, x.storage.dtype
             if (known := x.annotations) is not BARE:
-                mask, moved_mask, origin, logits, _ = known
+                mask, moved_mask, origin, logits = known[:4]
                 if mask is not None or moved_mask is not None or (origin and origin.mask is not None):
                     return self.program
                 parts += origin, logits is None

@@ -198,3 +198,57 @@ def test_a_constant_that_the_caller_rewrites_stays_what_it_was():
     model = keras.Model(x, L.Identity()(x) * scale)
     for scale[0] in range(4):
         assert model.predict_on_batch(np.ones((1, 2), "float32")).tolist() == [[1, 1]]
+
+
+def test_heavy_weights_take_the_whole_batch_with_the_same_bits():
+    model = keras.Sequential(
+        [keras.Input((40, 40, 3)), L.Conv2D(8, 3), L.Flatten(), L.Dense(32), L.Dense(2, "softmax")]
+    )
+    x = np.random.default_rng(0).normal(size=(8, 40, 40, 3)).astype("float32")
+    first, *later = (model.predict_on_batch(x) for _ in range(5))
+    assert len(plans(model)) == 2
+    np.testing.assert_array_equal(later, [first] * 4)
+
+
+def test_an_array_that_goes_straight_to_the_steps():
+    class Penalised(keras.Layer):
+        def call(self, x, training=None):
+            self.add_loss(ops.sum(x))
+            return x + (training is not False)
+
+    x = np.ones((2, 3), "float32")
+    for middle in Penalised(), Swish():
+        model = keras.Sequential([keras.Input((3,)), L.Dense(3), middle, L.Dense(2, "softmax")])
+        np.testing.assert_array_equal([model.predict_on_batch(x) for _ in range(5)], [model(x, training=False)] * 5)
+        model.predict_on_batch(x), model.predict_on_batch(x)
+        assert len(model.losses) == isinstance(middle, Penalised)
+
+
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.dense = L.Conv2D(32, 3, padding="same", activation="relu"), L.Dense(3, "softmax")
+
+    def call(self, x):
+        return self.dense(ops.mean(self.conv(x), (1, 2)))
+
+
+LONE_CHANGES = {
+    "weights": lambda model, _: model.conv.kernel.assign(model.conv.kernel * 2),
+    "a setting": lambda model, _: setattr(model.conv, "activation", keras.activations.tanh),
+    "its call": lambda model, _: setattr(model.conv, "call", lambda x: x),
+    "its class": lambda _, monkeypatch: monkeypatch.setattr(L.Dense, "call", lambda self, x: x[:, :3]),
+}
+
+
+@pytest.mark.parametrize("change", LONE_CHANGES)
+def test_the_layers_of_a_subclassed_model_get_plans_that_follow_every_change(change, monkeypatch):
+    model, x = Subclassed(), np.random.default_rng(0).normal(size=(2, 16, 16, 32)).astype("float32")
+    before = [model.predict_on_batch(x) for _ in range(3)][-1]
+    assert all(ways.without_tape.runners for _, ways in model._planner.lone_layers._known.values())
+    LONE_CHANGES[change](model, monkeypatch)
+    after = [model.predict_on_batch(x) for _ in range(3)]
+    model.run_eagerly = True
+    expected = model.predict_on_batch(x)
+    assert not np.allclose(before, expected, atol=1e-4)
+    np.testing.assert_allclose(after, [expected] * 3, atol=1e-5)
