@@ -81,11 +81,12 @@ def map_job(
     tasks, each = share_out(size, 1 + len(program) // 2 + len(results), multiple=strip)
     arrays = [*(span for span, _ in inputs), *[None] * (MAX_INPUTS - len(inputs)), *results, *[None] * MAX_RESULTS]
     fields = {f"array_{index}": span for index, span in enumerate(arrays[:_SCRATCH])}
-    numbers = {"size": size, "floats_per_task": each, "length": len(filling) + len(program)}
+    numbers = {"pieces_per_task": 1, "length": len(filling) + len(program)}
     numbers |= {"strip_floats": strip, "strip_step": aligned(strip), "keeps_denormals": keeps_denormals}
     last = expr.results.index(len(program) - 1) if len(program) - 1 in expr.results else None
     in_place = () if last is None else tuple(f"array_{index}" for index in (MAX_INPUTS + last, *range(len(inputs))))
-    fields |= {"program": table(filling + program)}
+    pieces = np.minimum(each * (np.arange(tasks)[:, None] + (0, 1)), size)
+    fields |= {"program": table(filling + program), "pieces": table(pieces)}
     return Job("map", tasks, fields | numbers, (end - _SCRATCH) * aligned(strip), in_place)
 
 

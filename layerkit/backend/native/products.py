@@ -1,5 +1,6 @@
 """The tables of csrc/product.h, and the jobs that use them."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -128,7 +129,21 @@ class Tables:
         fields = {"a": a, "b": b, "shift": shift, **tables, "c": c, **counts, **strides._asdict()}
         fields |= {"relu": relu, "copies_b": copied_depth > 0}
         scratch = copied_depth * (4 * machine.isa.lanes + 3)
-        return Job("product", ceiling(blocks, chain_length) * len(self._parts), fields, scratch)
+        is_by_rows = chain_length == 1 and kind != SHARED_VECTOR and len({part[2:4] for part in self._parts}) == 1
+        pieces = functools.partial(self._pieces, sum(panel.columns for panel in panels), blocks, strides.c_chain)
+        tasks = ceiling(blocks, chain_length) * len(self._parts)
+        return Job("product", tasks, fields, scratch, pieces=pieces if is_by_rows else None)
+
+    def _pieces(self, width: int, blocks: int, block_floats: int) -> np.ndarray | None:
+        """As `Job.pieces`, where each task writes whole rows."""
+        rows, found = np.concatenate(self._rows)[:, 1], []
+        for first, end, *_ in self._parts:
+            starts = np.unique(np.concatenate([rows[start:stop] for start, stop, *_ in self._segments[first:end]]))
+            runs = runs_of(starts, np.arange(len(starts)), 1, width)
+            found.append(np.stack([runs[:, 0], runs[:, 0] + runs[:, 2] * width], 1))
+        if len({len(each) for each in found}) > 1:
+            return None
+        return (np.arange(blocks)[:, None, None, None] * block_floats + found).reshape(-1, len(found[0]), 2)
 
 
 def pack(source: Buffer, pieces: Sequence[tuple[int, ...]], packed: Buffer, source_step: int, transposes: bool) -> Job:

@@ -62,6 +62,9 @@ class Job(NamedTuple):
     fields: dict[str, Any]  # as in the kernel's struct: spans or None, and then numbers
     scratch: int = 0  # for each thread
     in_place: tuple[str, ...] = ()  # a field that it writes, and then those that the result may overwrite
+    # Gives `(tasks, pieces, 2)`: the stretches of its one result that each task finishes. Or None, if they are many.
+    pieces: Callable[[], np.ndarray | None] | None = None
+    follows: bool = False  # whether each task runs straight after the same task of the job before, on its thread
 
     @property
     def spans(self) -> list[Span]:
@@ -98,26 +101,28 @@ def aligned(size: int) -> int:
 
 def place_temporaries(jobs: Sequence[Job], placed: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
     """An offset for each temporary, and their total size. Those that are never needed together share memory."""
-    last_use = {span.buffer: index for index, each in enumerate(jobs) for span in each.spans}
+    ends = [index + (index + 1 < len(jobs) and jobs[index + 1].follows) for index in range(len(jobs))]
+    last_use = {span.buffer: end for end, each in zip(ends, jobs, strict=True) for span in each.spans}
+    spent: list[list[Buffer]] = [[] for _ in jobs]
+    for buffer, index in last_use.items():
+        spent[index] += [buffer] if buffer not in placed and buffer.size else []
     offsets: dict[Buffer, int] = {}
     gaps = [(0, sys.maxsize)]  # the start and end of each free stretch, in order
-    for index, each in enumerate(jobs):
-        buffers = [buffer for buffer in dict.fromkeys(span.buffer for span in each.spans) if buffer not in placed]
-        if each.in_place and (result := each.fields[each.in_place[0]].buffer) in buffers and result not in offsets:
-            spent = (each.fields[name].buffer for name in each.in_place[1:])
-            spent = (x for x in spent if x in offsets and last_use[x] == index and x.size == result.size)
-            if (operand := next(spent, None)) is not None:  # memory that was just read is the quickest to write
-                offsets[result] = offsets[operand]
-                buffers.remove(operand)
-        for buffer in buffers:
-            if buffer not in offsets:
-                first = next(place for place, (start, end) in enumerate(gaps) if start + buffer.size <= end)
-                offsets[buffer], end = gaps[first]
-                start = offsets[buffer] + aligned(buffer.size)
-                gaps[first : first + 1] = [(start, end)] if start < end else []
-        for buffer in buffers:
-            if last_use[buffer] == index and buffer.size:
-                _free(gaps, offsets[buffer], offsets[buffer] + aligned(buffer.size))
+    for each, done in zip(jobs, spent, strict=True):
+        new = [buffer for buffer in dict.fromkeys(span.buffer for span in each.spans) if buffer not in placed]
+        result, *operands = [each.fields[name].buffer for name in each.in_place] or [None]
+        for buffer in (buffer for buffer in new if buffer not in offsets):
+            reusable = [x for x in operands if x in done and x.size == buffer.size] if buffer is result else []
+            if reusable:  # memory that was just read is the quickest to write
+                offsets[buffer] = offsets[reusable[0]]
+                done.remove(reusable[0])
+                continue
+            first = next(place for place, (start, end) in enumerate(gaps) if start + buffer.size <= end)
+            offsets[buffer], end = gaps[first]
+            start = offsets[buffer] + aligned(buffer.size)
+            gaps[first : first + 1] = [(start, end)] if start < end else []
+        for buffer in done:
+            _free(gaps, offsets[buffer], offsets[buffer] + aligned(buffer.size))
     return offsets, max((offset + aligned(buffer.size) for buffer, offset in offsets.items()), default=0)
 
 
@@ -135,7 +140,7 @@ def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
 def _encode(each: Job, places: dict[Buffer, tuple[int, int]], strided: Collection[Buffer]) -> Iterator[bytes]:
     spans = [value for value in each.fields.values() if value is None or isinstance(value, Span)]
     numbers = list(each.fields.values())[len(spans) :]
-    yield struct.pack("4q", _KERNELS[each.kernel], each.tasks, len(spans), len(numbers))
+    yield struct.pack("5q", _KERNELS[each.kernel], each.tasks, each.follows, len(spans), len(numbers))
     for span in spans:
         if span is None:
             yield struct.pack("5q", _NO_BUFFER, 0, 0, 0, 0)

@@ -19,6 +19,7 @@ from layerkit.autodiff.tensor import BARE, Annotations, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import Trace, ready, run
 from layerkit.backend.native import machine, recorder
+from layerkit.backend.native.following import with_followers
 from layerkit.backend.native.machine import FLOAT, empty
 from layerkit.backend.native.pointwise import key_words
 from layerkit.backend.native.recorder import Recorder, Unrecordable
@@ -28,9 +29,6 @@ from layerkit.random.generator import SeedGenerator
 
 Arrays = Sequence[np.ndarray]
 Forward = Callable[[list[Tensor]], list[Tensor]]
-_CACHED_FLOATS = 128 << 10  # of working memory that one thread can keep in its cache
-_FLOPS_PER_WEIGHT = 64  # that make up for reading the weights once more
-_HEAVY_FLOATS, _USES_OF_HEAVY = 256 << 10, 256  # the same for weights that no thread's cache can hold
 
 
 class Result(NamedTuple):
@@ -142,28 +140,6 @@ def _buffers(results: Sequence[Result]) -> list[Buffer]:
     return [result.buffer for result in results]
 
 
-def is_heavy(weights: int, uses: float) -> bool:
-    """Whether fetching these weights from memory takes a good part of the time."""
-    return weights > _HEAVY_FLOATS and uses < _USES_OF_HEAVY
-
-
-def samples_per_run(probe: Recording, batch: int) -> int:
-    """Samples go through a segment a few at a time, each thread with its own, if that keeps them in the cache."""
-    jobs = recorder.split_constant(probe.forward_jobs, probe.inputs)[1]
-    floats = Routine([*probe.inputs, *probe.weights.values()], jobs).temporary_size
-    weights = sum(
-        span.size for job in jobs if job.kernel in ("product", "winograd", "masked_maximum") for span in job.spans[1:2]
-    )
-    sizes = [
-        size for size in range(1, batch) if batch % size == 0 and size * probe.flops >= _FLOPS_PER_WEIGHT * weights
-    ]
-    sizes = [size for size in sizes if not is_heavy(weights, size * probe.flops / max(2 * weights, 1))]
-    sizes = [size for size in sizes if batch // size >= 4 * machine.threads or batch // size % machine.threads == 0]
-    if not sizes or floats * batch <= _CACHED_FLOATS:
-        return batch
-    return max((size for size in sizes if size * floats <= _CACHED_FLOATS), default=sizes[0])
-
-
 class Store:
     """What a routine derives from some weights, kept up to date. Plans for different shapes usually share one."""
 
@@ -192,6 +168,7 @@ class InferencePlan:
         ends = [*run.inputs, *_buffers(run.outputs)]
         needed = recorder.needed_for(_buffers(run.outputs), run.forward_jobs)
         constant, jobs = recorder.split_constant(needed, ends)
+        jobs = with_followers(jobs)
         derived = recorder.written_by(constant) & recorder.used_by(jobs)
         store, (constant, jobs) = recorder.share_arena([constant, jobs], derived)
         sources, read = run.weights_of(constant), run.weights_of(jobs)
@@ -221,6 +198,7 @@ class TrainingPlan:
         made, gradients = _buffers(self._made), _buffers(run.gradients)
         jobs = {id(job) for job in recorder.needed_for(made + gradients, run.forward_jobs + run.backward_jobs)}
         stages = [[job for job in stage if id(job) in jobs] for stage in (run.forward_jobs, run.backward_jobs)]
+        stages = list(map(with_followers, stages))
         read = run.weights_of(stages[0] + stages[1])
         saved = (recorder.written_by(stages[0]) & recorder.used_by(stages[1])) - {*made}
         self._arena, (forward, self._backward_jobs) = recorder.share_arena(stages, saved)

@@ -6,7 +6,6 @@ of the steps that it stands for, so it makes no difference when one takes over.
 
 import contextlib
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
@@ -21,15 +20,8 @@ from layerkit.backend.native.machine import FLOAT, INT
 from layerkit.backend.native.recorder import Unrecordable
 from layerkit.backend.native.views import plain
 from layerkit.models.execution import steadiness
-from layerkit.models.execution.plans import (
-    InferencePlan,
-    Recording,
-    Result,
-    Store,
-    TrainingPlan,
-    is_heavy,
-    samples_per_run,
-)
+from layerkit.models.execution.batching import is_heavy, least_traffic, samples_per_run
+from layerkit.models.execution.plans import InferencePlan, Recording, Result, Store, TrainingPlan
 from layerkit.models.graph import Program, Step
 
 MAX_PLANS = 32  # for one segment; further shapes run step by step
@@ -151,16 +143,16 @@ class Segment:
         if run.generators or run.updates or any(each.shape[:1] != (1,) for each in run.outputs):
             return None
         samples = samples_per_run(run, batch)
-        if batch > 1 and 0 < (cut := self._first_heavy_step(tensors)) < len(steps := self.program.steps):
+        if batch > 1 and 0 < (cut := self._best_cut(tensors)) < len(steps := self.program.steps):
             return self._in_parts([(True, steps[:cut]), (True, steps[cut:])])
         return InferencePlan(run if samples == 1 else record(samples), batch // samples, self._stores)
 
     def _in_parts(self, runs: Sequence[tuple[bool, Sequence[Step]]]) -> Program:
         return Program(grouped(runs, self.outputs, self._stores, False), self.inputs, self.outputs, is_part=True)
 
-    def _ask_each_step(self, tensors: Sequence[Tensor], question: Callable[..., bool]) -> list[bool]:
+    def _ask_each_step(self, tensors: Sequence[Tensor], question: Callable[..., Any]) -> list[Any]:
         """Runs the steps, changing nothing, for `question(a program of one step, its inputs, its outputs)`."""
-        answers: list[bool] = []
+        answers: list[Any] = []
 
         def asking(step: Step) -> Step:
             inputs, outputs = list(dict.fromkeys(step.inputs)), nest.flatten(step.outputs)
@@ -176,14 +168,13 @@ class Segment:
             Program(list(map(asking, self.program.steps)), self.inputs, self.outputs, is_part=True)(tensors)
         return answers
 
-    def _first_heavy_step(self, tensors: Sequence[Tensor]) -> int:
-        """From a step whose weights outweigh a sample's work, the whole batch is better taken at once. 0 is none."""
+    def _best_cut(self, tensors: Sequence[Tensor]) -> int:
+        """The step from which the whole batch is better taken at once. 0 is no cut."""
         has_masks = any(x.is_masked for step in self.program.steps for x in step.inputs)  # none may leave a segment
-        if has_masks or not any(is_heavy(weight.size, 1) for weight in self._weights):
+        if has_masks or not self._may_split or not is_heavy(sum(weight.size for weight in self._weights), 1):
             return 0
         one_sample = [Tensor(x.data[:1], None, x.annotations) for x in tensors]
-        answers = self._ask_each_step(one_sample, _is_heavy_step)
-        return answers.index(True) if True in answers else 0
+        return least_traffic(self._ask_each_step(one_sample, _floats_moved), len(tensors[0]))
 
     def _split(self, tensors: Sequence[Tensor], followed: tuple[bool, ...] | None) -> Program:
         """Tries the steps one by one, and makes segments of the runs between those that cannot be recorded."""
@@ -245,10 +236,10 @@ def _weights_of(steps: Sequence[Step]) -> list[Any]:
     return list(dict.fromkeys(weight for layer in layers for weight in layer._own_weights()))
 
 
-def _is_heavy_step(alone: Program, given: Sequence[Tensor], results: Sequence[Tensor]) -> bool:
-    """A table that integers index is not read whole."""
-    largest = max((weight.size for weight in _weights_of(alone.steps)), default=0)
-    return given[0].storage.dtype == FLOAT and is_heavy(largest, math.prod(results[0].shape[:-1]))
+def _floats_moved(alone: Program, given: Sequence[Tensor], results: Sequence[Tensor]) -> tuple[int, int]:
+    """A step's weights, unless they are a table that integers index, and its results."""
+    weights = sum(weight.size for weight in _weights_of(alone.steps)) if given[0].storage.dtype == FLOAT else 0
+    return weights, sum(y.size for y in results)
 
 
 def can_record(forward: Callable[..., Any], given: Sequence[Any], weights: list[Any], has_backward: bool) -> bool:

@@ -202,7 +202,7 @@ def test_a_constant_that_the_caller_rewrites_stays_what_it_was():
 
 def test_heavy_weights_take_the_whole_batch_with_the_same_bits():
     model = keras.Sequential(
-        [keras.Input((40, 40, 3)), L.Conv2D(8, 3), L.Flatten(), L.Dense(32), L.Dense(2, "softmax")]
+        [keras.Input((40, 40, 3)), L.Conv2D(16, 3), L.Flatten(), L.Dense(32), L.Dense(2, "softmax")]
     )
     x = np.random.default_rng(0).normal(size=(8, 40, 40, 3)).astype("float32")
     first, *later = (model.predict_on_batch(x) for _ in range(5))
@@ -252,3 +252,25 @@ def test_the_layers_of_a_subclassed_model_get_plans_that_follow_every_change(cha
     expected = model.predict_on_batch(x)
     assert not np.allclose(before, expected, atol=1e-4)
     np.testing.assert_allclose(after, [expected] * 3, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(5, 64, 64, 8), (64, 9, 7, 8)])
+def test_pointwise_work_follows_a_product_and_spares_what_it_still_reads(shape):
+    def made():
+        keras.utils.set_random_seed(0)
+        x = L.Conv2D(24, 1, activation="silu")(inputs := keras.Input(shape[1:]))
+        x = ops.tanh(L.Conv2D(24, 3, padding="same", dilation_rate=2)(x) + x)  # x is spent, but not by other tasks
+        x = L.Activation("gelu")(L.BatchNormalization()(L.DepthwiseConv2D(3, padding="same")(x)))
+        return keras.Model(inputs, L.Dense(2)(x))
+
+    def results(model):
+        model.compile("sgd", "mse")
+        seen = [(model.predict_on_batch(x), model.train_on_batch(x, x[..., :2]))[0] for _ in range(4)]
+        return [*seen, *model.get_weights()]
+
+    x = np.random.default_rng(0).normal(size=shape).astype("float32")
+    planned = results(model := made())
+    assert any(job.follows for _, plan in plans(model) if hasattr(plan, "_routine") for job in plan._routine.jobs)
+    with dispatch.Trace():
+        for ours, same in zip(planned, results(made()), strict=True):
+            np.testing.assert_array_equal(ours, same)

@@ -66,10 +66,14 @@ typedef struct {
 } Instruction;
 
 typedef struct {
+    int32_t start, end;
+} MapPiece;
+
+typedef struct {
     float *arrays[MAP_ARRAYS];
     const Instruction *program;
-    Elements elements;
-    int64_t length, strip_floats, strip_step, keeps_denormals;
+    const MapPiece *pieces;
+    int64_t pieces_per_task, length, strip_floats, strip_step, keeps_denormals;
 } Map;
 
 static void spread(const Instruction *step, const float *input, float *to, uint32_t first, int64_t left) {
@@ -106,23 +110,25 @@ INLINE float *place(const Map *job, int32_t number, int64_t start, float *scratc
     return number < MAP_ARRAYS ? job->arrays[number] + start : scratch + (number - MAP_ARRAYS) * job->strip_step;
 }
 
-KERNEL(map) {
-    const Map *job = arguments;
-    const int64_t first = task * job->elements.floats_per_task;
-    const int64_t end = least(first + job->elements.floats_per_task, job->elements.size);
-    const uint64_t mode = job->keeps_denormals ? keep_denormals() : 0;
-    for (int64_t start = first; start < end; start += job->strip_floats) {
-        const int64_t count = least(job->strip_floats, end - start);
-        for (int64_t index = 0; index < job->length; index++) {
-            const Instruction *step = &job->program[index];
+static void map_piece(const Map *job, MapPiece piece, float *scratch) {
+    for (int64_t start = piece.start; start < piece.end; start += job->strip_floats) {
+        const int64_t count = least(job->strip_floats, piece.end - start), before = start - job->strip_floats;
+        for (const Instruction *step = job->program; step < job->program + job->length; step++) {
             float *to = place(job, step->target, start, scratch);
             if (step->operation != OP_SPREAD)
                 operate(step->operation, place(job, step->a, start, scratch), place(job, step->b, start, scratch),
                         place(job, step->c, start, scratch), to, count);
-            else if (start == first || !step->b || !is_in_one_outer(step, start - job->strip_floats, start + count))
+            else if (start == piece.start || !step->b || !is_in_one_outer(step, before, start + count))
                 spread(step, job->arrays[step->a], to, (uint32_t)start, count);
         }
     }
+}
+
+KERNEL(map) {
+    const Map *job = arguments;
+    const uint64_t mode = job->keeps_denormals ? keep_denormals() : 0;
+    for (int64_t index = 0; index < job->pieces_per_task; index++)
+        map_piece(job, job->pieces[task * job->pieces_per_task + index], scratch);
     if (job->keeps_denormals) restore_denormals(mode);
     return 0;
 }

@@ -15,7 +15,9 @@ typedef struct {
 } Header;
 
 typedef struct {
-    int64_t kernel, tasks, spans, numbers;
+    int64_t kernel, tasks;
+    int64_t follows; /* whether each task runs straight after the same task of the job before, which follows none */
+    int64_t spans, numbers;
 } JobHeader;
 
 enum { NO_BUFFER = -1, TEMPORARY = -2 }; /* any other slot is an argument of `run` */
@@ -65,21 +67,39 @@ static const char *fault_in_routine(const char *code, Py_ssize_t bytes, const Py
     return NULL;
 }
 
+typedef struct {
+    Kernel kernel;
+    float *fields[MAX_FIELDS];
+} Call;
+
+static void prepare_call(Call *call, const JobHeader *job, const Run *run, int64_t repeat, float *temporary) {
+    const Span *spans = (const Span *)(job + 1);
+    for (int64_t field = 0; field < job->spans; field++) {
+        Span span = spans[field];
+        float *start = span.slot >= 0 ? run->buffers[span.slot].buf : temporary;
+        call->fields[field] = span.slot == NO_BUFFER ? NULL : start + span.offset + repeat * span.stride;
+    }
+    memcpy(call->fields + job->spans, spans + job->spans, (size_t)job->numbers * sizeof(int64_t));
+    call->kernel = sets[run->header->set]->kernels[job->kernel].run;
+}
+
+static int run_pair(const void *pair, int64_t task, float *scratch) {
+    const Call *calls = pair;
+    return calls[0].kernel(calls[0].fields, task, scratch) || calls[1].kernel(calls[1].fields, task, scratch);
+}
+
 /* Nonzero if a job refused its data. Each thread's scratch follows the temporaries. */
 static int run_jobs(const Run *run, int64_t repeat, int threads, float *temporary) {
     float *scratch = temporary + run->header->temporary_floats;
     const JobHeader *job = (const JobHeader *)(run->header + 1);
-    for (int64_t index = 0; index < run->header->jobs; index++, job = next_job(job)) {
-        const Span *spans = (const Span *)(job + 1);
-        float *fields[MAX_FIELDS];
-        for (int64_t field = 0; field < job->spans; field++) {
-            Span span = spans[field];
-            float *start = span.slot >= 0 ? run->buffers[span.slot].buf : temporary;
-            fields[field] = span.slot == NO_BUFFER ? NULL : start + span.offset + repeat * span.stride;
-        }
-        memcpy(fields + job->spans, spans + job->spans, (size_t)job->numbers * sizeof(int64_t));
-        Kernel kernel = sets[run->header->set]->kernels[job->kernel].run;
-        if (run_tasks(kernel, fields, job->tasks, threads, scratch, run->header->scratch_floats)) return 1;
+    for (int64_t left = run->header->jobs; left > 0; left--, job = next_job(job)) {
+        Call calls[2];
+        prepare_call(&calls[0], job, run, repeat, temporary);
+        const bool is_pair = left > 1 && next_job(job)->follows;
+        if (is_pair) left--, job = next_job(job), prepare_call(&calls[1], job, run, repeat, temporary);
+        if (run_tasks(is_pair ? run_pair : calls[0].kernel, is_pair ? (void *)calls : calls[0].fields, job->tasks,
+                      threads, scratch, run->header->scratch_floats))
+            return 1;
     }
     return 0;
 }
