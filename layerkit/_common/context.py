@@ -43,6 +43,8 @@ class CallContext(threading.local):
     defers = not ALWAYS_EAGER  # whether pointwise work may wait until its values are needed
     kernel_calls: list[Any] | None = None  # a `dispatch.Call` for each kernel, while they are traced
     values_read = 0  # counts, meanwhile, the times that a tensor's values were read by anything but a kernel
+    index_flag: Any = None  # a `ranges.Flag`, if indices were used on a GPU since the last read from it
+    half: str | None = None  # the half-precision type in which products may be taken
     routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine
 
     # Taking a training step.

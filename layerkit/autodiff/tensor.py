@@ -10,7 +10,7 @@ from layerkit._common.settings import standardize_dtype
 from layerkit.autodiff.operators import TensorLike
 from layerkit.backend import devices
 from layerkit.backend.devices import Array
-from layerkit.backend.pending import Pending
+from layerkit.backend.dispatch import ready
 
 _keys = itertools.count()
 
@@ -75,7 +75,7 @@ class Tensor(Annotated):
 
     def __init__(self, data: Array, key: int | None = None, annotations: Annotations = BARE) -> None:
         # NumPy returns scalars where there are no axes left.
-        self.storage: Array = np.asarray(data) if isinstance(data, np.generic) else data  # perhaps `Pending`
+        self.storage: Array = np.asarray(data) if isinstance(data, np.generic) else data  # perhaps `Deferred`
         self.key = next(_keys) if key is None else key  # how tapes know it without keeping it alive
         self.annotations = annotations
 
@@ -84,7 +84,7 @@ class Tensor(Annotated):
         """The values, for the array library or Python to read. That is counted, since no plan could repeat it."""
         if context.kernel_calls is not None:
             context.values_read += 1
-        return storage.values() if type(storage := self.storage) is Pending else storage
+        return storage if type(storage := self.storage) is np.ndarray else ready(storage)
 
     def annotated(self, **changes: Any) -> "Tensor":
         """The same tensor, to any tape, with some other annotations."""

@@ -122,7 +122,7 @@ def _enter(target: _Device) -> Any:
     return target.xp
 
 
-def _is_cupy(value: object) -> bool:
+def is_on_gpu(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
@@ -131,13 +131,13 @@ def namespace(array: Array | None = None) -> Any:
     if type(array) is np.ndarray:
         return np
     if array is not None:
-        return sys.modules["cupy"] if _is_cupy(array) else np
+        return sys.modules["cupy"] if is_on_gpu(array) else np
     target = _current or _settle()
     return np if target.xp is np or context.is_on_host else _enter(target)
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or _is_cupy(value)
+    return isinstance(value, np.ndarray) or is_on_gpu(value)
 
 
 def _move(array: Array, target: _Device) -> Array:
@@ -154,7 +154,16 @@ def to_device(array: Array) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     """The array in NumPy, without a copy if it is there already."""
-    return array if type(array) is np.ndarray or not _is_cupy(array) else array.get()
+    if type(array) is np.ndarray or not is_on_gpu(array):
+        return array
+    if context.index_flag is not None:
+        context.index_flag.read()  # so that nothing that came of a wrong index is seen
+    return array.get()
+
+
+def raising_linalg_errors(array: Array) -> contextlib.AbstractContextManager[Any]:
+    """A block in which a factorisation that fails raises. CuPy would give what it had so far, which may be finite."""
+    return sys.modules["cupyx"].errstate(linalg="raise") if is_on_gpu(array) else contextlib.nullcontext()
 
 
 def synchronize() -> None:

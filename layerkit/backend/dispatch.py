@@ -4,11 +4,14 @@ A kernel is `function(spec, *arrays)`. Its first array decides the data type. It
 `optimizer_step` aside.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from layerkit._common.context import context
 from layerkit._common.names import check_choice
@@ -31,9 +34,26 @@ class Deferred:
     """Stands for an array whose values are computed when they are first asked for."""
 
     __slots__ = ()
+    shape: tuple[int, ...]
+    dtype: Any
 
     def values(self) -> Array:
         raise NotImplementedError
+
+
+class Later(Deferred):
+    """What a function will give, if it is ever asked. Whatever that reads must stay as it is."""
+
+    def __init__(self, compute: Callable[[], Array], shape: tuple[int, ...], dtype: Any) -> None:
+        self._compute = compute
+        self._values: Array = None
+        self.shape, self.dtype, self.size, self.ndim = shape, np.dtype(dtype), math.prod(shape), len(shape)
+
+    def values(self) -> Array:
+        if self._values is None:
+            values = self._compute()
+            self._values = np.asarray(values) if isinstance(values, np.generic) else values
+        return self._values
 
 
 def ready(x: Any) -> Array:

@@ -7,6 +7,11 @@ import numpy as np
 
 Shape = tuple[int, ...]
 MAX_INPUTS, MAX_RESULTS = 20, 6
+# The instructions that give truth values.
+TESTS = {
+    "equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
+    "logical_and", "logical_or", "logical_xor", "logical_not",
+}  # fmt: skip
 
 
 class Expr(NamedTuple):

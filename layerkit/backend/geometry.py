@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -161,6 +161,7 @@ class ConvSpec(WindowSpec):
     groups: int = 1
     # Of "output", "input" and "kernel": what an engine may compute by Winograd's method, which rounds more coarsely.
     may_transform: tuple[str, ...] = ()
+    half: str | None = None  # a half-precision type to which an engine may round the factors and the result
     family: ClassVar[str] = "conv"  # how the names of its three kernels begin
 
     def __post_init__(self) -> None:
@@ -174,6 +175,10 @@ class ConvSpec(WindowSpec):
     @functools.cached_property
     def output_shape(self) -> tuple[int, ...]:
         return (*self.output_size, self.out_channels)
+
+    @property
+    def factor_type(self) -> str:
+        return self.half or "float32"
 
     @functools.cached_property
     def kernel_shape(self) -> tuple[int, ...]:
@@ -347,3 +352,8 @@ def pool_spec(slide: Sliding, input_size: tuple[int, ...], channels: int, diviso
     if divisor == "window" and not ignore_border:
         divisor = "inside"  # an overhang is not padding
     return PoolSpec(slide.axes(input_size), channels, divisor, ignore_border)
+
+
+@functools.lru_cache(maxsize=4096)
+def in_half(spec: ConvSpec, half: str) -> ConvSpec:
+    return replace(spec, half=half)

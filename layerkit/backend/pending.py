@@ -1,6 +1,7 @@
 """Pending values: pointwise work waits until its values are needed, and then runs as one pass over memory.
 
-Every instruction rounds its result, so waiting changes no bit. Only large float32 arrays of the native engine wait.
+Every instruction rounds its result, so waiting changes no bit. Only float32 waits: large arrays of the native engine,
+and any on a GPU, where a launch costs more than putting an expression together.
 """
 
 import math
@@ -10,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from layerkit._common.context import context
-from layerkit.backend import dispatch, frozen
-from layerkit.backend.devices import Array, device
+from layerkit.backend import devices, dispatch, frozen
+from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import Deferred, ready, run
-from layerkit.backend.expression import MAX_INPUTS, MAX_RESULTS, Expr, Shape, broadcast, single
-from layerkit.backend.matmul.mapping import FUNCTIONS, GATED
+from layerkit.backend.expression import MAX_INPUTS, MAX_RESULTS, TESTS, Expr, Shape, broadcast, single
+from layerkit.backend.matmul.mapping import FUNCTIONS, GATED, map_elements
 from layerkit.backend.native import machine
 from layerkit.backend.native.machine import FLOAT
 from layerkit.backend.native.mapping import MAX_SIZE
@@ -23,10 +24,10 @@ LARGE = 16384  # with fewer elements, NumPy is done before an expression has bee
 _MAX_LENGTH = 40
 _BOOL = np.dtype(bool)
 _NUMBERS = (int, float)
+_SMALL = {*_NUMBERS, *np.sctypeDict.values()}
 # These cost more than reading their result would. Their last bits also differ from NumPy's, which therefore never
 # stands in for them.
 _DEAR = {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", *GATED, *(f"{name}_gradient" for name in GATED)}
-_TESTS = {name for name in FUNCTIONS if name.startswith(("logical", "less", "greater")) or name.endswith("equal")}
 
 
 class _Node:
@@ -69,15 +70,32 @@ class Pending(Deferred):
 
     def values(self) -> Array:
         if self.node.result is None:
-            _Pass(self.size).run(self.node)
+            _Pass(self.size, type(self) is _PendingOnGpu).run(self.node)
         return self.node.result
+
+
+class _PendingOnGpu(Pending):
+    __slots__ = ()
+
+
+class Number(Deferred):
+    """A float32 constant for a GPU. Pointwise work takes it as an argument, and only other work needs it there."""
+
+    __slots__ = ("host",)
+    shape, dtype, size, ndim = (), FLOAT, 1, 0
+
+    def __init__(self, value: float) -> None:
+        self.host = frozen.number(value)
+
+    def values(self) -> Array:
+        return devices.namespace().full((), self.host.item(), FLOAT)
 
 
 class _Pass:
     """Puts nodes together as an expression. It also stores those that are still wanted, and dear to find again."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, is_on_gpu: bool) -> None:
+        self._size, self._is_on_gpu = size, is_on_gpu
         self._inputs: list[np.ndarray] = []
         self._instructions: list[tuple[str, tuple[int, ...]]] = []
         self._stored: dict[int, _Node] = {}
@@ -87,7 +105,7 @@ class _Pass:
     def _visit(self, x: Any) -> tuple[int, frozenset[int] | None]:
         operands = None
         if type(x) is _Node and (operands := x.operands) is None:
-            x = x.result if x.name not in _TESTS else _as_floats(x.result)
+            x = x.result if x.name not in TESTS else _as_floats(x.result)
         if (known := self._seen.get(id(x))) is not None:
             return known
         if operands is None:
@@ -98,7 +116,7 @@ class _Pass:
         index = len(self._instructions)
         self._instructions.append((x.name, numbers))
         cost = None if x.name in _DEAR or None in parts else frozenset().union(*parts)
-        is_wanted = x.name not in _TESTS and x.holder() is not None
+        is_wanted = x.name not in TESTS and x.holder() is not None
         if is_wanted and (cost is None or len(cost) > 1) and len(self._stored) < MAX_RESULTS - 1:
             self._stored[index], cost = x, frozenset([index])
         return self._seen.setdefault(id(x), (index, cost))
@@ -107,10 +125,22 @@ class _Pass:
         if (index := self._visit(root)[0]) < 0:
             return  # another thread has done it meanwhile
         self._stored[index] = root
-        results = run("map", Expr(tuple(self._instructions), tuple(self._stored)), *self._inputs)
+        expr = Expr(tuple(self._instructions), tuple(self._stored))
+        results = run("map", expr, *self._inputs) if self._is_here() else self._run_elsewhere(expr)
         for node, result in zip(self._stored.values(), results, strict=True):
-            node.result = result.astype(bool) if node.name in _TESTS else result
+            node.result = result.astype(bool, copy=False) if node.name in TESTS else result
             node.operands = None  # after the result, which another thread then reads in their place
+
+    def _gpu(self) -> Any:
+        return next(x.device for x in self._inputs if type(x) is not np.ndarray)
+
+    def _is_here(self) -> bool:
+        """Whether the inputs are on the current device, which may have changed while they waited."""
+        return devices.device() == (f"gpu:{self._gpu().id}" if self._is_on_gpu else "cpu")
+
+    def _run_elsewhere(self, expr: Expr) -> list[Array]:
+        with self._gpu() if self._is_on_gpu else devices.on_host():
+            return map_elements(expr, *self._inputs) if self._is_on_gpu else run("map", expr, *self._inputs)
 
 
 def is_native(x: Any) -> bool:
@@ -124,21 +154,22 @@ def is_worth_a_kernel(x: Any) -> bool:
 
 
 def has_engine() -> bool:
-    return machine.extension is not None and dispatch.forced_engine() in (None, "native") and device() == "cpu"
+    return machine.extension is not None and dispatch.forced_engine() in (None, "native") and devices.device() == "cpu"
 
 
 def apply(name: str, *operands: Any) -> Any:
     """An instruction's result, as an array or pending. The operands are those too, or after the first, numbers."""
     if name not in _DEAR and context.kernel_calls is None:
         for x in operands:
-            if type(x) is Pending or (type(x) not in _NUMBERS and x.size >= LARGE):
+            if x.size >= LARGE if type(x) is np.ndarray else type(x) not in _SMALL:
                 break
         else:
             return FUNCTIONS[name](*operands)
     given = [frozen.number(x) if type(x) in _NUMBERS else x for x in operands]
     if not _suits_engine(name, given) or math.prod(shape := broadcast(*[x.shape for x in given])) > MAX_SIZE:
         context.values_read += 1
-        return FUNCTIONS[name](*map(ready, operands))
+        is_for_gpu = _suits_gpu(name, operands)
+        return _apply_on_gpu(name, given) if is_for_gpu else FUNCTIONS[name](*map(ready, operands))
     is_planned = context.routine_listener is not None
     if name in _DEAR and not is_planned and math.prod(shape) < LARGE:
         return run("map", single(name, len(given)), *given)[0]
@@ -147,7 +178,7 @@ def apply(name: str, *operands: Any) -> Any:
         node = _Node(
             name, [_as_floats(ready(x)) if type(y) is _Node else y for x, y in zip(given, inputs, strict=True)]
         )
-    result = Pending(node, shape, _BOOL if name in _TESTS else FLOAT)
+    result = Pending(node, shape, _BOOL if name in TESTS else FLOAT)
     may_wait = is_planned or (context.defers and context.kernel_calls is None and all(map(_is_safe, inputs)))
     return result if may_wait else result.values()
 
@@ -160,8 +191,33 @@ def _suits_engine(name: str, operands: list[Any]) -> bool:
             has_floats = True
         elif type(x) is not np.ndarray or x.dtype != _BOOL:
             return False
-    takes_truths = name in _TESTS or name == "identity" or operands[0].dtype == FLOAT
+    takes_truths = name in TESTS or name == "identity" or operands[0].dtype == FLOAT
     return has_floats and takes_truths and has_engine()
+
+
+def _suits_gpu(name: str, operands: tuple[Any, ...]) -> bool:
+    arrays = [x for x in operands if type(x) not in _NUMBERS]
+    if not all(type(x) in (_PendingOnGpu, Number) or devices.is_on_gpu(x) for x in arrays):
+        return False
+    takes_truths = name in TESTS or name == "identity" or arrays[0].dtype == FLOAT
+    return takes_truths and all(x.dtype in (FLOAT, _BOOL) for x in arrays) and dispatch.forced_engine() != "matmul"
+
+
+def _apply_on_gpu(name: str, operands: list[Any]) -> Any:
+    """Any array there stays as it is: a caller's is copied as it comes in, and a variable's before it is written."""
+    given = [x.host if type(x) is Number else x for x in operands]
+    if all(type(x) is np.ndarray for x in given):
+        if name not in TESTS:
+            with np.errstate(all="ignore"):
+                return Number(float(FUNCTIONS[name](*given)))
+        given[0] = ready(operands[0])
+    shape = broadcast(*[x.shape for x in given])
+    waits = [type(x) is _PendingOnGpu and x.shape == shape and x.node.result is None for x in given]
+    node = _Node(name, [x.node if is_waiting else ready(x) for x, is_waiting in zip(given, waits, strict=True)])
+    result = _PendingOnGpu(
+        node if node.fits() else _Node(name, [*map(ready, given)]), shape, _BOOL if name in TESTS else FLOAT
+    )
+    return result if context.defers and context.kernel_calls is None else result.values()
 
 
 def _operand(x: Any, shape: Shape, is_planned: bool) -> Any:
@@ -174,7 +230,7 @@ def _operand(x: Any, shape: Shape, is_planned: bool) -> Any:
 
 
 def _as_floats(x: np.ndarray) -> np.ndarray:
-    if x.dtype == FLOAT:
+    if x.dtype == FLOAT or type(x) is not np.ndarray:  # a GPU reads truth values as they are
         return x
     floats = machine.empty(x.shape)
     floats[...] = x

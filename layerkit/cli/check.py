@@ -31,7 +31,8 @@ def _check(_: argparse.Namespace) -> int:
     results = {}
     for (name, index), report in verification.reports.items():
         left = "".join(f"; leaves {kernel} to the next engine: {why}" for kernel, why in report.declined.items())
-        results[name] = f"{report.agreed} cases on gpu:{index} agree{left}"
+        refused = "".join(f"\n{'':10}refused {case}" for case in report.refused)
+        results[name] = f"{report.agreed} cases on gpu:{index} agree{left}{refused}"
     faults = {name: f"FAILED: {status.detail}" for name, status in engines.items() if status.is_faulty}
     if isinstance(reason := devices.why_not_gpu(), Faulty):
         faults["matmul"] = f"FAILED: {reason}"

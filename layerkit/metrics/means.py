@@ -74,7 +74,7 @@ class Mean(Totals):
         add(self.count, count)
 
     def result(self) -> Tensor:
-        return self._figure(ratio(self.total.data, self.count.data))
+        return self._figure_when_read(ratio, self.total, self.count)
 
 
 class MeanMetricWrapper(Mean):

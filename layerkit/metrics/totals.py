@@ -1,5 +1,6 @@
 """What the built-in metrics share. Their state is float64 sums on the device, which add across ranks."""
 
+from collections.abc import Callable
 from typing import Any
 
 from layerkit._common import transaction
@@ -8,6 +9,7 @@ from layerkit._common.settings import floatx
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.devices import Array, namespace
+from layerkit.backend.dispatch import Later
 from layerkit.losses.loss import mask_for, same_rank, spread
 from layerkit.metrics.metric import Metric
 from layerkit.ops.basic.core import as_tensor, floating
@@ -30,6 +32,11 @@ class Totals(Metric):
 
     def _figure(self, value: Array) -> Tensor:
         return Tensor(value.astype(self.dtype if self.dtype.startswith("float") else floatx()))
+
+    def _figure_when_read(self, compute: Callable[..., Array], *totals: Variable) -> Tensor:
+        """A number that is seldom looked at, and would cost a GPU launches at each step. No total is overwritten."""
+        arrays, dtype = [total.data for total in totals], self.dtype if self.dtype.startswith("float") else floatx()
+        return Tensor(Later(lambda: compute(*arrays).astype(dtype), (), dtype))
 
     def _compared(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
         """Targets, outputs and float64 weights as raw arrays of one shape. What is masked has a weight of zero."""

@@ -20,7 +20,8 @@ def _why_no_gpu():
 
 def pytest_runtest_setup(item):
     if collect_ignore and item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
-        pytest.skip(f"needs a GPU, and {reason}")
+        # Asked for by name, the tests must not pass without one.
+        (pytest.fail if item.config.option.markexpr == "gpu" else pytest.skip)(f"needs a GPU, and {reason}")
 
 
 @pytest.fixture(autouse=True)

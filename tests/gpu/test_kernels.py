@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from layerkit import backend
 from layerkit.backend import devices, dispatch
-from layerkit.backend.geometry import Axis, ConvSpec, NormSpec, PoolSpec, pooling_axis
-from layerkit.backend.matmul import normalization, pool, update, warp
+from layerkit.backend.geometry import Axis, ConvSpec, NormSpec, PoolSpec, RecurrentSpec, pooling_axis
+from layerkit.backend.matmul import normalization, pool, recurrent, update, warp
 from tests.gpu.helpers import assert_close, compare_kernel, normal
 
 pytestmark = pytest.mark.gpu
@@ -50,6 +50,11 @@ def compare_convolution(spec, batch, dtype="float32"):
     ]
 
 
+def test_the_usual_convolution_is_cudnns():
+    calls = compare_convolution(ConvSpec((Axis(8, 3, 1, 1, 1, 1),) * 2, 16, 32), 4)
+    assert [call.engine for call in calls] == ["cudnn"] * 3, [call.passed_over for call in calls]
+
+
 def test_every_engine_passes_its_check():
     engines = backend.engines()
     assert engines["cudnn"] and engines["cuda"] and engines["matmul"], engines
@@ -70,11 +75,17 @@ def test_max_pooling(axes, batch, repeated):
     x, dy = normal(batch, *spec.input_shape), normal(batch, *spec.output_shape, seed=1)
     if repeated is not None:
         x[x < 0.5] = repeated
-    forward = compare_kernel("max_pool", spec, x)
-    backward = compare_kernel("max_pool_gradient", spec, dy, x, pool.max_pool(spec, x))
-    if all(axis.before <= axis.after for axis in axes):
-        assert_cudnn_had_its_turn(forward)
-        assert_cudnn_had_its_turn(backward)
+    compare_fused("max_pool", spec, x)
+    compare_fused("max_pool_gradient", spec, dy, x, pool.max_pool(spec, x))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("size", "window", "stride"), [(5, 2, 2), (2, 4, 3), (7, 2, 3)])
+def test_max_pooling_with_partial_windows(size, window, stride, dtype):
+    spec = PoolSpec((pooling_axis(size, window, stride, "valid", False),), 2, ignore_border=False)
+    x, dy = normal(3, *spec.input_shape, dtype=dtype), normal(3, *spec.output_shape, dtype=dtype)
+    compare_fused("max_pool", spec, x)
+    compare_fused("max_pool_gradient", spec, dy, x, pool.max_pool(spec, x))
 
 
 @examples
@@ -130,11 +141,9 @@ PARTIAL = PoolSpec((pooling_axis(5, 2, 2, "valid", False),), 2, ignore_border=Fa
 @pytest.mark.parametrize(
     ("name", "spec", "arguments", "reason"),
     [
-        ("max_pool", PARTIAL, [normal(2, 5, 2)], "ignore_border=False"),
         ("average_pool", PARTIAL, [normal(2, 5, 2)], "ignore_border=False"),
         ("average_pool", PoolSpec(PLANE, 1, "one"), [normal(2, 6, 7, 1)], "sum pooling"),
-        ("max_pool", PoolSpec((Axis(5, 3, 1, 1, 2, 0),), 1), [normal(2, 5, 1)], "pad more before"),
-        ("max_pool", PoolSpec((Axis(2, 2),) * 4, 1), [normal(1, 2, 2, 2, 2, 1)], "at most three axes"),
+        ("average_pool", PoolSpec((Axis(2, 2),) * 4, 1), [normal(1, 2, 2, 2, 2, 1)], "at most three axes"),
         ("k_max", 3, [normal(2, 9, 2), None, None], "k-max"),
         ("conv", ConvSpec(PLANE, 1, 1), [normal(1, 6, 7, 1, dtype="d"), normal(3, 2, 1, 1, dtype="d")], "float64"),
     ],
@@ -186,9 +195,9 @@ def test_dropout_drops_the_same_elements_as_the_cpu(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(0,), (1,), (40,), (5, 60)])
+@pytest.mark.parametrize("shape", [(0,), (1,), (40,), (5, 60), (128,), (2000,)])
 def test_scatter_rows(shape, dtype):
-    ids = np.random.default_rng(0).integers(0, 9, shape, "int32")
+    ids = np.random.default_rng(0).integers(-9, 9, shape, "int32").clip(0)  # most are padding
     compare_fused("scatter_rows", 11, normal(*shape, 3, dtype=dtype), ids)
 
 
@@ -220,12 +229,12 @@ def test_a_traced_rule_computes_what_numpy_does(dtype):
 @pytest.mark.parametrize(
     ("rule", "reason"),
     [
-        (lambda xp, weight, gradient, rate: (weight - xp.tanh(gradient) * rate,), "xp.tanh"),
-        (lambda xp, weight, gradient, rate: (weight - gradient if rate > 0 else weight,), "branches"),
+        (lambda xp, weight, gradient, rate: (weight - xp.cos(gradient) * rate,), "uses cos"),
+        (lambda xp, weight, gradient, rate: (weight - gradient if weight > 0 else weight,), "branches"),
     ],
 )
 def test_a_rule_that_cannot_be_traced_goes_to_matmul(rule, reason):
-    call = compare_kernel("optimizer_step", rule, [normal(4)], [normal(4, seed=1)], [[]], (0.1,))
+    call = compare_kernel("optimizer_step", rule, [normal(1)], [normal(1, seed=1)], [[]], (0.1,))
     assert call.engine == "matmul" and reason in call.passed_over["cuda"]
 
 
@@ -234,3 +243,40 @@ def test_all_finite(where, value):
     arrays = many_weights(0)
     arrays[where].reshape(-1)[-1] = value
     compare_fused("all_finite", None, arrays)
+
+
+@pytest.mark.parametrize("cell", ["simple", "gru", "lstm"])
+@pytest.mark.parametrize(
+    ("options", "batch", "is_given", "dtype"),
+    [
+        ({}, 3, False, "float32"),
+        ({}, 0, True, "float32"),
+        ({"directions": 2, "zeroes_masked": True}, 3, True, "float32"),
+        ({"backwards": True, "relu": True}, 3, True, "float64"),
+        ({"gives_sequences": False}, 1, True, "float32"),
+    ],
+)
+def test_recurrent_cells(cell, options, batch, is_given, dtype):
+    spec, seeds = RecurrentSpec(cell, 5, 2, 3, saves=True, **options), iter(range(99))
+
+    def drawn(*shape, is_there=True):
+        return normal(*shape, dtype=dtype, seed=next(seeds)) / 2 if is_there else None
+
+    def states():
+        return [drawn(batch, spec.directions * 3, is_there=is_given and index < spec.state_count) for index in (0, 1)]
+
+    given = drawn(batch, 5, 2), drawn(batch, 5) > -0.2 if is_given else None, states()[0]
+    shapes = (2, spec.width), (3, spec.width), (2, spec.width) if cell == "gru" else (spec.width,)
+    weights, first = [drawn(*shape) for shape in shapes * spec.directions], states()
+    compare_fused("recur", spec._replace(saves=False), *given, *first, *weights)
+    compare_fused("recur", spec, *given, *first, *weights)
+    saved = recurrent.recur(spec, *given, *first, *weights)[3:]
+    upstream = drawn(batch, 5, spec.directions * 3, is_there=spec.gives_sequences), *states()
+    wanted = True, True, cell == "lstm", *[True] * len(weights)
+    compare_fused("recur_gradient", spec, *given, upstream, saved, wanted, *weights)
+
+
+@pytest.mark.parametrize("shape", [(1, 1001, 3), (3, 700, 2), (2, 5, 4)])
+def test_sums_in_two_stages(shape):
+    for name in ("sum", "global_average", "moments"):
+        compare_kernel(name, None, normal(*shape) + 1)

@@ -57,3 +57,20 @@ def test_a_seed_draws_the_same_on_every_device(name):
     with on_cpu():
         expected = getattr(random, name)(*DRAWS[name], seed=1).numpy()
     assert_close(getattr(random, name)(*DRAWS[name], seed=1).data.get(), expected)
+
+
+def test_cholesky_refuses_what_the_cpu_refuses():
+    with pytest.raises(ValueError, match="positive definite"):
+        ops.linalg.cholesky(np.float32([[1, 2], [2, 1]]))
+
+
+def test_nan_sorts_last_whatever_its_sign():
+    x = np.float32([2, np.copysign(np.nan, -1), 1])
+    np.testing.assert_array_equal(ops.sort(x).numpy(), [1, 2, np.nan])
+    assert np.isnan(ops.median(x).numpy())
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "bool"])
+def test_small_types_scatter(dtype):
+    total = ops.scatter([[0], [2], [2]], np.ones(3, dtype), (3,))
+    assert_close(total.numpy(), np.array([1, 0, 2]).astype(dtype))

@@ -117,7 +117,7 @@ def test_a_pickle_holds_no_device():
 
 
 def test_explain_says_why_cudnn_was_passed_over():
-    stack = [layers.MaxPooling1D(2, ignore_border=False), layers.LocallyConnected1D(2, 2), layers.KMaxPooling1D(2)]
+    stack = [layers.AveragePooling1D(2, ignore_border=False), layers.LocallyConnected1D(2, 2), layers.KMaxPooling1D(2)]
     rows = layerkit.Sequential([layerkit.Input((9, 2)), *stack]).explain().splitlines()
     for layer, reason in zip(stack, ("ignore_border=False", "unshared weights", "k-max"), strict=True):
         assert any(all(text in row for text in (layer.name, "gpu:0", "matmul", reason)) for row in rows)

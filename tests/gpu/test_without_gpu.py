@@ -1,11 +1,16 @@
 """Where there is no GPU, all runs on the CPU in silence, and asking for one gives the cause and the cure."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from layerkit import backend
 from layerkit.backend import devices
 from tests.gpu.helpers import python
-from tests.support import require
+from tests.support import ROOT, require
 
 WORK = "from layerkit import ops; import numpy as np; assert ops.conv(np.ones((1, 3, 1)), np.ones((3, 1, 1))) == 3"
 STUB = """
@@ -79,3 +84,16 @@ def test_the_check_command():
 def test_the_check_command_fails_where_a_model_would(setting):
     done = python("-m", "layerkit", "check", CUDA_VISIBLE_DEVICES="", **setting)
     assert done.returncode == 1 and done.stderr.startswith("error: ") and done.stderr.count("\n") == 1
+
+
+def test_asking_for_the_gpu_tests_fails():
+    done = python("-m", "pytest", "-qx", "-m", "gpu", "tests/gpu/test_training.py", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 1 and "needs a GPU, and " in done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is a script for Linux")
+def test_the_gpu_script_fails_with_the_reason():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([ROOT / ".ci" / "gpu"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "asked for 'gpu', but " in done.stderr and "tests" not in done.stdout

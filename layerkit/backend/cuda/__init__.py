@@ -5,7 +5,7 @@ from layerkit.backend.dispatch import EngineStatus, register_engine
 
 
 def _load() -> str:
-    from layerkit.backend.cuda import pointwise, update  # noqa: F401 (importing them registers their kernels)
+    from layerkit.backend.cuda import mapping, pointwise, pool, products, recurrent, update  # noqa: F401 (they register kernels)
 
     return f"CuPy {namespace().__version__}"
 

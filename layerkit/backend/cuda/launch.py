@@ -9,6 +9,7 @@ import numpy as np
 from layerkit.backend.devices import Array
 
 THREADS = 256
+OPTIONS = ("--fmad=false",)  # each instruction rounds, so that putting several in one kernel changes no bit
 _MAX_BLOCKS = 4096
 _C_TYPES = {"float32": "float", "float64": "double"}
 _PRELUDE = """
@@ -20,6 +21,7 @@ typedef long long Index;
 template <typename N> __device__ N maximum(N a, N b) { return a > b || a != a ? a : b; }
 template <typename N> __device__ N minimum(N a, N b) { return a < b || a != a ? a : b; }
 template <typename N> __device__ N sign(N a) { return a > 0 ? (N)1 : a < 0 ? (N)-1 : a; }
+__device__ T sigmoid(T x) { const T small = exp(-fabs(x)); return (x >= 0 ? 1 : small) / (1 + small); }
 """
 
 
@@ -47,7 +49,7 @@ class Program:
         self.compiled = functools.cache(self._compile)
 
     def _compile(self, dtype: np.dtype) -> Any:
-        return cupy.RawKernel(f"typedef {_C_TYPES[dtype.name]} T;{self._source}", self._name)
+        return cupy.RawKernel(f"typedef {_C_TYPES[dtype.name]} T;{self._source}", self._name, OPTIONS)
 
     def launch(self, dtype: np.dtype, grid: tuple[int, ...], *arguments: Any, threads: int = THREADS) -> None:
         """Python's integers arrive as `Index`, its floats as `double`, and None as a null pointer."""

@@ -10,6 +10,7 @@ from layerkit.backend.matmul.conv import sum_rows
 from layerkit.backend.matmul.random import Key, drop_threshold
 
 _PARTIAL_SUMS = 1 << 16  # about as many threads as keep a GPU busy
+_RUN = 128  # as many terms as one thread adds in about the time of a launch
 
 _BIAS_ACTIVATION = Program(
     "bias_activation",
@@ -34,7 +35,7 @@ def bias_activation(relu: bool, x: Array, bias: Array | None) -> Array:
 # `lanes` is a multiple of the number of channels, so each lane stays in one channel.
 _BIAS_ACTIVATION_GRADIENT = Program(
     "bias_activation_gradient",
-    "const T* dy, const T* y, T* dx, double* sums, Index size, Index lanes",
+    "const T* dy, const T* y, T* dx, T* sums, Index size, Index lanes",
     """
     FOR_EACH(lane, lanes) {
         double sum = 0;
@@ -43,7 +44,7 @@ _BIAS_ACTIVATION_GRADIENT = Program(
             if (y) dx[i] = gradient;
             sum += gradient;
         }
-        if (sums) sums[lane] = sum;
+        if (sums) sums[lane] = (T)sum;
     }
     """,
 )
@@ -57,10 +58,12 @@ def bias_activation_gradient(sum_for_bias: bool, dy: Array, y: Array | None) -> 
     sums, lanes = None, dy.size
     if sum_for_bias:
         channels = max(dy.shape[-1], 1)
-        sums = cupy.empty((min(dy.size // channels, -(-_PARTIAL_SUMS // channels)), dy.shape[-1]), "float64")
+        rows = dy.size // channels
+        parts = 1 if rows <= _RUN else min(rows, -(-_PARTIAL_SUMS // channels))
+        sums = cupy.empty((parts, dy.shape[-1]), dy.dtype)
         lanes = sums.size
     _BIAS_ACTIVATION_GRADIENT.launch(dy.dtype, (blocks_for(lanes),), dy, y, dx, sums, dy.size, lanes)
-    return dx, None if sums is None else sum_rows(sums).astype(dy.dtype, copy=False)
+    return dx, None if sums is None else sums[0] if len(sums) == 1 else sum_rows(sums)
 
 
 # A block, of a power of two threads, takes one row.
@@ -131,19 +134,25 @@ def dropout(spec: None, x: Array, rate: float, key: Key) -> Array:
     return y
 
 
-# With the ids sorted, the first of each run adds up the whole run. Atomic additions would come in any order.
+# Atomic additions would come in any order. So the ids are sorted, and the first of each adds up its rows. For a common
+# id, such as padding, a first launch has added them in runs.
 _SCATTER_ROWS = Program(
     "scatter_rows",
-    "const T* dy, const int* ids, const Index* order, T* table, Index count, Index width",
+    "const T* dy, const int* ids, const Index* order, T* runs, T* table, Index count, Index width",
     """
-    FOR_EACH(i, count * width) {
-        Index place = i / width, column = i % width, id = ids[order[place]];
-        if (place > 0 && ids[order[place - 1]] == id) continue;
+    const Index step = table ? 1 : RUN;
+    FOR_EACH(i, (count + step - 1) / step * width) {
+        Index place = i / width * step, column = i % width, id = ids[order[place]];
+        if (table && place > 0 && ids[order[place - 1]] == id) continue;
         T sum = 0;
-        for (; place < count && ids[order[place]] == id; place++) sum += dy[order[place] * width + column];
+        do sum += dy[order[place++] * width + column];
+        while (place % RUN && place < count && ids[order[place]] == id);
+        if (!table) { runs[i] = sum; continue; }
+        for (; place < count && ids[order[place]] == id; place += RUN) sum += runs[place / RUN * width + column];
         table[id * width + column] = sum;
     }
     """,
+    f"const Index RUN = {_RUN};",
 )
 
 
@@ -151,5 +160,7 @@ _SCATTER_ROWS = Program(
 def scatter_rows(row_count: int, dy: Array, ids: Array) -> Array:
     dy, ids, width = contiguous(dy, dy.dtype), contiguous(ids, "int32").ravel(), dy.shape[-1]
     table, order = cupy.zeros((row_count, width), dy.dtype), contiguous(cupy.argsort(ids, kind="stable"), "int64")
-    _SCATTER_ROWS.launch(dy.dtype, (blocks_for(dy.size),), dy, ids, order, table, ids.size, width)
+    runs = cupy.empty((-(-ids.size // _RUN), width), dy.dtype)
+    _SCATTER_ROWS.launch(dy.dtype, (blocks_for(runs.size),), dy, ids, order, runs, None, ids.size, width)
+    _SCATTER_ROWS.launch(dy.dtype, (blocks_for(dy.size),), dy, ids, order, runs, table, ids.size, width)
     return table

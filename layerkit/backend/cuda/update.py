@@ -8,10 +8,13 @@ import cupy
 import numpy as np
 
 from layerkit.backend.cuda.launch import Program, blocks_for, contiguous, floats_only
-from layerkit.backend.cuda.tracing import translate
+from layerkit.backend.cuda.mapping import DEFINITIONS, SOURCES, statements, variable
 from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import Unsupported, register_kernel
+from layerkit.backend.expression import Expr
 from layerkit.backend.matmul.update import UpdateRule
+from layerkit.backend.ranges import read_flag
+from layerkit.backend.rules import traced
 
 # A launch gets a table by value, so nothing is uploaded. Each row is a size and the addresses of arrays of that size,
 # and has its own row of blocks. CUDA allows 4,096 bytes of arguments in all.
@@ -39,22 +42,19 @@ def _require_floats(arrays: list[Array]) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def step_program(rule: UpdateRule, slot_count: int, scalar_count: int) -> Program:
-    arrays = ["weight", "gradient", *(f"slot{index}" for index in range(slot_count))]
-    scalars = [f"scalar{index}" for index in range(scalar_count)]
-    statements, results = translate(rule, arrays, scalars)
-    written = [name for name in arrays if name != "gradient"]
+def step_program(expr: Expr, number_count: int) -> Program:
+    arrays = range(1 + len(expr.results))  # the weight, its gradient and the slots
     lines = [
         f"const unsigned row = blockIdx.y * {len(arrays) + 1};",
-        *(f"T* {name}_at = (T*)table.words[row + {index + 1}];" for index, name in enumerate(arrays)),
+        *(f"T* array{index} = (T*)table.words[row + {index + 1}];" for index in arrays),
         "FOR_EACH(i, table.words[row]) {",
-        *(f"[[maybe_unused]] const T {name} = {name}_at[i];" for name in arrays),
-        *statements,
-        *(f"{name}_at[i] = (T){result};" for name, result in zip(written, results, strict=True)),
+        *(f"[[maybe_unused]] const T {variable(~index)} = array{index}[i];" for index in arrays),
+        *statements(expr),
+        *(f"array{index}[i] = {variable(each)};" for index, each in zip([0, *arrays[2:]], expr.results, strict=True)),
         "}",
     ]
-    parameters = ", ".join(["const Table table", *(f"double {name}" for name in scalars)])
-    return Program("optimizer_step", parameters, "\n".join(lines), _TABLE)
+    numbers = [f"T {variable(~index)}" for index in range(len(arrays), len(arrays) + number_count)]
+    return Program("optimizer_step", ", ".join(["const Table table", *numbers]), "\n".join(lines), _TABLE + DEFINITIONS)
 
 
 @register_kernel("optimizer_step", "cuda", floats_only)
@@ -71,9 +71,10 @@ def optimizer_step(
             raise Unsupported("needs contiguous weights, with gradients and slots like them")
         rows.append(row)
     # All memory has been allocated by now, so running out of it cannot leave a step half taken.
-    program = step_program(rule, len(slots[0]), len(scalars))
+    expr, numbers = traced(rule, len(slots[0]), scalars, SOURCES)
+    program = step_program(expr, len(numbers))
     for dtype, grid, table in _tables(rows):
-        program.launch(dtype, grid, table, *map(float, scalars))
+        program.launch(dtype, grid, table, *map(dtype.type, numbers))
 
 
 _FIND_NON_FINITE = Program(
@@ -93,4 +94,4 @@ def all_finite(spec: None, arrays: list[Array]) -> bool:
     rows, found = [[contiguous(array, array.dtype)] for array in arrays], cupy.zeros((), "int32")
     for dtype, grid, table in _tables(rows):
         _FIND_NON_FINITE.launch(dtype, grid, table, found)
-    return not found.item()
+    return not read_flag(found)

@@ -1,8 +1,9 @@
-"""Convolution, pooling, batch normalisation and softmax through NVIDIA's cuDNN 9. It is loaded at first use."""
+"""Convolution, average pooling, batch normalisation and softmax through NVIDIA's cuDNN 9. It is loaded at first use."""
 
 from layerkit.backend.dispatch import EngineStatus, register_engine
 
 _LACKS = {
+    **dict.fromkeys(("max_pool", "max_pool_gradient"), "never gives -inf as a maximum, and pads only evenly"),
     **dict.fromkeys(("patches", "patches_gradient"), "has no patches, and so no unshared weights"),
     **dict.fromkeys(("k_max", "gather_steps", "scatter_steps"), "has no k-max pooling"),
 }

@@ -13,6 +13,7 @@ from layerkit.backend.cudnn import binding
 from layerkit.backend.cudnn.binding import AlgoPerf, call
 from layerkit.backend.cudnn.descriptors import (
     CACHE_SIZE,
+    DATA_TYPES,
     ONE,
     ZERO,
     Resource,
@@ -43,7 +44,7 @@ class _Algorithm(NamedTuple):
 def _filters(spec: ConvSpec) -> Resource:
     *window, channels, filters = spec.kernel_shape
     sizes, descriptor = integers(channels_first((filters, *window, channels))), Resource("FilterDescriptor")
-    layout = binding.CUDNN_DATA_FLOAT, binding.CUDNN_TENSOR_NHWC
+    layout = DATA_TYPES[spec.factor_type], binding.CUDNN_TENSOR_NHWC
     call("cudnnSetFilterNdDescriptor", descriptor, *layout, len(sizes), sizes)
     return descriptor
 
@@ -52,7 +53,7 @@ def _filters(spec: ConvSpec) -> Resource:
 def _convolution(spec: ConvSpec, math_type: int) -> Resource:
     axes, descriptor = split_padding(spec).axes, Resource("ConvolutionDescriptor")
     geometry = [integers(getattr(axis, field) for axis in axes) for field in ("before", "stride", "dilation")]
-    mode = binding.CUDNN_CROSS_CORRELATION, binding.CUDNN_DATA_FLOAT
+    mode = binding.CUDNN_CROSS_CORRELATION, binding.CUDNN_DATA_FLOAT  # the sums are float32, for halves too
     call("cudnnSetConvolutionNdDescriptor", descriptor, len(axes), *geometry, *mode)
     call("cudnnSetConvolutionGroupCount", descriptor, spec.groups)
     call("cudnnSetConvolutionMathType", descriptor, math_type)
@@ -63,10 +64,11 @@ class _Plan:
     """One pass at one batch size. Each of the three takes two arrays and writes a third."""
 
     def __init__(self, direction: str, spec: ConvSpec, batch: int, tf32: bool, is_timed: bool, gpu: int) -> None:
-        self._direction, self._spec, self._tf32, self._is_timed = direction, spec, tf32, is_timed
-        self._convolution = _convolution(spec, binding.CUDNN_DEFAULT_MATH if tf32 else binding.CUDNN_FMA_MATH)
-        x = tensor((batch, *(axis.size for axis in split_padding(spec).axes), spec.in_channels))
-        filters, y = _filters(spec), tensor((batch, *spec.output_shape))
+        self._direction, self._spec, self._may_round, self._is_timed = direction, spec, tf32 or spec.half, is_timed
+        for_floats = binding.CUDNN_DEFAULT_MATH if tf32 else binding.CUDNN_FMA_MATH
+        self._convolution = _convolution(spec, binding.CUDNN_TENSOR_OP_MATH if spec.half else for_floats)
+        x = tensor((batch, *(axis.size for axis in split_padding(spec).axes), spec.in_channels), spec.factor_type)
+        filters, y = _filters(spec), tensor((batch, *spec.output_shape), spec.factor_type)
         expected = channels_first((batch, *spec.output_shape))
         sizes = integers([0] * len(expected))
         call("cudnnGetConvolutionNdForwardOutputDim", self._convolution, x, filters, len(sizes), sizes)
@@ -85,7 +87,7 @@ class _Plan:
         algorithms = []
         for proposal in proposals[: count.value]:
             if proposal.status == binding.CUDNN_STATUS_SUCCESS and proposal.determinism == binding.CUDNN_DETERMINISTIC:
-                convolution = _convolution(self._spec, proposal.mathType) if self._tf32 else self._convolution
+                convolution = _convolution(self._spec, proposal.mathType) if self._may_round else self._convolution
                 with contextlib.suppress(Unsupported):
                     algorithms.append(self._with_workspace(proposal.algo, convolution))
         return [algorithm for algorithm in algorithms if algorithm.workspace_bytes <= MAX_WORKSPACE_BYTES]

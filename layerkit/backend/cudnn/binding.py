@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import functools
 import importlib.util
+import sys
+import warnings
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -18,9 +20,12 @@ CUDNN_STATUS_BAD_PARAM = 2000
 CUDNN_STATUS_NOT_SUPPORTED = 3000
 CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED = 4004
 CUDNN_DATA_FLOAT = 0
+CUDNN_DATA_HALF = 2
+CUDNN_DATA_BFLOAT16 = 9
 CUDNN_TENSOR_NHWC = 1
 CUDNN_CROSS_CORRELATION = 1
 CUDNN_DEFAULT_MATH = 0
+CUDNN_TENSOR_OP_MATH = 1
 CUDNN_FMA_MATH = 3
 CUDNN_DETERMINISTIC = 1
 CUDNN_CONVOLUTION_FWD_ALGO_COUNT = 8
@@ -28,7 +33,6 @@ CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT = 6
 CUDNN_CONVOLUTION_BWD_FILTER_ALGO_COUNT = 7
 CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING = 1
 CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING = 2
-CUDNN_POOLING_MAX_DETERMINISTIC = 3
 CUDNN_PROPAGATE_NAN = 1
 CUDNN_BATCHNORM_SPATIAL = 1
 CUDNN_SOFTMAX_ACCURATE = 1
@@ -123,6 +127,12 @@ class Library:
         message = f"{name} returned {self.functions['cudnnGetErrorString'](status).decode()}"
         if details.value:
             message += f" ({' '.join(details.value.decode(errors='replace').split())})"
+        if status // 1000 * 1000 == CUDNN_STATUS_BAD_PARAM:
+            warnings.warn(
+                f"{message}, which is likely a fault in layerkit. The next engine takes this case",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         # These two kinds come before any work is done, so another engine can take the case.
         if status // 1000 * 1000 in (CUDNN_STATUS_BAD_PARAM, CUDNN_STATUS_NOT_SUPPORTED):
             return Unsupported(message)
@@ -143,6 +153,8 @@ def _places() -> Iterator[str]:
 
 @functools.cache
 def library() -> Library:
+    if sys.platform != "linux":
+        raise Unavailable("cuDNN is used on Linux only. Use WSL for it")
     errors = []
     for place in _places():
         try:

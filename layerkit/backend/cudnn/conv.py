@@ -16,36 +16,36 @@ def _supports(spec: ConvSpec, dtype: str) -> bool | str:
     return float32_only(spec, dtype) if len(spec.axes) <= 3 else "convolves along at most three axes"
 
 
-def _filters(kernel: Array) -> Array:
+def _filters(spec: ConvSpec, kernel: Array) -> Array:
     """The kernel as cuDNN lays it out: `(out_channels, *window, in_channels / groups)`."""
-    return packed(cupy.moveaxis(kernel, -1, 0))
+    return packed(cupy.moveaxis(kernel, -1, 0), spec.factor_type)
 
 
 def _padded(spec: ConvSpec, x: Array) -> Array:
-    return packed(pad(split_padding(spec).extra, x))
+    return packed(pad(split_padding(spec).extra, x), spec.factor_type)
 
 
 @register_kernel("conv", "cudnn", _supports)
 def conv(spec: ConvSpec, x: Array, kernel: Array) -> Array:
-    y = cupy.empty((len(x), *spec.output_shape), x.dtype)
+    y = cupy.empty((len(x), *spec.output_shape), spec.factor_type)
     if len(x):
-        algorithms.run("Forward", spec, len(x), _padded(spec, x), _filters(kernel), y)
-    return y
+        algorithms.run("Forward", spec, len(x), _padded(spec, x), _filters(spec, kernel), y)
+    return y.astype(x.dtype, copy=False)
 
 
 @register_kernel("conv_input_gradient", "cudnn", _supports)
 def conv_input_gradient(spec: ConvSpec, dy: Array, kernel: Array) -> Array:
     extra = split_padding(spec).extra
-    dx = cupy.empty((len(dy), *extra.output_size, spec.in_channels), dy.dtype)
+    dx = cupy.empty((len(dy), *extra.output_size, spec.in_channels), spec.factor_type)
     if len(dy):
-        algorithms.run("BackwardData", spec, len(dy), _filters(kernel), packed(dy), dx)
-    return interior(extra, dx)
+        algorithms.run("BackwardData", spec, len(dy), _filters(spec, kernel), packed(dy, spec.factor_type), dx)
+    return interior(extra, dx).astype(dy.dtype, copy=False)
 
 
 @register_kernel("conv_kernel_gradient", "cudnn", _supports)
 def conv_kernel_gradient(spec: ConvSpec, x: Array, dy: Array) -> Array:
     if not len(x):
         return cupy.zeros(spec.kernel_shape, x.dtype)
-    filters = cupy.empty((spec.out_channels, *spec.kernel_shape[:-1]), x.dtype)
-    algorithms.run("BackwardFilter", spec, len(x), _padded(spec, x), packed(dy), filters)
+    filters = cupy.empty((spec.out_channels, *spec.kernel_shape[:-1]), spec.factor_type)
+    algorithms.run("BackwardFilter", spec, len(x), _padded(spec, x), packed(dy, spec.factor_type), filters)
     return packed(cupy.moveaxis(filters, 0, -1))

@@ -21,6 +21,11 @@ from layerkit.backend.geometry import Axis, WindowSpec
 CACHE_SIZE = 2048
 # cuDNN computes `alpha * result + beta * what was there`, and takes the two as pointers to floats on the host.
 ONE, ZERO = ctypes.pointer(ctypes.c_float(1)), ctypes.pointer(ctypes.c_float(0))
+DATA_TYPES = {
+    "float32": binding.CUDNN_DATA_FLOAT,
+    "float16": binding.CUDNN_DATA_HALF,
+    "bfloat16": binding.CUDNN_DATA_BFLOAT16,
+}
 _ALIGNMENT = 16
 
 
@@ -60,17 +65,17 @@ def channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @functools.lru_cache(CACHE_SIZE)
-def tensor(shape: tuple[int, ...]) -> Resource:
-    """Describes a contiguous float32 array `(batch, *size, channels)`."""
+def tensor(shape: tuple[int, ...], dtype: str = "float32") -> Resource:
+    """Describes a contiguous array `(batch, *size, channels)`."""
     sizes, descriptor = integers(channels_first(shape)), Resource("TensorDescriptor")
-    layout = binding.CUDNN_TENSOR_NHWC, binding.CUDNN_DATA_FLOAT
+    layout = binding.CUDNN_TENSOR_NHWC, DATA_TYPES[dtype]
     call("cudnnSetTensorNdDescriptorEx", descriptor, *layout, len(sizes), sizes)
     return descriptor
 
 
-def packed(array: Array) -> Array:
+def packed(array: Array, dtype: str = "float32") -> Array:
     """The array as cuDNN reads it. Keep the result until the call has been made."""
-    array = contiguous(array, "float32")
+    array = contiguous(array, dtype)
     return array.copy() if array.data.ptr % _ALIGNMENT else array
 
 

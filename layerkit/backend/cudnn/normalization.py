@@ -5,17 +5,35 @@ import math
 
 import cupy
 
+from layerkit.backend import frozen
+from layerkit.backend.cuda.mapping import map_elements
 from layerkit.backend.cudnn import binding
 from layerkit.backend.cudnn.binding import call
 from layerkit.backend.cudnn.descriptors import CACHE_SIZE, ONE, ZERO, Resource, float32_only, handle, packed, tensor
 from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import register_kernel
+from layerkit.backend.expression import Expr
 from layerkit.backend.geometry import NormSpec
 from layerkit.backend.matmul import normalization as matmul
 
 _SPATIAL = binding.CUDNN_BATCHNORM_SPATIAL
 _SOFTMAX = binding.CUDNN_SOFTMAX_ACCURATE, binding.CUDNN_SOFTMAX_MODE_INSTANCE
 _MAX_BATCH = 65_535  # cuDNN spreads the batch along an axis of a CUDA grid
+# Of the inverse deviation, -2, epsilon and 0.
+_VARIANCE = Expr((("power", (~0, ~1)), ("subtract", (0, ~2)), ("maximum", (1, ~3))), (2,))
+# Of the variance, epsilon and 1.
+_INVERSE_DEVIATION = Expr((("add", (~0, ~1)), ("sqrt", (0,)), ("divide", (~2, 1))), (2,))
+# Of x, the mean, the inverse deviation, gamma, beta and dy.
+_THROUGH_RELU = Expr(
+    (
+        ("subtract", (~0, ~1)),
+        ("multiply", (~2, ~3)),
+        ("multiply", (0, 1)),
+        ("add", (2, ~4)),
+        ("relu_gradient", (~5, 3)),
+    ),
+    (4,),
+)
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -61,7 +79,11 @@ def batch_norm(spec: NormSpec, x: Array, gamma: Array, beta: Array) -> tuple[Arr
     # cuDNN keeps no running statistics here. The batch's come from what it saves for the gradient.
     statistics = 1.0, None, None, spec.epsilon, *_addresses(mean, inverse_deviation)
     call("cudnnBatchNormalizationForwardTraining", handle(), _SPATIAL, ONE, ZERO, *operands, *statistics)
-    return _rectify(spec, y), mean, cupy.maximum(inverse_deviation**-2 - spec.epsilon, 0)
+    return (
+        _rectify(spec, y),
+        mean,
+        *map_elements(_VARIANCE, inverse_deviation, *map(frozen.number, (-2, spec.epsilon, 0))),
+    )
 
 
 @register_kernel("batch_norm_gradient", "cudnn", float32_only)
@@ -70,9 +92,10 @@ def batch_norm_gradient(
 ) -> tuple[Array, Array, Array]:
     if not _has_rows(x):
         return matmul.batch_norm_gradient(spec, dy, x, gamma, beta, mean, variance)
+    (inverse_deviation,) = map_elements(_INVERSE_DEVIATION, variance, frozen.number(spec.epsilon), frozen.number(1))
     if spec.relu:
-        dy = cupy.where(normalize(spec._replace(relu=False), x, gamma, beta, mean, variance) > 0, dy, 0)
-    dy, x, gamma, mean, inverse_deviation = map(packed, (dy, x, gamma, mean, (variance + spec.epsilon) ** -0.5))
+        (dy,) = map_elements(_THROUGH_RELU, x, mean, inverse_deviation, gamma, beta, dy)
+    dy, x, gamma, mean = map(packed, (dy, x, gamma, mean))
     data, vector = _layouts(x.shape)
     dx, dgamma, dbeta = map(cupy.empty_like, (x, gamma, gamma))
     operands = data, x.data.ptr, data, dy.data.ptr, data, dx.data.ptr, vector, *_addresses(gamma, dgamma, dbeta)

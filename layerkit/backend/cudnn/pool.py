@@ -1,4 +1,4 @@
-"""Max and average pooling, and their gradients."""
+"""Average pooling and its gradient."""
 
 import functools
 import math
@@ -27,53 +27,26 @@ from layerkit.backend.matmul.windows import interior, pad
 
 
 def _supports(spec: PoolSpec, dtype: str) -> bool | str:
+    if spec.divisor == "one":
+        return "has no sum pooling"
     if not spec.ignore_border:
         return "has no partial windows (ignore_border=False)"
     return float32_only(spec, dtype) if len(spec.axes) <= 3 else "pools along at most three axes"
 
 
-def _supports_max(spec: PoolSpec, dtype: str) -> bool | str:
-    # Padding that we add is data to cuDNN, and at the front it would win a tie with minus infinity.
-    if any(axis.before for axis in split_padding(spec).extra.axes):
-        return "cannot pad more before an axis than after it"
-    return _supports(spec, dtype)
-
-
-def _supports_average(spec: PoolSpec, dtype: str) -> bool | str:
-    return "has no sum pooling" if spec.divisor == "one" else _supports(spec, dtype)
-
-
 @functools.lru_cache(CACHE_SIZE)
-def _pooling(spec: PoolSpec, mode: int) -> Resource:
+def _pooling(spec: PoolSpec) -> Resource:
     axes, descriptor = split_padding(spec).axes, Resource("PoolingDescriptor")
     geometry = [integers(getattr(axis, field) for axis in axes) for field in ("window", "before", "stride")]
-    call("cudnnSetPoolingNdDescriptor", descriptor, mode, binding.CUDNN_PROPAGATE_NAN, len(axes), *geometry)
+    call(
+        "cudnnSetPoolingNdDescriptor",
+        descriptor,
+        _average_mode(spec),
+        binding.CUDNN_PROPAGATE_NAN,
+        len(axes),
+        *geometry,
+    )
     return descriptor
-
-
-def _forward(spec: PoolSpec, mode: int, x: Array, fill: float) -> Array:
-    x, y = packed(pad(split_padding(spec).extra, x, fill)), cupy.empty((len(x), *spec.output_shape), x.dtype)
-    if y.size:
-        call("cudnnPoolingForward", handle(), _pooling(spec, mode), ONE, *described(x), ZERO, *described(y))
-    return y
-
-
-def _backward(spec: PoolSpec, mode: int, dy: Array, padded_x: Array, y: Array) -> Array:
-    dy, x, y, dx = packed(dy), packed(padded_x), packed(y), cupy.empty(padded_x.shape, dy.dtype)
-    if dx.size:
-        inputs = *described(y), *described(dy), *described(x)
-        call("cudnnPoolingBackward", handle(), _pooling(spec, mode), ONE, *inputs, ZERO, *described(dx))
-    return interior(split_padding(spec).extra, dx)
-
-
-@register_kernel("max_pool", "cudnn", _supports_max)
-def max_pool(spec: PoolSpec, x: Array) -> Array:
-    return _forward(spec, binding.CUDNN_POOLING_MAX_DETERMINISTIC, x, -math.inf)
-
-
-@register_kernel("max_pool_gradient", "cudnn", _supports_max)
-def max_pool_gradient(spec: PoolSpec, dy: Array, x: Array, y: Array) -> Array:
-    return _backward(spec, binding.CUDNN_POOLING_MAX_DETERMINISTIC, dy, pad(split_padding(spec).extra, x, -math.inf), y)
 
 
 def _average_mode(spec: PoolSpec) -> int:
@@ -89,14 +62,20 @@ def _recount(spec: PoolSpec, averages: Array) -> Array:
     return divide(spec, averages * math.prod(spec.window))
 
 
-@register_kernel("average_pool", "cudnn", _supports_average)
+@register_kernel("average_pool", "cudnn", _supports)
 def average_pool(spec: PoolSpec, x: Array) -> Array:
-    return _recount(spec, _forward(spec, _average_mode(spec), x, 0))
+    x, y = packed(pad(split_padding(spec).extra, x)), cupy.empty((len(x), *spec.output_shape), x.dtype)
+    if y.size:
+        call("cudnnPoolingForward", handle(), _pooling(spec), ONE, *described(x), ZERO, *described(y))
+    return _recount(spec, y)
 
 
-@register_kernel("average_pool_gradient", "cudnn", _supports_average)
+@register_kernel("average_pool_gradient", "cudnn", _supports)
 def average_pool_gradient(spec: PoolSpec, dy: Array) -> Array:
     # cuDNN asks for the forward pass's input and output, though an average's gradient depends on neither.
     x = cupy.zeros((len(dy), *split_padding(spec).extra.output_size, spec.in_channels), dy.dtype)
-    dy = packed(_recount(spec, dy))
-    return _backward(spec, _average_mode(spec), dy, x, dy)
+    dy, dx = packed(_recount(spec, dy)), cupy.empty_like(x)
+    if dx.size:
+        inputs = *described(dy), *described(dy), *described(x)
+        call("cudnnPoolingBackward", handle(), _pooling(spec), ONE, *inputs, ZERO, *described(dx))
+    return interior(split_padding(spec).extra, dx)

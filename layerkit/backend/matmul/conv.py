@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from layerkit.backend.devices import Array, namespace
+from layerkit.backend.devices import Array, is_on_gpu, namespace
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import ConvSpec, RowwiseSpec
 from layerkit.backend.matmul.windows import interior, pad, padded_buffer, taps, windows
 
 MAX_COLUMN_BYTES = 32 << 20
+_BUSY_SUMS, _LEAST_TERMS = 1 << 16, 128
 
 
 def _slices(spec: ConvSpec, like: Array) -> Iterator[tuple[slice, ...]]:
@@ -98,7 +99,23 @@ def conv_kernel_gradient(spec: ConvSpec, x: Array, dy: Array) -> Array:
 
 def sum_rows(x: Array) -> Array:
     """The sum over all axes but the last. NumPy adds rows one after another, which float32 cannot afford."""
+    if is_on_gpu(x) and x.size:
+        return wide_sums(x.reshape(1, -1, x.shape[-1]))[0].astype(x.dtype, copy=False)
     return x.sum(axis=tuple(range(x.ndim - 1)), dtype="float64").astype(x.dtype)
+
+
+def wide_sums(x: Array) -> Array:
+    """The float64 sums along axis 1 of `(batch, steps, channels)`.
+
+    CuPy gives each 32 results to one block, so on a GPU a first stage makes enough partial sums to keep it busy.
+    """
+    batch, steps, channels = x.shape
+    if not is_on_gpu(x) or (parts := min(steps // _LEAST_TERMS, _BUSY_SUMS // max(batch * channels, 1))) < 2:
+        return x.sum(1, dtype="float64")
+    whole = steps // parts * parts
+    partial = x[:, :whole].reshape(batch, whole // parts, parts, channels).sum(1, dtype="float64")
+    partial[:, : steps - whole] += x[:, whole:]
+    return partial.sum(1)
 
 
 # A row-wise convolution is a grouped one, with a group for each row.

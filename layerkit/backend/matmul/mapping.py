@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from layerkit.backend import devices
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.expression import Expr
@@ -17,14 +16,14 @@ _ERF_STEPS, _ERF_LIMIT = 256, 6  # table entries for each unit, and where erf re
 
 
 @functools.cache
-def _erf_series(dtype: Any, device: str) -> Array:
+def _erf_series(xp: Any, dtype: Any, device: str) -> Array:
     """Taylor coefficients of erf around evenly spaced points, highest order first. NumPy has no erf."""
     points = np.arange(_ERF_LIMIT * _ERF_STEPS + 1) / _ERF_STEPS
     derivatives = [np.array([math.erf(point) for point in points]), np.exp(-points * points) * 2 / math.sqrt(math.pi)]
     for order in range(1, 2 if dtype == "float32" else 6):
         derivatives.append(-2 * points * derivatives[order] - 2 * (order - 1) * derivatives[order - 1])
     series = [derivative / math.factorial(order) for order, derivative in enumerate(derivatives)]
-    return devices.to_device(np.array(series[::-1], dtype))
+    return xp.asarray(np.array(series[::-1], dtype))
 
 
 def _erf(x: Array) -> Array:
@@ -32,7 +31,7 @@ def _erf(x: Array) -> Array:
     size = xp.fmin(xp.abs(x), _ERF_LIMIT)
     nearest = xp.rint(size * _ERF_STEPS)
     offset, index, value = size - nearest / _ERF_STEPS, nearest.astype("int32"), 0
-    for coefficients in _erf_series(x.dtype.name, devices.device()):
+    for coefficients in _erf_series(xp, x.dtype.name, str(x.device)):
         value = value * offset + coefficients.take(index)
     return value * xp.sign(x)
 
@@ -71,12 +70,17 @@ def _gated_gradient(function: str, dy: Array, x: Array) -> Array:
     return dy * (slope if function == "hard_sigmoid" else gate + x * slope)
 
 
+def _rounded(half: str, x: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return x.astype(half).astype(x.dtype)
+
+
 def _of_library(name: str) -> Callable[..., Array]:
     return lambda first, *others: getattr(namespace(first), name)(first, *others)
 
 
 _LIBRARYS = """maximum minimum equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
-    logical_not absolute sign sqrt exp expm1 log log1p tanh"""
+    logical_not absolute sign sqrt exp expm1 log log1p tanh power"""
 GATED = ("hard_sigmoid", "hard_silu", "silu", "gelu", "gelu_by_tanh")
 
 # A gradient takes the output's gradient and the input. For ReLU the output will do as well.
@@ -88,6 +92,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "negative": operator.neg,
     "identity": lambda x: x.astype("float32"),  # of a truth value too
     "where": lambda yes, no, test: namespace(test).where(test, yes, no),
+    **{f"round_{half}": functools.partial(_rounded, half) for half in ("float16", "bfloat16")},
     "erf": _erf,
     "sigmoid": _sigmoid,
     "relu": lambda x: namespace(x).maximum(x, 0),
@@ -102,7 +107,9 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
 
 @register_kernel("map", "matmul")
 def map_elements(expr: Expr, *inputs: Array) -> list[Array]:
-    values: dict[int, Array] = {~index: x for index, x in enumerate(inputs)}
+    """Among arrays on a GPU, an input with no axes may be on the host."""
+    xp = next((each for each in map(namespace, inputs) if each is not np), np)
+    values: dict[int, Array] = {~index: xp.asarray(x) for index, x in enumerate(inputs)}
     for index, (name, operands) in enumerate(expr.instructions):
         values[index] = FUNCTIONS[name](*[values[each] for each in operands])
     return [values[index] for index in expr.results]

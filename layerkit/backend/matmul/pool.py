@@ -8,6 +8,7 @@ from typing import Any
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import PoolSpec
+from layerkit.backend.matmul.conv import wide_sums
 from layerkit.backend.matmul.windows import interior, pad, padded_buffer, taps, windows
 
 
@@ -82,10 +83,10 @@ def average_pool_gradient(spec: PoolSpec, dy: Array) -> Array:
 @register_kernel("global_average", "matmul")
 def global_average(spec: None, x: Array) -> Array:
     """The mean along axis 1 of `(batch, steps, channels)`."""
-    return (x.sum(1, dtype="float64") / max(x.shape[1], 1)).astype(x.dtype)
+    return (wide_sums(x) / max(x.shape[1], 1)).astype(x.dtype)
 
 
 @register_kernel("sum", "matmul")
 def sum_steps(spec: None, x: Array) -> Array:
     """The sum along axis 1 of `(batch, steps, channels)`."""
-    return x.sum(1, dtype="float64").astype(x.dtype)
+    return wide_sums(x).astype(x.dtype)

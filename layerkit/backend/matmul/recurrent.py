@@ -5,7 +5,8 @@
 the mask. What is saved for the gradient is `(directions, batch, steps, ...)`, as csrc/recurrent.h describes it.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
@@ -78,12 +79,6 @@ def _retreat(
     return dgates, dgates, [0, dmemory * keep]
 
 
-def _times(spec: RecurrentSpec, direction: int) -> list[tuple[int, int]]:
-    """For each step in the order of reading: its place in the input, and in the output."""
-    times = range(spec.steps)[:: -1 if spec.backwards or direction else 1]
-    return [(time, step if spec.backwards else time) for step, time in enumerate(times)]
-
-
 def _copies(spec: RecurrentSpec, like: Array, states: tuple[Array | None, ...]) -> list[Array]:
     zeros = namespace(like).zeros((len(like), spec.directions * spec.units), like.dtype)
     return [(zeros if state is None else state).copy() for state in states[: spec.state_count]]
@@ -91,6 +86,61 @@ def _copies(spec: RecurrentSpec, like: Array, states: tuple[Array | None, ...]) 
 
 def _if_real(real: Array | None, time: int, values: Array, otherwise: Any) -> Array:
     return values if real is None else namespace(real).where(real[:, time, None], values, otherwise)
+
+
+class Sweep(NamedTuple):
+    """One direction's steps. An engine that has a quicker way through them takes the rest from here."""
+
+    spec: RecurrentSpec
+    direction: int
+    real: Array | None
+    kept: Array | None
+    recurrent_kernel: Array
+    saved: Sequence[Any]
+
+    @property
+    def own(self) -> slice:
+        return slice(self.direction * self.spec.units, (self.direction + 1) * self.spec.units)
+
+    def times(self) -> list[tuple[int, int]]:
+        """For each step in the order of reading: its place in the input, and in the output."""
+        times = range(self.spec.steps)[:: -1 if self.spec.backwards or self.direction else 1]
+        return [(time, step if self.spec.backwards else time) for step, time in enumerate(times)]
+
+    def forward(self, given: Array, biases: list[Array], last: list[Array], outputs: Array | None) -> None:
+        """Takes the states in `last` to the end, and fills `outputs` and what is saved."""
+        (spec, direction, real, kept, recurrent_kernel, saved), own, xp = self, self.own, namespace(given)
+        states = [state[:, own] for state in last]
+        for time, place in self.times():
+            seen = states[0] if kept is None else states[0] * kept[:, own]
+            recalled = sum(biases, seen @ recurrent_kernel)
+            new, gates, notes = _advance(spec, given[:, time], recalled, states)
+            for array, parts in zip(saved, (gates, [seen], notes), strict=True):
+                if array is not None:
+                    array[direction, :, time] = xp.concatenate(parts, 1)
+            states = [_if_real(real, time, *pair) for pair in zip(new, states, strict=True)]
+            if outputs is not None:
+                outputs[:, place, own] = _if_real(real, time, new[0], 0) if spec.zeroes_masked else states[0]
+        for array, state in zip(last, states, strict=True):
+            array[:, own] = state
+
+    def backward(self, doutputs: Array | None, dfirst: list[Array], dgiven: Array, drecalled: Array) -> None:
+        """Takes the states' gradients in `dfirst` to the start, and fills the other two."""
+        (spec, direction, real, kept, recurrent_kernel, (gates, _, notes)), own, xp = self, self.own, namespace(dgiven)
+        dstates = [state[:, own] for state in dfirst]
+        for time, place in self.times()[::-1]:
+            if doutputs is not None:
+                shown = doutputs[:, place, own]
+                dstates[0] = dstates[0] + (_if_real(real, time, shown, 0) if spec.zeroes_masked else shown)
+            noted = [] if notes is None else _parts(spec, notes[direction, :, time])
+            *shares, earlier = _retreat(spec, dstates, _parts(spec, gates[direction, :, time]), noted)
+            for array, parts in zip((dgiven, drecalled)[: 1 + (spec.cell == "gru")], shares, strict=False):
+                array[:, time] = _if_real(real, time, xp.concatenate(parts, 1), 0)
+            dseen = drecalled[:, time] @ recurrent_kernel.T
+            earlier[0] = earlier[0] + (dseen if kept is None else dseen * kept[:, own])
+            dstates = [_if_real(real, time, *pair) for pair in zip(earlier, dstates, strict=True)]
+        for array, state in zip(dfirst, dstates, strict=True):
+            array[:, own] = state
 
 
 @register_kernel("recur", "matmul")
@@ -102,6 +152,7 @@ def recur(
     first_output: Array | None,
     first_memory: Array | None,
     *weights: Any,
+    sweep: type[Sweep] = Sweep,
 ) -> tuple[Array | None, ...]:
     """The outputs of all steps, the last output and memory, and the saved gates, seen and notes. Some may be None."""
     xp, last = namespace(x), _copies(spec, x, (first_output, first_memory))
@@ -109,22 +160,9 @@ def recur(
     saved = [xp.empty(shape, x.dtype) if shape else None for shape in spec.saved_shapes(len(x))]
     for direction in range(spec.directions):
         kernel, recurrent_kernel, bias = weights[3 * direction : 3 * direction + 3]
-        own = slice(direction * spec.units, (direction + 1) * spec.units)
         biases = [] if bias is None else list(bias.reshape(-1, spec.width))
-        given = sum(biases[:1], x.reshape(-1, spec.features) @ kernel)
-        given, states = given.reshape(len(x), spec.steps, spec.width), [state[:, own] for state in last]
-        for time, place in _times(spec, direction):
-            seen = states[0] if kept is None else states[0] * kept[:, own]
-            recalled = sum(biases[1:], seen @ recurrent_kernel)
-            new, gates, notes = _advance(spec, given[:, time], recalled, states)
-            for array, parts in zip(saved, (gates, [seen], notes), strict=True):
-                if array is not None:
-                    array[direction, :, time] = xp.concatenate(parts, 1)
-            states = [_if_real(real, time, *pair) for pair in zip(new, states, strict=True)]
-            if outputs is not None:
-                outputs[:, place, own] = _if_real(real, time, new[0], 0) if spec.zeroes_masked else states[0]
-        for array, state in zip(last, states, strict=True):
-            array[:, own] = state
+        given = sum(biases[:1], x.reshape(-1, spec.features) @ kernel).reshape(len(x), spec.steps, spec.width)
+        sweep(spec, direction, real, kept, recurrent_kernel, saved).forward(given, biases[1:], last, outputs)
     return outputs, *(*last, None)[:2], *saved
 
 
@@ -138,28 +176,16 @@ def recur_gradient(
     saved: tuple[Any, ...],
     wanted: tuple[bool, ...],
     *weights: Any,
+    sweep: type[Sweep] = Sweep,
 ) -> tuple[Array | None, ...]:
     """The `wanted` gradients for x, the first output and memory, and `weights`, from those of the three results."""
-    xp, dfirst, (gates, seen, notes) = namespace(x), _copies(spec, x, upstream[1:]), saved
+    xp, dfirst, (gates, seen, _) = namespace(x), _copies(spec, x, upstream[1:]), saved
     dx, dweights = 0, []
     for direction in range(spec.directions):
         kernel, recurrent_kernel, bias = weights[3 * direction : 3 * direction + 3]
-        own = slice(direction * spec.units, (direction + 1) * spec.units)
-        dgiven, dstates = xp.empty_like(gates[0]), [state[:, own] for state in dfirst]
+        dgiven = xp.empty_like(gates[0])
         drecalled = xp.empty_like(dgiven) if spec.cell == "gru" else dgiven
-        for time, place in _times(spec, direction)[::-1]:
-            if upstream[0] is not None:
-                shown = upstream[0][:, place, own]
-                dstates[0] = dstates[0] + (_if_real(real, time, shown, 0) if spec.zeroes_masked else shown)
-            noted = [] if notes is None else _parts(spec, notes[direction, :, time])
-            *shares, earlier = _retreat(spec, dstates, _parts(spec, gates[direction, :, time]), noted)
-            for array, parts in zip((dgiven, drecalled)[: 1 + (spec.cell == "gru")], shares, strict=False):
-                array[:, time] = _if_real(real, time, xp.concatenate(parts, 1), 0)
-            dseen = drecalled[:, time] @ recurrent_kernel.T
-            earlier[0] = earlier[0] + (dseen if kept is None else dseen * kept[:, own])
-            dstates = [_if_real(real, time, *pair) for pair in zip(earlier, dstates, strict=True)]
-        for array, state in zip(dfirst, dstates, strict=True):
-            array[:, own] = state
+        sweep(spec, direction, real, kept, recurrent_kernel, saved).backward(upstream[0], dfirst, dgiven, drecalled)
         dgiven, drecalled = dgiven.reshape(-1, spec.width), drecalled.reshape(-1, spec.width)
         dx = dx + (dgiven @ kernel.T).reshape(x.shape) if wanted[0] else None
         for_kernel, for_recurrent_kernel, for_bias = wanted[3 * direction + 3 : 3 * direction + 6]

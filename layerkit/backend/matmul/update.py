@@ -7,6 +7,7 @@ import numpy as np
 
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import register_kernel
+from layerkit.backend.ranges import read_flag
 
 # rule(xp, weight, gradient, *slots, *scalars) returns the new (weight, *slots). It works element by element,
 # with arithmetic and functions of `xp` alone, and does not branch on its arguments.
@@ -63,4 +64,4 @@ def all_finite(spec: None, arrays: list[Array]) -> bool:
     found = False
     for array in arrays:
         found = found | ~xp.isfinite(array).all()  # on a GPU it stays there, and is read once
-    return not found
+    return not (found if xp is np else read_flag(found))

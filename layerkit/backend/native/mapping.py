@@ -18,7 +18,7 @@ from layerkit.backend.native.views import plain
 # As in csrc/map.h.
 _NAMES = """spread identity add subtract multiply divide maximum minimum where equal not_equal less less_equal greater
     greater_equal logical_and logical_or logical_xor logical_not negative absolute sign sqrt exp expm1 log log1p tanh
-    sigmoid erf"""
+    sigmoid erf round_float16 round_bfloat16"""
 _WITH_GRADIENTS = [name + ending for name in ("relu", "relu6", *GATED) for ending in ("", "_gradient")]
 OPERATIONS = {name: number for number, name in enumerate([*_NAMES.split(), *_WITH_GRADIENTS])}
 _SCRATCH = MAX_INPUTS + MAX_RESULTS  # the first place that is a strip of the scratch

@@ -1,7 +1,6 @@
 """The native kernels for the optimizer's step. Adam has a loop of its own, and any other rule becomes an `Expr`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from layerkit.backend.native.pointwise import over_elements
 from layerkit.backend.native.routine import Buffer, Routine, Span, remembered
 from layerkit.backend.native.support import float32_only
 from layerkit.backend.native.views import plain
+from layerkit.backend.rules import traced
 
 
 @remembered
@@ -41,39 +41,6 @@ def _adam(*sizes: int) -> Routine:
     return Routine([scalars, *arguments], jobs)
 
 
-class _Tracing:
-    """An expression in the making. Its inputs are the arrays, and then the `numbers`."""
-
-    def __init__(self, arrays: int) -> None:
-        self.arrays, self.numbers = arrays, list[float]()
-        self.instructions: list[tuple[str, tuple[int, ...]]] = []
-
-    def emit(self, name: str, *operands: Any) -> int:
-        if name not in OPERATIONS:
-            raise Unsupported(f"this optimizer's rule uses {name}")
-        self.instructions.append((name, tuple(map(self._index_of, operands))))
-        return len(self.instructions) - 1
-
-    def _index_of(self, value: Any) -> int:
-        if isinstance(value, _Value):
-            return value.index
-        self.numbers.append(value)
-        return ~(self.arrays + len(self.numbers) - 1)
-
-
-class _Value(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands for an array, and writes down what NumPy is asked to do with it."""
-
-    def __init__(self, tracing: _Tracing, index: int) -> None:
-        self.tracing, self.index = tracing, index
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "_Value":
-        return _Value(self.tracing, self.tracing.emit(ufunc.__name__, *operands))
-
-    def __array_function__(self, function: Any, *_: Any) -> Any:
-        raise Unsupported(f"this optimizer's rule uses {function.__name__}")
-
-
 @remembered
 def _rule(expr: Expr, number_count: int, *sizes: int) -> Routine:
     numbers, arguments, jobs = Buffer(number_count), list[Buffer](), []
@@ -84,17 +51,6 @@ def _rule(expr: Expr, number_count: int, *sizes: int) -> Routine:
         jobs.append(map_job(expr, (size,), inputs, [each.write() for each in (weight, *slots)], False))
         arguments += gradient, weight, *slots
     return Routine([numbers, *arguments], jobs)
-
-
-def _traced(rule: UpdateRule, slots: int, scalars: Sequence[float]) -> tuple[Expr, list[float]]:
-    tracing = _Tracing(2 + slots)
-    values = rule(np, *(_Value(tracing, ~index) for index in range(2 + slots)), *scalars)
-    # The results overwrite the inputs, so all are set aside before the first is written.
-    aside = [_Value(tracing, tracing.emit("identity", value)) for value in values]
-    results = tuple(tracing.emit("identity", value) for value in aside)
-    if tracing.arrays + len(tracing.numbers) > MAX_INPUTS or len(results) > MAX_RESULTS:
-        raise Unsupported("this optimizer's rule has too many numbers or slots")
-    return Expr(tuple(tracing.instructions), results), tracing.numbers
 
 
 @register_kernel("optimizer_step", "native", float32_only)
@@ -114,6 +70,8 @@ def optimizer_step(
     if rule is adam:
         routine = _adam(*sizes)
     else:
-        expr, scalars = _traced(rule, len(slots[0]), scalars)
+        expr, scalars = traced(rule, len(slots[0]), scalars, OPERATIONS)
+        if 2 + len(slots[0]) + len(scalars) > MAX_INPUTS or len(expr.results) > MAX_RESULTS:
+            raise Unsupported("this optimizer's rule has too many numbers or slots")
         routine = _rule(expr, len(scalars), *sizes)
     routine(np.array(scalars, FLOAT), *arrays)

@@ -105,8 +105,10 @@ class LossTracker(Mean):
         self._accumulate(loss * samples, samples)
 
     def result(self) -> Tensor:
-        totals, counts, samples = self._shares.data
-        return self._figure(ratio(self.total.data + (ratio(totals, counts) * samples).sum(), self.count.data))
+        def mean(total: Array, count: Array, shares: Array) -> Array:
+            return ratio(total + (ratio(shares[0], shares[1]) * shares[2]).sum(), count)
+
+        return self._figure_when_read(mean, self.total, self.count, self._shares)
 
 
 class Objective:

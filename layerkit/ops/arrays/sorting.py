@@ -9,7 +9,7 @@ from layerkit._common import checks
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation, sized_by_values
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend.devices import namespace
+from layerkit.backend.devices import is_on_gpu, namespace
 from layerkit.ops.arrays.creation import full
 from layerkit.ops.arrays.elementary import ceil, floor, isfinite, isnan, round
 from layerkit.ops.arrays.splitting import ravel
@@ -35,7 +35,10 @@ def argsort(x: Any, axis: int | None = -1) -> Tensor:
     """As NumPy's `argsort`."""
     x = as_tensor(x)
     x, axis = (ravel(x), 0) if axis is None or not x.ndim else (x, checks.axis_index(axis, x.ndim))
-    return Tensor(namespace(x.data).argsort(x.data, axis, kind="stable").astype("int32"))
+    values, xp = x.data, namespace(x.data)
+    if is_on_gpu(values) and values.dtype.kind == "f":  # a radix sort puts a NaN first if its sign bit is set
+        values = xp.where(xp.isnan(values), xp.nan, values)
+    return Tensor(xp.argsort(values, axis, kind="stable").astype("int32"))
 
 
 @operation

@@ -14,7 +14,7 @@ from layerkit.autodiff.tape import is_recording, read, record
 from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices, frozen
-from layerkit.backend.pending import Pending, apply
+from layerkit.backend.pending import Number, Pending, apply
 
 __all__ = [
     "convert_to_tensor",
@@ -70,7 +70,7 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
         raise ValueError(f"A {type(x).__name__} may have been computed from a tensor. {NO_GRADIENT_OUTSIDE}")
     # Only an array can be recognised later as the caller's: a data frame, say, may lend its memory unseen.
     needs_copy = (
-        copy and not frozen.is_frozen(x)
+        (copy or devices.is_on_gpu(x)) and not frozen.is_frozen(x)  # work that waits on a GPU may read it later
         if array is x
         else not (array.flags.owndata and isinstance(x, (list, tuple, *_SCALARS)))
     )
@@ -124,7 +124,7 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
         return x
     if "string" in (source, dtype):
         raise ValueError(f"Expected a tensor of type {dtype}, got {source}")
-    is_pending_test = type(x.storage) is Pending and dtype == "float32"
+    is_pending_test = isinstance(x.storage, Pending) and dtype == "float32"
     values = apply("identity", x.storage) if is_pending_test else x.data.astype(dtype)
     result = record(values, (x, lambda g: _cast(g, source) if "float" in source else g))
     if x.annotations is not BARE:
@@ -177,7 +177,7 @@ def constant(value: Any, dtype: Any) -> Tensor:
         return Tensor(np.asarray(value, dtype))
     xp = devices.namespace()
     if xp is not np:
-        return Tensor(xp.full((), value, dtype))
+        return Tensor(Number(value) if dtype == "float32" else xp.full((), value, dtype))
     return Tensor(frozen.number(value) if dtype == "float32" else np.asarray(value, dtype))
 
 

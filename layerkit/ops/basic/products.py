@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from layerkit._common.context import context
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import is_recording, record, record_joint
 from layerkit.autodiff.tensor import Tensor
@@ -21,6 +22,7 @@ __all__ = ["matmul"]
 
 
 def convolve(spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    spec = spec if context.half is None else geometry.in_half(spec, context.half)
     y = run(spec.family, spec, x.storage, kernel.storage, bias=None if bias is None else bias.storage, relu=relu)
     if not is_recording():
         return Tensor(y)
@@ -35,6 +37,7 @@ def convolve(spec: ConvSpec, x: Tensor, kernel: Tensor, bias: Tensor | None = No
 
 
 def input_gradient(spec: ConvSpec, dy: Tensor, kernel: Tensor) -> Tensor:
+    spec = spec if context.half is None else geometry.in_half(spec, context.half)
     dx = run(spec.family + "_input_gradient", spec, dy.storage, kernel.storage)
     return record(dx, (dy, lambda g: convolve(spec, g, kernel)), (kernel, lambda g: kernel_gradient(spec, g, dy)))
 
@@ -85,9 +88,13 @@ def matmul(x1: Any, x2: Any) -> Tensor:
     if a.ndim == 1:
         return squeeze(matmul(a[None], b), -2)
     check_total("matmul", operator.matmul, a, b)
+    return _batched_product(a, b, context.half)
+
+
+def _batched_product(a: Tensor, b: Tensor, half: str | None) -> Tensor:
     a_shape, b_shape = a.shape, b.shape
     return record(
-        run("batched_product", None, a.storage, b.storage),
-        (a, lambda g: unbroadcast(matmul(g, swapaxes(b, -1, -2)), a_shape)),
-        (b, lambda g: unbroadcast(matmul(swapaxes(a, -1, -2), g), b_shape)),
+        run("batched_product", half, a.storage, b.storage),
+        (a, lambda g: unbroadcast(_batched_product(g, swapaxes(b, -1, -2), half), a_shape)),
+        (b, lambda g: unbroadcast(_batched_product(swapaxes(a, -1, -2), g, half), b_shape)),
     )

@@ -1,5 +1,6 @@
 """Ops that move elements about, and the sum, which undoes a broadcast."""
 
+import builtins
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tape import Rule, Slice, is_recording, record
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend import devices
+from layerkit.backend import devices, ranges
 from layerkit.backend.devices import Array, namespace
 from layerkit.backend.dispatch import ready, run
 from layerkit.backend.pending import is_native, is_worth_a_kernel
@@ -140,6 +141,11 @@ def _sum_by_kernel(x: Tensor, axes: Sequence[int], keepdims: bool) -> Array:
     )
 
 
+def _is_long_on_gpu(x: Tensor, axes: Sequence[int]) -> bool:
+    """CuPy would give such a sum to a few of the multiprocessors, unless its terms lie side by side."""
+    return x.size > LONG_SUM and x.ndim - 1 - min(axes) >= len(axes) and devices.is_on_gpu(ready(x.storage))
+
+
 @operation
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The sum along the given axes, or of everything. As NumPy's `sum`."""
@@ -150,7 +156,7 @@ def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
         if dtype.kind != "b":
             check_total("sum", lambda wide: wide.sum(axes), terms)
         return Tensor(terms.data.sum(axes, terms.storage.dtype, keepdims=keepdims))
-    if 0 < len(axes) < x.ndim and x.size and is_native(x.storage):
+    if 0 < len(axes) < x.ndim and x.size and (is_native(x.storage) or _is_long_on_gpu(x, axes)):
         total = _sum_by_kernel(x, axes, keepdims)
     elif x.size > LONG_SUM and math.prod(shape[axis] for axis in axes) > LONG_SUM:
         total = x.data.sum(axes, "float64", keepdims=keepdims).astype(dtype)
@@ -204,17 +210,23 @@ def _index(index: Any) -> Any:
 
 
 def _check_range(shape: tuple[int, ...], parts: Sequence[Any]) -> None:
-    """Raises NumPy's error for an index from the host that is out of range, which CuPy would wrap around."""
-    for extreme in (np.min, np.max):
-        probe = []
-        for part in parts:
-            if not isinstance(part, Tensor):
-                probe.append(slice(None) if devices.is_array(part) else part)
-            elif part.dtype == "bool":
-                probe += [slice(None)] * part.ndim
+    """Raises NumPy's error for an index that is out of range, which CuPy would wrap around."""
+    parts = [Tensor(part) if devices.is_array(part) else part for part in parts]
+    widths = [
+        part.ndim
+        if isinstance(part, Tensor) and part.dtype == "bool"
+        else int(part is not None and type(part) is not bool)
+        for part in parts
+    ]
+    axis, left_out = 0, len(shape) - builtins.sum(widths)
+    for part, width in zip(parts, widths, strict=True):
+        if isinstance(part, Tensor) and part.storage.dtype.kind in "iu" and part.size and 0 <= axis < len(shape):
+            if part.host is None:
+                ranges.check_later(part.data, axis, shape[axis])
             else:
-                probe.append(slice(None) if part.host is None or not part.size else extreme(part.host))
-        np.broadcast_to(0, shape)[tuple(probe)]
+                for extreme in part.host.min(), part.host.max():
+                    np.broadcast_to(0, shape)[(*[slice(None)] * axis, extreme)]
+        axis += width + left_out * (part is Ellipsis)
 
 
 @operation
@@ -231,7 +243,7 @@ def get_item(x: Any, key: Any) -> Tensor:
     """
     x = as_tensor(x)
     values, shape, parts = ready(x.storage), x.shape, tuple(map(_index, key if isinstance(key, tuple) else (key,)))
-    if type(values) is not np.ndarray and any(isinstance(part, Tensor) for part in parts):
+    if type(values) is not np.ndarray and any(isinstance(part, Tensor) or devices.is_array(part) for part in parts):
         _check_range(shape, parts)
     index = tuple(part.data if isinstance(part, Tensor) else part for part in parts)
     picked = np.asarray(values[index], object) if x.storage.dtype.kind == "O" else values[index]
@@ -245,10 +257,14 @@ def _picked_gradient(g: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) 
 def place(values: Tensor, index: tuple[Any, ...], shape: tuple[int, ...]) -> Tensor:
     """Zeros of this shape with `values` added at a raw index: the gradient of `get_item`."""
     xp = namespace(values.data)
-    result = xp.zeros(shape, values.storage.dtype)
+    dtype = values.storage.dtype
     if any(devices.is_array(each) for each in index):
-        xp.add.at(result, index, values.data)  # an index may repeat
+        # CuPy's atomic additions lack the small types.
+        wide = dtype if xp is np or dtype.itemsize >= 4 else "float32" if "float" in dtype.name else "int32"
+        xp.add.at(result := xp.zeros(shape, wide), index, values.data.astype(wide, copy=False))  # an index may repeat
+        result = result.astype(dtype, copy=False)
     else:
+        result = xp.zeros(shape, dtype)
         result[index] = values.data
     return record(result, (values, lambda g: get_item(g, index)))
 

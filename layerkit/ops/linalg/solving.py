@@ -10,7 +10,7 @@ from layerkit._common import checks
 from layerkit.autodiff.symbolic import is_rehearsal, operation
 from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
-from layerkit.backend.devices import Array, namespace
+from layerkit.backend.devices import Array, namespace, raising_linalg_errors
 from layerkit.ops.arrays.creation import eye
 from layerkit.ops.arrays.splitting import triu
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
@@ -33,10 +33,11 @@ def transposed(x: Tensor) -> Tensor:
 
 
 def factor(name: str, needs: str, *arrays: Array) -> Array:
-    """Calls a function of `linalg` that may fail, which NumPy shows by raising and CuPy by returning NaN."""
+    """Calls a function of `linalg` that may fail, by raising or by returning NaN."""
     xp = namespace(arrays[0])
     try:
-        result = getattr(xp.linalg, name)(*arrays)
+        with raising_linalg_errors(arrays[0]):
+            result = getattr(xp.linalg, name)(*arrays)
         if xp.isfinite(result).all() or not all(xp.isfinite(array).all() for array in arrays):
             return result
     except np.linalg.LinAlgError:

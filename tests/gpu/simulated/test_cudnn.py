@@ -28,7 +28,7 @@ def convolve():
 
 def test_a_wrong_filter_layout_gives_wrong_numbers(monkeypatch):
     assert convolve().engine == "cudnn"
-    monkeypatch.setattr(conv, "_filters", descriptors.packed)
+    monkeypatch.setattr(conv, "_filters", lambda spec, kernel: descriptors.packed(kernel))
     with pytest.raises(AssertionError, match="Mismatched elements"):
         convolve()
 
@@ -111,3 +111,18 @@ def test_a_descriptor_is_destroyed_with_its_last_reference(replace_cudnn):
     replace_cudnn("cudnnDestroyTensorDescriptor", lambda usual, pointer: destroyed.append(pointer) or usual(pointer))
     pointer = descriptors.tensor.__wrapped__((1, 2, 3, 4))._as_parameter_.value
     assert pointer in destroyed
+
+
+def test_a_bad_parameter_is_our_fault_and_warns(replace_cudnn):
+    replace_cudnn("cudnnConvolutionForward", lambda *_: 2000)
+    with pytest.warns(RuntimeWarning, match="CUDNN_STATUS_BAD_PARAM.*a fault in layerkit"):
+        assert convolve().engine == "matmul"
+
+
+def test_a_refusal_of_a_large_batch_is_not_kept_for_small_ones(replace_cudnn):
+    def at_most_two(usual, *given):
+        return usual(*given) if cudnn._tensor_layout(given[2])[0][0] <= 2 else cudnn.NOT_SUPPORTED
+
+    replace_cudnn("cudnnConvolutionForward", at_most_two)
+    large = compare_kernel("conv", SPEC, normal(3, *SPEC.input_shape), normal(*SPEC.kernel_shape))
+    assert (large.engine, convolve().engine) == ("matmul", "cudnn")

@@ -6,7 +6,7 @@ import pytest
 from layerkit import backend
 from layerkit.backend import devices, dispatch, verification
 from layerkit.backend.cudnn import binding, conv, descriptors
-from layerkit.backend.geometry import Axis, ConvSpec, PoolSpec
+from layerkit.backend.geometry import Axis, ConvSpec
 from layerkit.cli import main
 from tests.gpu.helpers import compare_kernel, normal
 from tests.gpu.simulator import cudnn, device
@@ -28,7 +28,7 @@ def test_check_reports_a_sound_gpu(capsys):
 
 
 def test_a_wrong_engine_is_set_aside(monkeypatch, capsys):
-    monkeypatch.setattr(conv, "_filters", descriptors.packed)
+    monkeypatch.setattr(conv, "_filters", lambda spec, kernel: descriptors.packed(kernel))
     with pytest.warns(RuntimeWarning, match=r"cudnn failed its check on gpu:0: conv .* where the CPU gives") as warned:
         calls = convolve(), convolve()
     assert len(warned) == 1
@@ -55,14 +55,33 @@ def test_an_engine_that_cannot_start_is_set_aside(replace_cudnn):
         assert convolve().engine == "matmul"
 
 
-def test_another_convention_costs_only_that_kernel(monkeypatch, capsys):
-    usual = cudnn._pooling
-    monkeypatch.setattr(cudnn, "_pooling", lambda *given: (usual(*given)[0], False, *usual(*given)[2:]))  # NaN loses
-    call = compare_kernel("max_pool", PoolSpec(SPEC.axes, 1), np.where(normal(2, 6, 5, 1) > 1, np.nan, 0).astype("f"))
+def test_another_convention_costs_only_that_kernel(replace_cudnn, capsys):
+    def without_nan(usual, *given):
+        status, y = usual(*given), cudnn._tensor(*given[-2:])
+        y[np.isnan(y)] = 0
+        return status
+
+    replace_cudnn("cudnnSoftmaxForward", without_nan)
+    call = compare_kernel("softmax", None, np.where(normal(6, 5) > 1, np.nan, 0).astype("f"))
     assert call.engine == "matmul" and "where the CPU gives nan" in call.passed_over["cudnn"]
     assert convolve().engine == "cudnn"
     assert main(["check"]) == 0
-    assert "leaves max_pool to the next engine" in capsys.readouterr().out
+    assert "leaves softmax to the next engine" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("capability", "cure"), [((9, 0), "one version of CUDA"), ((7, 0), "nvidia-cudnn-cu12<9.11")])
+def test_refusing_the_plain_convolution_fails_the_check(capability, cure, replace_cudnn, monkeypatch, capsys):
+    monkeypatch.setattr(device, "capability", capability)
+    replace_cudnn("cudnnConvolutionForward", lambda *_: cudnn.NOT_SUPPORTED)
+    assert main(["check"]) == 1
+    output = capsys.readouterr().out
+    assert "FAILED: cudnn failed its check on gpu:0: it refused conv (two dimensions)" in output and cure in output
+
+
+def test_other_refusals_are_listed(replace_cudnn, capsys):
+    replace_cudnn("cudnnConvolutionBackwardData", lambda *_: cudnn.NOT_SUPPORTED)
+    assert main(["check"]) == 0
+    assert "refused conv_input_gradient (groups): cudnnConvolutionBackwardData returned" in capsys.readouterr().out
 
 
 def test_without_cudnn_the_gpu_is_still_used_in_silence(monkeypatch, tmp_path):

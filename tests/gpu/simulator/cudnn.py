@@ -26,6 +26,8 @@ ALGORITHMS = {
     2: (0, True, 0, 0.5),
 }
 
+_TYPES = {0: "float32", 2: "float16", 9: "bfloat16"}
+
 handles: dict[int, int] = {}  # the GPU of each that is alive
 convolutions: list[tuple[int, int]] = []  # the algorithm and math type of each that has run
 _real, _numbers = ctypes.CDLL(next(binding._places())), itertools.count(1)
@@ -42,8 +44,8 @@ def _lists(count):
 def _tensor_layout(descriptor):
     kind, rank, (sizes, strides) = c_int(), c_int(), _lists(2)
     _get("cudnnGetTensorNdDescriptor", descriptor, 8, byref(kind), byref(rank), sizes, strides)
-    assert kind.value == 0 and rank.value in (4, 5)
-    return sizes[: rank.value], strides[: rank.value]
+    assert rank.value in (4, 5)
+    return sizes[: rank.value], strides[: rank.value], _TYPES[kind.value]
 
 
 def _tensor(descriptor, address):
@@ -55,11 +57,10 @@ def _filters(descriptor, address):
     """`(K, C / groups, *window)`."""
     kind, layout, rank, (sizes,) = c_int(), c_int(), c_int(), _lists(1)
     _get("cudnnGetFilterNdDescriptor", descriptor, 8, byref(kind), byref(layout), byref(rank), sizes)
-    assert kind.value == 0
     count, channels, *window = sizes[: rank.value]
     if layout.value == 0:
-        return view(address, (count, channels, *window))
-    return np.moveaxis(view(address, (count, *window, channels)), -1, 1)
+        return view(address, (count, channels, *window), dtype=_TYPES[kind.value])
+    return np.moveaxis(view(address, (count, *window, channels), dtype=_TYPES[kind.value]), -1, 1)
 
 
 def _write(target, values, alpha, beta):
@@ -100,7 +101,10 @@ def _convolve(direction, alpha, a_desc, a, b_desc, b, convolution, algorithm, wo
     roles = {"Forward": "xwy", "BackwardData": "wyx", "BackwardFilter": "xyw"}[direction]
     given = dict(zip(roles, [(a_desc, a), (b_desc, b), (c_desc, c)], strict=True))
     arrays = {"x": _tensor(*given["x"]), "w": _filters(*given["w"]), "y": _tensor(*given["y"])}
-    target, arrays[roles[2]] = arrays[roles[2]], np.zeros(arrays[roles[2]].shape)
+    (dtype,) = {array.dtype.name for array in arrays.values()}
+    device.traffic.product_types.append(dtype)
+    target, arrays = arrays[roles[2]], {role: array.astype("float64") for role, array in arrays.items()}
+    arrays[roles[2]] = np.zeros(target.shape)
     x, w, y = arrays.values()
 
     rank, mode, kind, geometry = c_int(), c_int(), c_int(), _lists(3)
@@ -146,35 +150,31 @@ def _workspace_size(a_desc, b_desc, convolution, c_desc, algorithm, size):
 
 
 def _pooling(descriptor, x, y):
-    """The mode, whether NaN propagates, the taps, and the divisor of an average."""
+    """The taps, and the divisor of an average."""
     mode, nan, rank, geometry = c_int(), c_int(), c_int(), _lists(3)
     _get("cudnnGetPoolingNdDescriptor", descriptor, 3, byref(mode), byref(nan), byref(rank), *geometry)
     window, padding, strides = (each[: rank.value] for each in geometry)
-    assert mode.value != 0, "this maximum is not deterministic"
+    assert mode.value in (1, 2), "cuDNN's maximum starts at -FLT_MAX, and so is not ours"
     assert x.shape[:2] == y.shape[:2] and all(np.less(padding, window))
     taps, inside = list(_taps(x, y, window, padding, strides, [1] * rank.value)), np.zeros(y.shape)
     for _, _, out in taps:
         inside[out] += 1
-    return mode.value, nan.value, taps, np.prod(window) if mode.value == 1 else inside
+    return taps, np.prod(window) if mode.value == 1 else inside
 
 
 def _pool(descriptor, alpha, x_desc, x, beta, y_desc, y):
     x, y = _tensor(x_desc, x), _tensor(y_desc, y)
-    mode, nan, taps, divisor = _pooling(descriptor, x, y)
-    result = np.full(y.shape, -np.inf if mode == 3 else 0.0)
+    (taps, divisor), result = _pooling(descriptor, x, y), np.zeros(y.shape)
     for _, into, out in taps:
-        result[out] = (np.add if mode != 3 else np.maximum if nan else np.fmax)(result[out], x[into])
-    _write(y, result if mode == 3 else result / divisor, alpha, beta)
+        result[out] += x[into]
+    _write(y, result / divisor, alpha, beta)
 
 
 def _pool_backward(descriptor, alpha, y_desc, y, dy_desc, dy, x_desc, x, beta, dx_desc, dx):
-    x, y, dy = _tensor(x_desc, x), _tensor(y_desc, y), _tensor(dy_desc, dy)
-    mode, _, taps, divisor = _pooling(descriptor, x, y)
-    result, left = np.zeros(x.shape), dy.copy() if mode == 3 else dy / divisor
+    x, dy = _tensor(x_desc, x), _tensor(dy_desc, dy)
+    (taps, divisor), result = _pooling(descriptor, x, _tensor(y_desc, y)), np.zeros(x.shape)
     for _, into, out in taps:
-        wins = (x[into] == y[out]) | np.isnan(x[into]) | (mode != 3)
-        result[into] += np.where(wins, left[out], 0)
-        left[out] = np.where(wins & (mode == 3), 0, left[out])
+        result[into] += (dy / divisor)[out]
     _write(_tensor(dx_desc, dx), result, alpha, beta)
 
 

@@ -8,6 +8,7 @@ import threading
 import traceback
 from dataclasses import dataclass, field
 
+import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
 import numpy as np
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
@@ -16,6 +17,8 @@ from tests.gpu.simulator.memory import Block, view
 
 GPU_COUNT = 2
 _TO_DEVICE, _TO_HOST = 1, 2  # values of cudaMemcpyKind
+_TYPES = {0: "float32", 1: "float64", 2: "float16", 14: "bfloat16"}  # by cudaDataType
+_COMPUTE_32F = 68  # of cublasComputeType_t
 
 
 @dataclass
@@ -23,6 +26,8 @@ class Traffic:
     uploads: list[int] = field(default_factory=list)  # the bytes of each
     reads: list[int] = field(default_factory=list)
     launches: list[str] = field(default_factory=list)  # kernels, and calls to cuBLAS and cuDNN
+    blocks: list[int] = field(default_factory=list)  # how many each kernel has
+    product_types: list[str] = field(default_factory=list)  # of the factors, for each product and convolution
 
 
 class _Thread(threading.local):
@@ -30,6 +35,7 @@ class _Thread(threading.local):
 
 
 computes = True  # if not, kernels do nothing and all values are zeros, which is much faster
+capability = 9, 0
 allocations_left = float("inf")
 faults: list[str] = []  # what went wrong where no exception can be raised
 traffic = Traffic()
@@ -111,21 +117,25 @@ def _number(table, item):
 def _launch(function, *configuration):
     source, name = _functions[function - 1]
     traffic.launches.append(name)
+    traffic.blocks.append(configuration[0] * configuration[1] * configuration[2])
     if computes:
         kernels.launch(source, name, configuration[:3], configuration[3:6], configuration[8])
 
 
-def _gemm(transposes, m, n, k, alpha, a, b, beta, c, dtype, count=1):
+def _gemm(transposes, m, n, k, alpha, a, b, beta, c, dtype, count=1, factors=None):
     """Each matrix is an address, a leading dimension and a step between matrices, and lies by columns."""
 
-    def matrices(address, leading, step, rows, columns, is_transposed=False):
-        return view(address, (count, rows, columns), (step, leading, 1) if is_transposed else (step, 1, leading), dtype)
+    def matrices(kind, address, leading, step, rows, columns, is_transposed=False):
+        assert leading >= (columns if is_transposed else rows)
+        return view(address, (count, rows, columns), (step, leading, 1) if is_transposed else (step, 1, leading), kind)
 
     traffic.launches.append("gemm")
+    traffic.product_types.append(factors := factors or dtype)
     assert (view(alpha, (1,), dtype=dtype), view(beta, (1,), dtype=dtype)) == (1, 0)
     if computes:
+        left, right = matrices(factors, *a, m, k, transposes[0]), matrices(factors, *b, k, n, transposes[1])
         with np.errstate(all="ignore"):
-            matrices(*c, m, n)[...] = matrices(*a, m, k, transposes[0]) @ matrices(*b, k, n, transposes[1])
+            matrices(dtype, *c, m, n)[...] = left.astype(dtype) @ right.astype(dtype)
 
 
 def _typed_gemm(dtype):
@@ -134,12 +144,15 @@ def _typed_gemm(dtype):
     )
 
 
-def _gemm_ex(_, ta, tb, m, n, k, alpha, a, kind, lda, b, _b, ldb, beta, c, _c, ldc, *how):
-    _gemm((ta, tb), m, n, k, alpha, (a, lda, 0), (b, ldb, 0), beta, (c, ldc, 0), "fd"[kind])
+def _gemm_ex(handle, ta, tb, m, n, k, alpha, a, a_kind, lda, b, b_kind, ldb, beta, c, c_kind, ldc, *how):
+    operands = a, a_kind, lda, 0, b, b_kind, ldb, 0, beta, c, c_kind, ldc, 0
+    _batched_gemm_ex(handle, ta, tb, m, n, k, alpha, *operands, 1, *how)
 
 
-def _batched_gemm_ex(_, ta, tb, m, n, k, alpha, a, kind, lda, sa, b, _b, ldb, sb, beta, c, _c, ldc, sc, count, *how):
-    _gemm((ta, tb), m, n, k, alpha, (a, lda, sa), (b, ldb, sb), beta, (c, ldc, sc), "fd"[kind], count)
+def _batched_gemm_ex(_, ta, tb, m, n, k, alpha, a, kind, lda, sa, b, b_kind, ldb, sb, beta, c, c_kind, ldc, sc, *rest):
+    count, arithmetic, _ = rest
+    assert kind == b_kind and (kind == c_kind or (c_kind, arithmetic) == (0, _COMPUTE_32F))
+    _gemm((ta, tb), m, n, k, alpha, (a, lda, sa), (b, ldb, sb), beta, (c, ldc, sc), _TYPES[c_kind], count, _TYPES[kind])
 
 
 def _listed_gemm(dtype):
@@ -152,14 +165,22 @@ def _listed_gemm(dtype):
     return gemm
 
 
+def _order(values):
+    """Thrust sorts a vector by radix, so a NaN whose sign bit is set comes first."""
+    if values.ndim == 1 and values.dtype.kind == "f":
+        return np.lexsort((values, ~(np.isnan(values) & np.signbit(values))))
+    return values.argsort(kind="stable")
+
+
 def _sort(dtype, data, keys, shape):
     traffic.launches.append("sort")
-    view(data, shape, dtype=dtype).sort()
+    values = view(data, shape, dtype=dtype)
+    values[...] = np.take_along_axis(values, _order(values), -1)
 
 
 def _argsort(dtype, indices, data, keys, shape):
     traffic.launches.append("argsort")
-    view(indices, shape, dtype="int64")[...] = view(data, shape, dtype=dtype).argsort(kind="stable")
+    view(indices, shape, dtype="int64")[...] = _order(view(data, shape, dtype=dtype))
 
 
 os.environ["CUPY_ACCELERATORS"] = ""  # CUB's reductions come compiled for the GPU
@@ -173,7 +194,7 @@ _replace(
     getDevice=lambda: _thread.gpu,
     setDevice=lambda index: setattr(_thread, "gpu", index),
     getDeviceProperties=lambda index: {"name": b"Simulated GPU", "totalGlobalMem": 8 << 30, "warpSize": 32},
-    deviceGetAttribute=lambda attribute, index: {75: 9, 76: 0}.get(attribute, 1024),  # compute capability 9.0
+    deviceGetAttribute=lambda attribute, index: {75: capability[0], 76: capability[1]}.get(attribute, 1024),
     streamIsCapturing=0,
     streamCreate=1234,
     streamCreateWithFlags=1234,
@@ -209,6 +230,7 @@ _replace(
 )
 
 import cupy  # noqa: E402
+import cupyx  # noqa: E402
 from cupy.cuda import compiler, function, thrust  # noqa: E402
 
 
@@ -229,12 +251,17 @@ def _keep_source(source, *_, name_expressions=None, **__):
 
 
 def _in_numpy(name):
-    """For what CuPy leaves to cuSOLVER."""
+    """For what CuPy leaves to cuSOLVER, whose failures it ignores unless told not to. The result may then be finite."""
 
     def solve(*arguments):
         with watching():
             given = [each.get() if isinstance(each, cupy.ndarray) else each for each in arguments]
-            result = getattr(np.linalg, name)(*given)
+            try:
+                result = getattr(np.linalg, name)(*given)
+            except np.linalg.LinAlgError:
+                if cupyx.geterr()["linalg"] == "raise":
+                    raise
+                result = given[-1]
             return tuple(map(cupy.asarray, result)) if isinstance(result, tuple) else cupy.asarray(result)
 
     return solve

@@ -45,7 +45,7 @@ def _toolchain():
 
 @functools.cache
 def _function(source, name):
-    source = re.sub(r"#include <cupy/.*>", "", source)
+    source = re.sub(r'#include [<"]cupy/.*[>"]', "", source)
     source = re.sub(r"extern __shared__ (.+) (\w+)\[\];", r"\1* \2 = (\1*)dynamic_shared_memory;", source)
     source += (
         f'\nextern "C" __attribute__((visibility("default"))) void entry(void** given) {{ unpack({name}, given); }}'

@@ -55,9 +55,30 @@ inline long long __float2ll_rn(float x) { return llrintf(x); }
 inline long long __double2ll_rn(double x) { return llrint(x); }
 inline float __int_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(unsigned long long bits) { return __builtin_bit_cast(double, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 
-// CuPy's kernels name these in overloads that are never chosen here.
-class float16;
+// Halves are only stored and converted.
+class float16 {
+    _Float16 value;
+public:
+    float16() = default;
+    template <class T> float16(T x) : value((float)x) {}
+    operator float() const { return value; }
+};
+class bfloat16 {
+    uint16_t bits;
+public:
+    bfloat16() = default;
+    template <class T> bfloat16(T given) {
+        const float x = given;
+        const uint32_t all = __float_as_uint(x), dropped = all & 0xFFFF;
+        bits = x != x ? 0x7FC0 : (all >> 16) + (dropped > 0x8000 || (dropped == 0x8000 && all & 0x10000));
+    }
+    operator float() const { return __uint_as_float((uint32_t)bits << 16); }
+};
+
+// CuPy's kernels name it in overloads that are never chosen here.
 template <class T> struct complex;
 
 #include <cupy/carray.cuh>

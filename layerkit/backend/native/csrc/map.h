@@ -10,6 +10,18 @@ enum { MAP_INPUTS = 20, MAP_OUTPUTS = 6, MAP_ARRAYS = MAP_INPUTS + MAP_OUTPUTS }
 
 INLINE Floats truth(Ints mask) { return only(mask, splat(1)); }
 
+/* Adding a number 2^13 times as large pushes out the bits that a float16 lacks, and rounds to even as it does so. */
+INLINE Floats nearest_float16(Floats x) {
+    const Floats size = magnitude(x), power = (Floats)((Ints)x & 0x7F800000);
+    const Floats large = larger(choose(size < 65536, power, splat(65536)), splat(0x1p-14f)) * 8192;
+    const Floats rounded = size + large - large;
+    return (Floats)((Ints)choose(rounded > 65504, splat(__builtin_inff()), rounded) | ((Ints)x & INT32_MIN));
+}
+
+INLINE Floats nearest_bfloat16(Floats x) {
+    return choose(x != x, x, (Floats)(((Bits)x + 0x7FFF + ((Bits)x >> 16 & 1)) & 0xFFFF0000));
+}
+
 /* What each operation makes of its operands a, b and c, in the order of mapping.py. True is 1, and false is 0.
  * For a gradient, a is the output's. */
 // clang-format off
@@ -44,6 +56,8 @@ INLINE Floats truth(Ints mask) { return only(mask, splat(1)); }
     X(TANH, hyperbolic_tangent(a))                                         \
     X(SIGMOID, sigmoid(a))                                                 \
     X(ERF, error_function(a))                                              \
+    X(ROUND_FLOAT16, nearest_float16(a))                                   \
+    X(ROUND_BFLOAT16, nearest_bfloat16(a))                                 \
     X(RELU, rectify(a))                                                    \
     X(RELU_GRADIENT, only(b > 0, a))                                       \
     X(RELU6, between_0_and_6(a).value)                                     \
