@@ -9,7 +9,7 @@ from typing import Any
 
 from layerkit._common import nest
 from layerkit._common.context import context
-from layerkit.autodiff import masks
+from layerkit.autodiff import masks, real_steps
 from layerkit.autodiff.tensor import BARE, Annotated, Annotations, Origin, Tensor, WindowMask
 from layerkit.backend import devices
 
@@ -27,7 +27,7 @@ def pass_on(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
                 arrays.append(x)
     if is_masked and context.carries_masks and function.__name__ not in masks.CALLING:
         with context.changed(carries_masks=False):
-            result = masks.carried(function, args, kwargs, function(*args, **kwargs))
+            result = real_steps.run(function, args, kwargs)
     else:
         result = function(*args, **kwargs)
     if origin is not None:

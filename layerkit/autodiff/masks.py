@@ -93,7 +93,7 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
     name, results = function.__name__, [leaf for leaf in nest.flatten(result) if isinstance(leaf, Tensor)]
     operands = [leaf for leaf in nest.flatten((args, kwargs)) if isinstance(leaf, Tensor)]
     sources = list({id(steps.source): steps.source for steps in map(steps_of, operands) if steps}.values())
-    call = _signature(function).bind(*args, **kwargs)
+    call = signature_of(function).bind(*args, **kwargs)
     call.apply_defaults()
     reals: Sequence[np.ndarray | None]
     is_mixing = function.__module__.endswith(_MIXING_MODULES) or name == "lu_factor"  # which swaps rows
@@ -105,8 +105,8 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
         reals = [_joined(name, call.arguments, results[0])]
     elif name == "pad":
         reals = [_padded(**call.arguments)]
-    elif name in _SUBSCRIPTS:
-        reals = [_contracted(*_SUBSCRIPTS[name](*call.args), results[0])]
+    elif name in SUBSCRIPTS:
+        reals = [_contracted(*SUBSCRIPTS[name](*call.args), results[0])]
     elif name == "diff":
         reals = [_differenced(**call.arguments)]
     else:
@@ -115,12 +115,32 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
     is_ended = any(real is None or _long_axes(real.shape) <= {0} for real in reals)
     context.masks_taken += is_ended and not is_mixing and name not in _REORDERING
     masked = (with_steps(y, real, sources) for y, real in zip(results, reals, strict=True))
+    if any(x.annotations.is_masked_by_hand for x in operands) or _applies_mask(name, call.args):
+        masked = (y.annotated(is_masked_by_hand=True) if y.is_masked else y for y in masked)
     if name == "concatenate" and call.arguments["axis"] in (1, 1 - result.ndim):
         return _with_gaps_marked(next(masked), call.args[0])
     return nest.map_leaves(lambda leaf: next(masked) if isinstance(leaf, Tensor) else leaf, result)
 
 
-_signature = functools.cache(inspect.signature)
+signature_of = functools.cache(inspect.signature)
+
+
+def _applies_mask(name: str, args: Sequence[Any]) -> bool:
+    """Whether this is `x * mask`, `where(mask, x, ...)` or `x + penalty`, with a mask of the padding."""
+    if name not in ("multiply", "where", "add", "subtract"):
+        return False
+    steps = next(filter(None, map(steps_of, args[name == "where" :])), None)
+    if steps is None or steps.real.all():
+        return False
+    for given in args[:1] if name == "where" else args:
+        if not isinstance(given, (Tensor, np.ndarray)) or not _fits(steps.real, np.shape(given)):
+            continue
+        if name == "where" or (given.shape == steps.real.shape and steps_of(given) is None):
+            flags = np.asarray(given.on_host() if isinstance(given, Tensor) else given, bool)
+            # It marks the padding, or is false there. A mask of the targets may hide more steps than the inputs'.
+            if (flags != steps.real).all() or (flags.any() and not (flags & ~steps.real).any()):
+                return True
+    return False
 
 
 def _rearranged(function: Callable[..., Any], call: inspect.BoundArguments) -> Sequence[np.ndarray | None] | None:
@@ -226,7 +246,7 @@ def _dot_subscripts(a: Any, b: Any, axis: int) -> Subscripts:
     return _tensordot_subscripts(a, b, (-1, max(axis, -np.ndim(b))) if np.ndim(a) and np.ndim(b) else 0)
 
 
-_SUBSCRIPTS: dict[str, Callable[..., Subscripts]] = {
+SUBSCRIPTS: dict[str, Callable[..., Subscripts]] = {
     "einsum": _einsum_subscripts,
     "matmul": _matmul_subscripts,
     "tensordot": _tensordot_subscripts,
@@ -237,7 +257,8 @@ _SUBSCRIPTS: dict[str, Callable[..., Subscripts]] = {
 
 
 def _contracted(operands: Sequence[Any], labels: list[list[Any]], output: list[Any], y: Tensor) -> np.ndarray | None:
-    """The mask of the first operand whose steps are not summed over: of attention's queries, and not of its keys."""
+    """The masks of the operands whose steps are not summed over: of attention's scores, both queries' and keys'."""
+    found = []
     for x, own in zip(operands, labels, strict=True):
         if not (steps := steps_of(x)) or len(set(own)) < len(own):
             continue
@@ -245,8 +266,8 @@ def _contracted(operands: Sequence[Any], labels: list[list[Any]], output: list[A
         if len(steps.axes.difference(summed)) >= min(2, len(steps.axes)):
             order = [own.index(label) for label in output if label in own]
             real = np.asarray(steps.real.any(summed, keepdims=True)).transpose([*order, *summed])
-            return real.reshape([steps.real.shape[own.index(label)] if label in own else 1 for label in output])
-    return None
+            found.append(real.reshape([steps.real.shape[own.index(label)] if label in own else 1 for label in output]))
+    return functools.reduce(np.logical_and, found) if found else None
 
 
 def _computed(name: str, arguments: dict[str, Any], operands: list[Tensor], y: Tensor) -> np.ndarray | None:

@@ -30,6 +30,7 @@ class Annotations(NamedTuple):
     origin: Origin | None = None
     logits: "tuple[str, Tensor] | None" = None  # the activation that made it, and that activation's input
     host: np.ndarray | None = None  # what was uploaded, kept so that checks need no read back
+    is_masked_by_hand: bool = False  # whether a user's ops have set the padding's values, with a mask of their own
     ids: np.ndarray | None = None  # of a mask while a plan is recorded: the int32 that it tells from zero
 
 

@@ -72,9 +72,21 @@ def test_a_mask_follows_the_steps(case):
     first, *rest = case.inputs()
     leading = first.shape[: min(2, first.ndim - 1)]
     real = (np.arange(np.prod(leading)) != np.prod(leading) - 1).reshape(leading + (1,) * (first.ndim - len(leading)))
-    results = nest.flatten(case.call(with_steps(ops.convert_to_tensor(first), real, []), *rest))
-    for y, expected in zip(results, nest.flatten(case.call(ops.convert_to_tensor(first), *rest)), strict=True):
-        np.testing.assert_array_equal(y, expected)
+
+    def masked(x):
+        return nest.flatten(case.call(with_steps(ops.convert_to_tensor(x), real, []), *rest))
+
+    try:
+        results = masked(first)
+    except ValueError as error:
+        assert "works along the steps" in str(error)
+        return
+    pairs = zip(results, nest.flatten(case.call(ops.convert_to_tensor(first), *rest)), strict=True)
+    if not all(np.array_equal(y, plain, equal_nan=True) for y, plain in pairs):  # then it has left the padding out
+        for y, other in zip(results, masked(np.where(real, first, first + 50)), strict=True):
+            counted = np.broadcast_to(steps_of(y).real if y.is_masked else True, y.shape)
+            np.testing.assert_allclose(y.numpy()[counted], other.numpy()[counted], 1e-9)
+        return
     try:
         by_padding, by_real = changed_by(case, ~real), changed_by(case, real)
     except ValueError:  # the op takes only special values, such as positive definite ones
@@ -136,7 +148,9 @@ def test_a_symbolic_result_has_the_mask_too():
     ).mask.shape == (None, 5)
 
 
-@pytest.mark.parametrize("function", [lambda x: ops.sum(x, 1), lambda x: ops.sort(x, 1), lambda x: ops.max(x, 1, True)])
+@pytest.mark.parametrize(
+    "function", [lambda x: ops.sum(x, 1), lambda x: ops.norm(x, axis=1), lambda x: ops.max(x, 1, True)]
+)
 def test_an_op_that_gathers_the_steps_leaves_no_mask(function):
     assert not function(words()(np.array([[3, 1, 0, 0], [1, 2, 3, 0]]))).is_masked
 
@@ -154,7 +168,7 @@ def test_an_op_from_a_graph_of_kerass_drops_the_mask():
 
 class Sliding(layers.Layer):
     def call(self, x):
-        return ops.conv(x, np.ones((2, 4, 1), "float32"))
+        return ops.image.resize(x[..., None], (2, 1))[..., 0]
 
 
 def test_a_layer_that_loses_padding_is_refused():

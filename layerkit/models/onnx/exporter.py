@@ -10,6 +10,7 @@ from layerkit import ops
 from layerkit._common import nest, transaction
 from layerkit._common.config import is_built_in
 from layerkit._common.context import context
+from layerkit.autodiff import real_steps
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.layers import Layer, Softmax
@@ -101,7 +102,12 @@ class Exporter:
         if function not in OPS.values() or name in self._expanding:
             raise Unsupported(f"the op {name!r} has no ONNX form")
         sources = [x for x in nest.flatten((args, kwargs)) if isinstance(x, Value)]
-        if name in self._converters.ops:
+        masked = [x for x in sources if x.mask is not None and carries]
+        if len({id(x.mask) for x in masked}) > 1:
+            raise Unsupported(f"the op {name!r} joins sequences with different masks")
+        if masked and real_steps.heeds_padding(function, *_symbolic((args, kwargs), with_masks=True)):
+            outputs = self._on_real_steps(function, args, kwargs, masked[0].mask)
+        elif name in self._converters.ops:
             result = function(*_symbolic(args), **_symbolic(kwargs))
             bound = inspect.signature(function).bind(*args, **kwargs)
             outputs = _with_specs(
@@ -116,13 +122,31 @@ class Exporter:
                 raise Unsupported(f"the op {name!r} has no ONNX form") from error
             finally:
                 self._expanding.pop()
-        masked = [x for x in sources if x.mask is not None and carries]
-        if len({id(x.mask) for x in masked}) > 1:
-            raise Unsupported(f"the op {name!r} joins sequences with different masks")
         source, keeps_mask = (masked or sources)[0], False
         if masked:
             keeps_mask = _keeps_mask(function, args, kwargs, source)
         return nest.map_leaves(lambda y: _passed_on(y.replace(mask=None), source, keeps_mask), outputs)
+
+    def _on_real_steps(self, function: Callable[..., Any], args: Any, kwargs: Any, mask: Any) -> Any:
+        """Converts an op that leaves the padding out."""
+        if (rule := real_steps.TRACEABLE.get(function.__name__)) is None:
+            raise Unsupported(f"the op {function.__name__!r} works along the steps of masked sequences")
+        are_masked = [getattr(x, "mask", None) is not None for x in nest.flatten((args, kwargs))]
+
+        def apply(args: Any, kwargs: Any, mask: Any) -> Any:
+            masked = {id(x) for x, flag in zip(nest.flatten((args, kwargs)), are_masked, strict=True) if flag}
+
+            def find(x: Any) -> real_steps.Real | None:
+                if id(x) not in masked:
+                    return None
+                where = ops.expand_dims(mask, tuple(range(mask.ndim, x.ndim))) if x.ndim > mask.ndim else mask
+                return real_steps.Real(where, frozenset(range(mask.ndim)))
+
+            result = rule(function, real_steps.bound(function, args, kwargs), find)
+            return function(*args, **kwargs) if result is None else result
+
+        with context.changed(carries_masks=False):
+            return self.trace(apply, args, kwargs, mask)
 
     def trace(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Runs a function on symbolic tensors, and converts the layers and ops that it called."""
@@ -178,8 +202,12 @@ def _nodes_between(known: Any, outputs: Any) -> list[Node]:
     return list(ordered)
 
 
-def _symbolic(structure: Any) -> Any:
-    return nest.map_leaves(lambda x: KerasTensor(x.shape, x.dtype) if isinstance(x, Value) else x, structure)
+def _symbolic(structure: Any, with_masks: bool = False) -> Any:
+    def twin(x: Value) -> KerasTensor:
+        y = KerasTensor(x.shape, x.dtype)
+        return y.detached(mask=_symbolic(x.mask)) if with_masks else y
+
+    return nest.map_leaves(lambda x: twin(x) if isinstance(x, Value) else x, structure)
 
 
 def _with_specs(outputs: Any, specs: Any) -> Any:

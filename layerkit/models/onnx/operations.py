@@ -96,6 +96,13 @@ def _einsum(b: Builder, result: Any, subscripts: str, *operands: Any) -> Value:
 
 
 @_converts
+def _cumsum(b: Builder, result: Any, x: Value, axis: int | None = None, dtype: Any = None) -> Value:
+    if axis is None:
+        raise Unsupported("cumsum needs an axis")
+    return x.cast(result.dtype).op("CumSum", b.value(axis, "int64"))
+
+
+@_converts
 def _where(b: Builder, result: Any, condition: Any, x1: Any, x2: Any) -> Value:
     return b.value(condition, "bool").where(b.value(x1, result.dtype), x2)
 

@@ -12,6 +12,7 @@ from layerkit._common.checks import is_integer
 from layerkit._common.config import Catalog, deserialize, serialize
 from layerkit._common.names import snake_case
 from layerkit.autodiff.operators import OPS
+from layerkit.autodiff.real_steps import heeds_padding
 from layerkit.autodiff.symbolic import KerasTensor, Node, dropping_masks, is_symbolic, mask_of, symbolic_leaves
 from layerkit.formats.graph_form import KERAS_OPS, OPS_MODULE, TENSORFLOW_MODULE
 from layerkit.formats.old import tensorflow_functions
@@ -61,7 +62,9 @@ def describe(node: Node, name: str) -> tuple[dict[str, Any], list[Any], dict[str
     marks = {"drops_masks": True} if hasattr(function, "drops_masks") else {}
     if (function.__wrapped__ if marks else function) not in (mask_of, OPS.get(op)):
         return serialize(function), args, kwargs
-    if op in _keras_classes() and all(y.mask is None for y in node.output_tensors):  # Keras's would drop the mask
+    # Keras's op would drop the mask, and count the padding.
+    keeps_mask = any(y.mask is not None for y in node.output_tensors)
+    if op in _keras_classes() and not keeps_mask and (marks or not heeds_padding(function, args, kwargs)):
         class_name, module, count = _keras_classes()[op]
         bound = inspect.signature(function).bind(*args, **kwargs).arguments
         names = list(inspect.signature(function).parameters)[:count]

@@ -102,6 +102,23 @@ def test_sentences_of_any_length(body, mask_zero, tmp_path):
     check(model, tmp_path / "m.onnx", *([token_ids(width)] for width in (3, 8, 25)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.sum(x * ops.softmax(x, 1), 1),
+        lambda x: ops.max(x, 1) + ops.min(x, 1),
+        lambda x: x[:, -1],
+        lambda x: ops.matmul(np.ones((2, 8), "float32"), x),
+        lambda x: ops.mean(x, -1),
+    ],
+)
+def test_ops_along_padded_steps(function, tmp_path):
+    x = layers.Embedding(9, 4, mask_zero=True)(ids := lk.Input((8,), dtype="int32"))
+    check(lk.Model(ids, function(x)), tmp_path / "m.onnx", [token_ids(8)])
+    with pytest.raises(ValueError, match="'median' works along the steps"):
+        lk.Model(ids, ops.median(x, 1)).export(tmp_path / "m.onnx", format="onnx")
+
+
 @pytest.mark.parametrize("settings", [{}, {"sliding_window": 2, "dropout": 0.1}])
 @pytest.mark.parametrize("other_is_masked", [False, True])
 def test_attention_over_sentences_of_any_length(settings, other_is_masked, tmp_path):
