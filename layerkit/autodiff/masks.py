@@ -56,6 +56,11 @@ def _long_axes(shape: tuple[int, ...]) -> frozenset[int]:
     return frozenset(axis for axis, size in enumerate(shape) if size != 1)
 
 
+def is_of_rows(real: np.ndarray) -> bool:
+    """Whether it tells no steps apart, as the mask of `x[:, 3]` does not."""
+    return _long_axes(real.shape) <= {0}
+
+
 def _fits(real: np.ndarray, shape: tuple[int, ...]) -> bool:
     return real.ndim == len(shape) and all(size in (1, full) for size, full in zip(real.shape, shape, strict=True))
 
@@ -68,8 +73,7 @@ def with_steps(y: Tensor, real: np.ndarray | None, sources: Sequence[Tensor]) ->
     leading = real.reshape(real.shape[:rank])
     if leading.shape == y.shape[:rank]:
         return y.with_mask(_as_mask(leading, sources))
-    is_of_rows = _long_axes(real.shape) <= {0}
-    spread = None if is_of_rows else _as_mask(np.broadcast_to(leading, y.shape[:rank]), sources)
+    spread = None if is_of_rows(real) else _as_mask(np.broadcast_to(leading, y.shape[:rank]), sources)
     return y.annotated(mask=spread, moved_mask=_as_mask(real, sources))
 
 
@@ -92,7 +96,10 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
     """The result of an op's function, with the masks that follow from those of its arguments."""
     name, results = function.__name__, [leaf for leaf in nest.flatten(result) if isinstance(leaf, Tensor)]
     operands = [leaf for leaf in nest.flatten((args, kwargs)) if isinstance(leaf, Tensor)]
-    sources = list({id(steps.source): steps.source for steps in map(steps_of, operands) if steps}.values())
+    found = list(filter(None, map(steps_of, operands)))
+    sources = list({id(steps.source): steps.source for steps in found}.values())
+    if _mixes_steps(found, name):
+        return nest.map_leaves(lambda y: _as_mixed(y, name) if isinstance(y, Tensor) else y, result)
     call = signature_of(function).bind(*args, **kwargs)
     call.apply_defaults()
     reals: Sequence[np.ndarray | None]
@@ -112,7 +119,7 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
     else:
         reals = [_computed(name, call.arguments, operands, y) for y in results]
     # Once an op has summed the steps or picked among them, a layer's result may well be no sequence.
-    is_ended = any(real is None or _long_axes(real.shape) <= {0} for real in reals)
+    is_ended = any(real is None or is_of_rows(real) for real in reals)
     context.masks_taken += is_ended and not is_mixing and name not in _REORDERING
     masked = (with_steps(y, real, sources) for y, real in zip(results, reals, strict=True))
     if any(x.annotations.is_masked_by_hand for x in operands) or _applies_mask(name, call.args):
@@ -123,6 +130,29 @@ def carried(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
 
 
 signature_of = functools.cache(inspect.signature)
+
+
+class _MixedRows(Tensor):
+    """The mask of what was computed from several single steps, such as a loop's state. It hides nothing."""
+
+    __slots__ = ()
+
+
+def _mixes_steps(found: Sequence[Steps], name: str) -> bool:
+    if not all(steps.axes <= {0} for steps in found):
+        return False
+    if any(type(steps.source) is _MixedRows for steps in found):
+        return True
+    rows = [steps.real.ravel() for steps in found]
+    return name not in JOINING and any(not np.array_equal(each, rows[0]) for each in rows[1:])
+
+
+def _as_mixed(y: Tensor, name: str) -> Tensor:
+    """Stacked, such states are a sequence of which only their author knows the real steps."""
+    if y.ndim < 2 or name == "stack":
+        return y.with_mask(None)
+    real = np.ones((1,) * y.ndim, bool)
+    return y.annotated(mask=None, moved_mask=_MixedRows(devices.to_device(real), annotations=Annotations(host=real)))
 
 
 def _applies_mask(name: str, args: Sequence[Any]) -> bool:
@@ -263,7 +293,8 @@ def _contracted(operands: Sequence[Any], labels: list[list[Any]], output: list[A
         if not (steps := steps_of(x)) or len(set(own)) < len(own):
             continue
         summed = tuple(axis for axis, label in enumerate(own) if label not in output)
-        if len(steps.axes.difference(summed)) >= min(2, len(steps.axes)):
+        axes = steps.axes | {0}  # a batch of one does not show in a moved mask
+        if len(axes.difference(summed)) >= min(2, len(axes)) and not (found and is_of_rows(steps.real)):
             order = [own.index(label) for label in output if label in own]
             real = np.asarray(steps.real.any(summed, keepdims=True)).transpose([*order, *summed])
             found.append(real.reshape([steps.real.shape[own.index(label)] if label in own else 1 for label in output]))
@@ -303,7 +334,7 @@ def _along_axes(name: str, given: list[Any], x: Tensor, steps: Steps, y: Tensor)
         if name in _REORDERING:
             return None
         if any(y.shape[axis : axis + 1] != x.shape[axis : axis + 1] for axis in along_steps) or y.ndim != x.ndim:
-            if len(steps.axes - along_steps) < 2 or math.prod(y.shape) * math.prod(x.shape[a] for a in axes) != x.size:
+            if len((steps.axes | {0}) - along_steps) < 2 or y.size * math.prod(x.shape[a] for a in axes) != x.size:
                 return None
             real = np.asarray(real.any(axes, keepdims=True))  # such as the words of each sentence of a document
     if y.ndim == x.ndim - len(axes):

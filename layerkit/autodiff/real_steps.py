@@ -64,7 +64,8 @@ def bound(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> in
 def _find(x: Any) -> Real | None:
     if (steps := masks.steps_of(x)) is None or x.storage.dtype.kind != "f" or steps.real.all():
         return None
-    return Real(OPS["convert_to_tensor"](steps.real), steps.axes)
+    # A single step was asked for by its position, and may well count, as a recurrent layer's last output does.
+    return None if masks.is_of_rows(steps.real) else Real(OPS["convert_to_tensor"](steps.real), steps.axes)
 
 
 def _along(call: inspect.BoundArguments, find: Finder) -> tuple[Any, Real | None, tuple[int, ...]]:
@@ -77,7 +78,7 @@ def _along(call: inspect.BoundArguments, find: Finder) -> tuple[Any, Real | None
 
 def _counted(real: Real, axes: Sequence[int]) -> Any:
     """The real steps, and whole lines of padding in a real sample, such as a padded query's, which stay masked."""
-    if len(real.axes.difference(axes)) < 2 or 0 in axes:
+    if real.axes <= {0, *axes} or 0 in axes:
         return real.where
     in_sample = OPS["any"](real.where, tuple(range(1, real.where.ndim)), keepdims=True)
     return real.where | (in_sample & ~OPS["any"](real.where, tuple(axes), keepdims=True))

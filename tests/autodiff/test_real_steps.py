@@ -19,6 +19,18 @@ def heads(x):
     return ops.reshape(x, (ops.shape(x)[0], -1, 2, 2))
 
 
+def attended(x):
+    return ops.softmax(x @ ops.swapaxes(x, -1, -2)) @ x
+
+
+def looped(x, m):
+    """A recurrent layer by hand, whose state then attends to its input."""
+    states = [ops.zeros((len(x), 4))]
+    for step in range(8):
+        states.append(m[:, step] * ops.tanh(x[:, step] + states[-1]) + (1 - m[:, step]) * states[-1])
+    return ops.sum(ops.stack(states[1:], 1) * m, 1) + ops.sum(x * states[-1][:, None] * m, 1) + ops.mean(states[-1])
+
+
 def along_steps(name, *arguments):
     return lambda x: getattr(ops, name)(x, *arguments, 1)
 
@@ -36,7 +48,8 @@ CASES = {
     "top_k": lambda x: ops.top_k(ops.swapaxes(x, 1, 2), 2).values,
     "k_max_pool": lambda x: ops.k_max_pool(x, 2),
     "get_item": lambda x: x[:, -1, 1:],
-    "matmul": lambda x: ops.softmax(x @ ops.swapaxes(x, 1, 2)) @ x,
+    "matmul": attended,
+    "heads": lambda x: ops.reshape(ops.swapaxes(attended(ops.swapaxes(heads(x), 1, 2)), 1, 2), (len(x), -1, 4)),
     "einsum": lambda x: ops.einsum("bti,btj->bij", x, x),
     "dot_product_attention": lambda x: ops.dot_product_attention(heads(x), heads(x), heads(x)),
     "conv": lambda x: ops.conv(x, KERNEL),
@@ -91,6 +104,14 @@ def test_padding_changes_no_result_and_no_gradient(name, side):
 
 
 @pytest.mark.parametrize("name", CASES)
+def test_nor_does_it_in_a_batch_of_one(name):
+    found, expected = (nest.flatten(CASES[name](embedded(x)))[0] for x in (padded("post")[:1], np.array(SENTENCES[:1])))
+    if found.ndim == 3 and found.shape[1] != expected.shape[1]:
+        found, expected = map(layers.GlobalAveragePooling1D(), (found, expected))
+    np.testing.assert_allclose(found[:, : expected.shape[1]], expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_a_sample_of_nothing_but_padding_stays_finite(name):
     assert all(np.abs(y).max() < 1e3 for y in nest.flatten(CASES[name](embedded(np.array([[0] * 4, [1, 2, 3, 0]])))))
 
@@ -116,6 +137,8 @@ def test_a_graph_and_its_file_do_the_same(name, tmp_path):
         lambda x, m: ops.sum(x * (a := ops.exp(x) * m) / ops.sum(a, 1, keepdims=True), 1),
         lambda x, m: ops.sort(ops.where(m > 0, x, -7.0), 1),
         lambda x, m: ops.sum(x[..., 0] == 9, 1),
+        looped,
+        lambda x, m: ops.mean(x[:, 6]) + ops.sum(x[:, -1:], 1),
         lambda x, m: sum(x[:, step] * m[:, step] for step in range(8)),
         lambda x, m: ops.softmax(x @ ops.swapaxes(x, 1, 2) + (ops.swapaxes(m, 1, 2) - 1) * 1e9) @ x,
     ],

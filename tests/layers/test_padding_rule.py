@@ -298,7 +298,7 @@ def test_batch_normalization_of_frames_learns_nothing_from_padding():
 
 def test_a_lambda_that_loses_the_mask_is_refused_unless_told_to():
     def blur(x):
-        return ops.average_pool(x, 2, 1, "same")
+        return ops.image.resize(x[..., None], (2, x.shape[2]))[..., 0]
 
     with pytest.raises(ValueError, match="respect_mask=False"):
         layers.Lambda(blur)(masked(*ROWS))
