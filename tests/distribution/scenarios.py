@@ -86,6 +86,20 @@ def mixed_samples(rank):
     return model
 
 
+class GatedCentering(layers.Layer):
+    def build(self, input_shape):
+        self.gate = self.add_weight((), "zeros")
+
+    def call(self, x):
+        return x - self.gate * ops.mean(x, 0)
+
+
+def mixed_behind_a_zero(rank):
+    model = dense(GatedCentering())
+    model.fit(ROWS, LABELS, **OPTIONS)
+    return model
+
+
 class Critic(keras.Model):
     """It has a second derivative through a model, and a weight that is used outside any."""
 
@@ -139,7 +153,7 @@ def callback_on_one_rank(rank):
     return model
 
 
-SCENARIOS = [convolutional, masked, random_layers, added_losses, mixed_samples, own_step]
+SCENARIOS = [convolutional, masked, random_layers, added_losses, mixed_samples, mixed_behind_a_zero, own_step]
 SCENARIOS += [generators_that_differ, arrays_that_differ, callback_on_one_rank]
 
 

@@ -55,7 +55,7 @@ def test_ranks_give_one_process_s_results_and_hold_the_same_bits(three_ranks, sc
     for other_weights, other_history, _ in others:
         assert [each.tobytes() for each in other_weights] == [each.tobytes() for each in weights]
         assert other_history == history
-    warning = {"mixed_samples": "parts of a batch", "arrays_that_differ": "different arrays"}.get(scenario.__name__)
+    warning = {"mixed": "parts of a batch", "arrays": "different arrays"}.get(scenario.__name__.split("_")[0])
     assert [warning in each for each in warned if "rank" in each] == ([True] if warning else [])
 
 

@@ -3,6 +3,7 @@
 So losses, metrics and a user's own `train_step` see the whole batch, and need know nothing of ranks.
 """
 
+import contextlib
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -83,6 +84,21 @@ def _rehearse(run: Callable[[], list[Any]]) -> Iterator[np.ndarray]:
         seeds.set_state(state)
 
 
+@contextlib.contextmanager
+def _without_zero_weights(model: Layer) -> Iterator[None]:
+    """A branch behind a weight that starts at or near zero would hide what it does from a trial."""
+    faint = [(each, each.data) for each in model.trainable_weights if np.abs(each.on_host()).max(initial=0) < 0.01]
+    try:
+        with transaction.permanent():
+            for variable, _ in faint:
+                variable.assign(np.random.default_rng(0).uniform(0.1, 0.5, variable.shape))
+        yield
+    finally:
+        with transaction.permanent():
+            for variable, values in faint:
+                variable.adopt(values)
+
+
 def _agree(one: np.ndarray, other: np.ndarray) -> bool:
     if one.shape != other.shape:
         return False
@@ -94,16 +110,17 @@ def _try_sharing(model: Layer, call: Call, share: Share) -> set[int] | None:
     """Runs a few samples whole and in shares, to tell sums from means and to catch a layer that mixes samples."""
     weights = len(model.weights)
     try:
-        expected = list(_rehearse(lambda: _run(model, call)))
+        _rehearse(lambda: _run(model, call))
         if len(model.weights) != weights:  # it has just been built
             broadcast_weights(model, share.world)
+        with _without_zero_weights(model):
             expected = list(_rehearse(lambda: _run(model, call)))
-        if any(x.ndim and len(x) != share.total for x in expected):
-            return None
-        as_means = _rehearse(lambda: _run_share(model, call, share, set()))
-        sums = {place for place, pair in enumerate(zip(expected, as_means, strict=True)) if not _agree(*pair)}
-        results = _rehearse(lambda: _run_share(model, call, share, sums)) if sums else expected
-        return sums if all(map(_agree, expected, results)) else None
+            if any(x.ndim and len(x) != share.total for x in expected):
+                return None
+            as_means = _rehearse(lambda: _run_share(model, call, share, set()))
+            sums = {place for place, pair in enumerate(zip(expected, as_means, strict=True)) if not _agree(*pair)}
+            results = _rehearse(lambda: _run_share(model, call, share, sums)) if sums else expected
+            return sums if all(map(_agree, expected, results)) else None
     except ValueError:  # it may need a batch of a fixed size; any other cause will show again in the real call
         return None
 
