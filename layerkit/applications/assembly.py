@@ -121,7 +121,7 @@ class Request:
             # The oldest files do not say what wrote them. The release matters only for Keras 1's.
             model.load_weights(file, source_backend="tensorflow", source_version="1.2.2")
         elif self.weights is not None:
-            model.load_weights(self.weights)
+            model.load_weights(self.weights, source_version="1.2.2")  # these networks came after Keras 1's changes
         return model
 
 

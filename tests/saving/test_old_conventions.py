@@ -109,9 +109,10 @@ def test_a_backend_that_cannot_be_told_is_asked_for(name, shape, tmp_path):
 
 
 @pytest.mark.parametrize("version, divisor", [("1.0.5", 4.0), ("1.2.2", 2.0)])
-def test_so_is_the_release_that_decides_batch_normalization(version, divisor, tmp_path):
+@pytest.mark.parametrize("suffix", ["", ":0"])
+def test_so_is_the_release_that_decides_batch_normalization(suffix, version, divisor, tmp_path):
     model = lk.Sequential([lk.Input((1,)), layers.BatchNormalization(epsilon=1e-9)])
-    path = write(tmp_path / "w.h5", [np.array([[1.0], [0], [0], [4]])])
+    path = write(tmp_path / "w.h5", [np.array([[1.0], [0], [0], [4]])], suffix)
     with pytest.raises(ValueError, match="Pass source_version"):
         model.load_weights(path)
     model.load_weights(path, source_version=version)

@@ -129,12 +129,10 @@ def _check_what_is_open(
             stacklevel=5,
         )
     if conventions.generation == 1 and not conventions.release and any(t.kind == "BatchNormalization" for t in targets):
-        advice = "Pass source_version='1.2.2', or the release that it was"
-        if conventions.backend == "theano":
-            raise ValueError(
-                f"it does not tell which Keras 1 wrote it, and batch normalisation changed in 1.0.8. {advice}"
-            )
-        warnings.warn(f"Batch normalisation is read as Keras 1.0.6 and later saved it. {advice}", stacklevel=5)
+        raise ValueError(
+            "it does not tell which Keras 1 wrote it, and batch normalisation changed in 1.0.6 and 1.0.8."
+            " Pass source_version='1.2.2', or the release that it was"
+        )
 
 
 def _follow_backend(model: Configured, source: Provenance, backend: str) -> None:
