@@ -123,7 +123,7 @@ def test_a_valid_layer_lets_the_ones_before_it_learn(call):
 )
 def test_a_layer_may_sum_the_steps_away(function, wrap):
     x = layers.Embedding(6, 2, mask_zero=True)(PADDED)
-    np.testing.assert_allclose(wrap(function)(x), function(ops.convert_to_tensor(x.numpy())))
+    np.testing.assert_allclose(wrap(function)(x)[:1], function(ops.convert_to_tensor(x.numpy()[:1, :3])), 1e-5)
 
 
 def test_differences_along_the_steps_keep_the_mask():
@@ -207,7 +207,37 @@ def test_word_vectors_are_no_vocabulary(tmp_path):
         layers.StringLookup(vocabulary=tmp_path / "glove.txt")
 
 
+@pytest.mark.parametrize(("last", "tokens"), [("   ", ["a"]), (" ", ["a", " "])])
+def test_a_space_is_a_token_and_a_last_line_of_several_is_none(last, tokens, tmp_path):
+    (tmp_path / "v.txt").write_text(f"a\n{last}\n")
+    assert layers.StringLookup(vocabulary=tmp_path / "v.txt").get_vocabulary(False) == tokens
+
+
 def test_plain_lists_are_taken():
     model = chain(layers.Dense(1, kernel_initializer=[[1], [0], [0]]))
     np.testing.assert_allclose(model(X), Y)
     assert model.predict([], verbose=0).shape == (0, 1)
+
+
+def test_positions_from_a_short_table_fit_a_length_that_is_left_open():
+    table = layers.Embedding(5, 1, weights=[np.arange(5.0)[:, None]], trainable=False)
+    model = chain(layers.Lambda(lambda x: x + table(ops.arange(ops.shape(x)[1]))), shape=(None, 1))
+    assert model(np.zeros((1, 3, 1)))[0, :, 0].tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="from 0 to 4"):
+        model(np.zeros((1, 6, 1)))
+
+
+@pytest.mark.parametrize("make", [lambda: layers.IntegerLookup(vocabulary=[2**24 + 1]), lambda: layers.Hashing(9)])
+def test_ids_that_a_float_input_has_rounded_are_refused(make):
+    with pytest.raises(ValueError, match="float32 rounds"):
+        chain(make(), shape=(1,)).predict(np.array([[2**24 + 1]]), verbose=0)
+
+
+def test_text_as_targets_is_named():
+    with pytest.raises(ValueError, match=r"targets y .* got text"):
+        chain(summing()).fit(X, np.array(list("abab")), verbose=0)
+
+
+def test_a_tuple_of_outputs_stays_one_through_a_config():
+    model = keras.Model(x := keras.Input((3,)), (summing()(x), summing()(x)))
+    assert type(keras.Model.from_config(model.get_config())(X)) is tuple

@@ -8,7 +8,7 @@ from layerkit import ops
 from layerkit._common import checks
 from layerkit._common.context import context
 from layerkit._common.settings import standardize_dtype
-from layerkit.autodiff.symbolic import KerasTensor, Shape
+from layerkit.autodiff.symbolic import KerasTensor, Shape, is_rehearsal
 from layerkit.autodiff.tensor import Annotations, Tensor
 from layerkit.backend.dispatch import ready
 from layerkit.layers.base.adaptable import AdaptedWeight
@@ -115,7 +115,12 @@ class Embedding(Quantizable):
     def call(self, inputs: Tensor) -> Tensor:
         ids = as_tensor(inputs)
         if context.routine_listener is None or ids.dtype != "int32":  # in a plan, the kernel refuses a bad id
-            self._check_values(ids.on_host())
+            try:
+                self._check_values(ids.on_host())
+            except ValueError:
+                if not is_rehearsal():
+                    raise
+                ids = ops.zeros_like(ids)  # such as the positions of a trial length that the table does not reach
         rows = self._rows(ready(ids.storage).astype("int32", copy=False).reshape(-1))
         return fresh_origin(ops.reshape(rows, (*ids.shape, self.output_dim)), self.compute_mask(ids))
 

@@ -22,6 +22,8 @@ def whole_numbers(values: Any) -> np.ndarray:
     kind = array.dtype.kind
     if kind not in "iubf" or (kind == "f" and not (np.isfinite(array) & (array == np.floor(array))).all()):
         raise ValueError(f"expected integers, got {array!r:.100}")
+    if array.dtype == "float32" and (largest := np.abs(array).max(initial=0)) >= 2**24:
+        raise ValueError(f'expected integers, since float32 rounds those as large as {largest}. Use dtype="int64"')
     return array.astype("int64")
 
 

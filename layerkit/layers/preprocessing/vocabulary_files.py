@@ -35,6 +35,8 @@ def _has_counts(lines: list[str]) -> bool:
 def read_tokens(path: str | os.PathLike[str], encoding: str) -> list[str]:
     """The tokens of a file that a person made. Spaces around one are an accident, unless they tell two apart."""
     lines = read_lines(path, encoding)
+    while lines and len(lines[-1]) != 1 and not lines[-1].strip(" \t"):  # one alone may be a character's token
+        lines.pop()
     trimmed = [line.strip(" \t") or line for line in lines]
     if _has_counts(trimmed):
         raise ValueError(

@@ -79,7 +79,7 @@ def connect(config: Mapping[str, Any]) -> tuple[Any, Any, list[KerasTensor]]:
             return {key: endpoints(each) for key, each in value.items()}
         if not isinstance(value, (list, tuple)):
             raise ValueError(f"expected the model's inputs and outputs as [layer, call, output], got {value!r:.80}")
-        return [endpoints(each) for each in value]
+        return (list if isinstance(value, list) else tuple)(map(endpoints, value))
 
     outputs = endpoints(config["output_layers"])
     # Keras gives one tensor for a list of one, and some releases wrote every single output as such a list.

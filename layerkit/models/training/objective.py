@@ -344,6 +344,11 @@ def _measured(term: Term, targets: Any, output: Any, sample_weight: Any) -> tupl
     loss = term.loss
     if any(each is None for each in nest.flatten(targets)):
         raise ValueError(f"The loss {loss.name!r} needs targets for the output {term.name!r}, got y=None")
+    if loss._targets and getattr(targets, "dtype", None) == "string":
+        raise ValueError(
+            f"The loss {loss.name!r} expects numbers as the targets y of the output {term.name!r}, got text."
+            " Number the classes first, with StringLookup or np.unique"
+        )
     if loss._targets == "binary" and isinstance(targets, Tensor):
         loss._check_targets(targets.on_host(), output.shape)
     if loss._targets == "one-hot" and output.ndim == 1:
