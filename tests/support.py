@@ -16,6 +16,10 @@ def _missing(reason):
     pytest.skip(reason, allow_module_level=True)
 
 
+def posix_only(reason):
+    return pytest.mark.skipif(os.name != "posix", reason=reason)
+
+
 def require(module):
     """Imports a peer or an optional dependency. Keras runs on JAX."""
     os.environ.setdefault("KERAS_BACKEND", "jax")

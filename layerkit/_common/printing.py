@@ -1,5 +1,7 @@
 """Showing text to people: where messages go, and keeping users' text from acting as anything but text."""
 
+import sys
+
 _is_interactive = True
 
 
@@ -8,10 +10,19 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
+def say(text: str) -> None:
+    """`print`, spelling out what the stream cannot encode. On Windows a pipe or a file gets a code page, not UTF-8."""
+    try:
+        print(text, flush=True)
+    except UnicodeEncodeError:
+        encoding = sys.stdout.encoding
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
 def show(message: str) -> None:
     """Prints a message, or logs it once interactive logging has been disabled."""
     if _is_interactive:
-        print(message, flush=True)
+        say(message)
     else:
         import logging
 

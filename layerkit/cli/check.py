@@ -4,6 +4,7 @@ import argparse
 import warnings
 from typing import Any
 
+from layerkit._common.printing import say
 from layerkit._version import __version__
 from layerkit.backend import devices, dispatch
 from layerkit.backend.errors import Faulty
@@ -45,4 +46,4 @@ def _check(_: argparse.Namespace) -> int:
 def _section(title: str, rows: dict[str, str]) -> None:
     print(f"\n{title}")
     for name, text in rows.items():
-        print(f"  {name:8}{text}")
+        say(f"  {name:8}{text}")

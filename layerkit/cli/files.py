@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from layerkit import models
+from layerkit._common.printing import say
 from layerkit.formats import translation
 from layerkit.formats.contents import Contents
 from layerkit.formats.old.provenance import BACKENDS
@@ -36,7 +37,7 @@ def _inspect(options: argparse.Namespace) -> None:
         if not contents.is_architecture_only:
             lines += ["", "Weights", *_weights(contents)]
     # A name from a file must not be able to steer the terminal.
-    print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
+    say("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
 
 
 def _writer(contents: Contents) -> str:
@@ -80,7 +81,7 @@ def _convert(options: argparse.Namespace) -> None:
     if new.suffix not in (".keras", ".h5", ".hdf5", ".onnx"):
         raise ValueError(f"Expected NEW to end in .keras, .h5 or .onnx, got {options.new!r}")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"note: {message}")
+        warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
         if options.architecture is None:
             model = models.load_model(options.old, source_backend=options.source_backend)
         else:
@@ -90,4 +91,4 @@ def _convert(options: argparse.Namespace) -> None:
             model.load_weights(options.old, source_backend=options.source_backend)
         write = model.save_weights if new.name.endswith(".weights.h5") else model.save
         (model.export if new.suffix == ".onnx" else write)(new)
-    print(f"Wrote {new}")
+    say(f"Wrote {new}")

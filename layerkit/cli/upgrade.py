@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from layerkit._common.printing import say
+
 
 def add_commands(subparsers: Any) -> None:
     parser = subparsers.add_parser("upgrade", help="write a model that layerkit's first release pickled as .keras")
@@ -19,4 +21,4 @@ def _upgrade(options: argparse.Namespace) -> None:
     if not options.new.endswith(".keras"):
         raise ValueError(f"Expected NEW to end in .keras, got {options.new!r}")
     old_pickles.load(Path(options.old), options.main).save(options.new)
-    print(f"Wrote {options.new}")
+    say(f"Wrote {options.new}")

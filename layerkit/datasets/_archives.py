@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from layerkit._common.atomic import open_to_read, replace
+
 
 def chosen_formats(archive_format: str | Sequence[str] | None) -> list[str]:
     """`get_file`'s `archive_format`, as a list."""
@@ -24,18 +26,22 @@ def extract(archive: Path, destination: Path, formats: list[str]) -> bool:
     import zlib
 
     damage = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
-    with archive.open("rb") as stream:
-        # By its start: `is_zipfile` looks at the end, and would take a truncated zip for some other kind of file.
-        is_zip = stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
     try:
-        with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=destination.parent) as staging:
+        with (
+            open_to_read(archive) as stream,
+            tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=destination.parent) as staging,
+        ):
+            # By its start: `is_zipfile` looks at the end, and would take a truncated zip for some other kind of file.
+            is_zip = stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+            stream.seek(0)
             if "zip" in formats and is_zip:
-                with zipfile.ZipFile(archive) as zipped:
+                with zipfile.ZipFile(stream) as zipped:
                     zipped.extractall(staging)
-            elif "tar" in formats and tarfile.is_tarfile(archive):
+            elif "tar" in formats and tarfile.is_tarfile(stream):
                 if not hasattr(tarfile, "data_filter"):
                     raise RuntimeError("unpacking a tar file safely needs Python 3.11.4 or later")
-                with tarfile.open(archive) as tar:
+                stream.seek(0)
+                with tarfile.open(fileobj=stream) as tar:
                     tar.extractall(staging, filter="data")
                     while tar.fileobj and tar.fileobj.read(1 << 16):  # the stream's checksum comes last
                         pass
@@ -62,4 +68,4 @@ def _merge(source: Path, destination: Path) -> None:
                 target.unlink()
             _merge(entry, target)
         else:
-            entry.replace(target)
+            replace(entry, target)

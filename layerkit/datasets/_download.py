@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from layerkit._common.atomic import replacing
+from layerkit._common.atomic import open_to_read, replacing
 from layerkit._common.printing import printable
 from layerkit.datasets import _archives
 from layerkit.datasets._types import PathLike
@@ -102,7 +102,7 @@ def has_checksum(file: Path, checksum: str) -> bool:
     import hashlib
 
     hasher = hashlib.new(_ALGORITHM_BY_DIGITS[len(checksum)], usedforsecurity=False)
-    with file.open("rb") as stream:
+    with open_to_read(file) as stream:
         return hashlib.file_digest(stream, lambda: hasher).hexdigest() == checksum
 
 

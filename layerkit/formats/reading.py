@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from layerkit._common.atomic import open_to_read
 from layerkit.formats import bulk
 from layerkit.formats.bounds import SMALL_BYTES, check_contents, limits
 from layerkit.formats.contents import (
@@ -141,7 +142,7 @@ def _describe(path: Path | None, head: bytes, text: bytes) -> str:
 def _open_bytes(path: Path, stack: contextlib.ExitStack) -> tuple[IO[bytes], int]:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path.name} is not a regular file")
-    return stack.enter_context(path.open("rb")), path.stat().st_size
+    return stack.enter_context(open_to_read(path)), path.stat().st_size
 
 
 def _read_text(path: Path) -> bytes:

@@ -4,11 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+import types
 
 import pytest
 
 from layerkit.backend.native import cores, machine
-from tests.support import ROOT, require, require_program
+from tests.support import ROOT, posix_only, require, require_program
 
 V1, V2 = "sys/fs/cgroup/cpu", "sys/fs/cgroup"
 
@@ -34,7 +35,7 @@ def version_1(group, quota):
         ("0::/\n", {f"{V2}/cpu.max": "max 100000\n"}, 64),
         ("0::/\n", {f"{V2}/cpu.max": "150000 100000\n"}, 2),
         ("0::/\n", {f"{V2}/cpu.max": "9900000 100000\n"}, 64),
-        ("0::/a/b:c\n", {f"{V2}/a/b:c/cpu.max": "300000 100000\n"}, 3),
+        pytest.param("0::/a/b:c\n", {f"{V2}/a/b:c/cpu.max": "300000 100000\n"}, 3, marks=posix_only("has a colon")),
         ("0::/a/b\n", {f"{V2}/a/b/cpu.max": "800000 100000\n", f"{V2}/a/cpu.max": "20000 10000\n"}, 2),
         ("0::/a\n", {f"{V2}/other/cpu.max": "100000 100000\n"}, 64),
         ("2:cpu,cpuacct:/\n", version_1("", -1), 64),
@@ -62,6 +63,28 @@ def test_threads(host, monkeypatch, ours, openmps, rivals, expected):
     assert cores.default_threads(rivals) == expected
 
 
+@pytest.mark.parametrize(("extensions", "expected"), [(6, 6), (0, 10), (None, 10)])
+def test_without_an_affinity_the_extension_counts_the_cores(monkeypatch, extensions, expected):
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 10)
+    extension = None if extensions is None else types.SimpleNamespace(usable_cores=lambda: extensions)
+    monkeypatch.setitem(sys.modules, "layerkit.backend.native._kernels", extension)
+    assert cores.available_cores() == expected
+
+
+PINNED = """
+import ctypes
+ctypes.windll.kernel32.SetProcessAffinityMask(ctypes.c_void_p(-1), ctypes.c_size_t(1))
+from layerkit.backend import native
+print(native.available_cores())
+"""
+
+
+@pytest.mark.skipif(os.name != "nt" or not machine.extension, reason="needs the native engine on Windows")
+def test_the_affinity_of_windows_is_heeded():
+    assert subprocess.check_output([sys.executable, "-c", PINNED], cwd=ROOT, text=True).strip() == "1"
+
+
 WITHOUT_THE_ENGINE = """
 import sys, warnings
 sys.modules["layerkit.backend.native._kernels"] = None
@@ -82,6 +105,7 @@ def test_the_first_convolution_that_misses_the_engine_says_so():
     assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True).split() == ["0", "0", "1", "0"]
 
 
+@posix_only("asks for the system's compiler")
 @pytest.mark.parametrize(
     ("setting", "cause", "cure"),
     [

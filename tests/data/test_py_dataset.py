@@ -9,6 +9,7 @@ import pytest
 
 import layerkit as keras
 from tests.data.helpers import BATCHES, X, Y, linear_model, seen_by_fit, trained, workers
+from tests.support import posix_only
 
 WAYS = [{"workers": 0}, {}, {"workers": 4}, {"workers": 2, "use_multiprocessing": True}]
 
@@ -139,7 +140,7 @@ def test_an_error_reaches_the_caller_with_its_traceback(way, fault, expected):
     [
         ("awkward", RuntimeError, "AwkwardError: bad sample"),
         ("die", RuntimeError, "died while it prepared batch 3"),
-        ("interrupt", KeyboardInterrupt, None),
+        pytest.param("interrupt", KeyboardInterrupt, None, marks=posix_only("sends SIGINT to one process")),
     ],
 )
 def test_trouble_in_a_process_leaves_none_behind(fault, expected, message):

@@ -91,7 +91,7 @@ def test_ctrl_c_leaves_no_worker(method):
     def batches():
         for number in range(99):
             if number == 5:
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)
             yield BATCHES[0]
 
     with pytest.raises(KeyboardInterrupt) as caught:

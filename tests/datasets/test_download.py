@@ -11,7 +11,7 @@ import pytest
 from layerkit.datasets import _download
 from layerkit.datasets._download import get_file
 from tests.datasets.helpers import tar_bytes
-from tests.support import require
+from tests.support import posix_only, require
 
 BODY = bytes(range(256)) * 1000
 SHA256, MD5 = hashlib.sha256(BODY).hexdigest(), hashlib.md5(BODY).hexdigest()
@@ -27,7 +27,8 @@ def zip_bytes(members):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_chooses_the_folder(url, tmp_path, monkeypatch):
     assert get_file("x", url, cache_dir=tmp_path / "new", cache_subdir="sub") == str(tmp_path / "new/sub/x")
     assert get_file("x", url, cache_subdir=tmp_path / "absolute") == str(tmp_path / "absolute/x")
     monkeypatch.delenv("KERAS_HOME")
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     assert get_file("x", (tmp_path / "absolute/x").as_uri()) == str(tmp_path / ".keras/datasets/x")
     with pytest.raises(OSError, match="KERAS_HOME"):
         get_file("x", url, cache_dir=tmp_path / "absolute/x")
@@ -126,6 +127,7 @@ def test_extracts_again_and_keeps_the_users_files(server, cache, mode):
     assert sorted(os.listdir(cache)) == ["set", "set_archive"]
 
 
+@posix_only("needs symbolic links")
 def test_links_to_members_work(server):
     server.publish("set", tar_bytes({"a": b"a", "d/soft": (tarfile.SYMTYPE, "../a"), "hard": (tarfile.LNKTYPE, "a")}))
     for _ in range(2):

@@ -1,4 +1,5 @@
 import gzip
+import os
 import struct
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_reads_a_folder_of_idx_files(server, tmp_path, module, files):
 
 @pytest.mark.parametrize("path", ["data", "data/mnist.npz", "mine.npz", "./mine.npz", "~/mine.npz", Path("data")])
 def test_reads_the_users_npz(server, tmp_path, monkeypatch, path):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     write(tmp_path / "data", {"mnist.npz": NPZ})
     write(tmp_path, {"mine.npz": NPZ})
     assert_same_data(mnist.load_data(path), DATA)

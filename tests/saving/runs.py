@@ -53,7 +53,7 @@ def save_without_room(path, room, is_fatal):
 def backed_up_run(folder, save_freq, is_subclass, last_step=None):
     def kill(batch, logs):
         if int(model.optimizer.iterations) == last_step:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)  # SIGKILL, or on Windows the status to end with
 
     lk.utils.set_random_seed(0)
     model = Net() if is_subclass else lk.Sequential([lk.Input((4,)), *body()])

@@ -13,10 +13,10 @@ import layerkit as lk
 from layerkit import layers
 from tests.saving import runs
 from tests.saving.models import data
-from tests.support import ROOT
+from tests.support import ROOT, posix_only
 
 FILES = pytest.mark.parametrize("file", ["m.keras", "m.h5", "m.weights.h5"])
-POSIX = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+POSIX = posix_only("needs resource limits, links and permissions")
 
 
 def in_new_process(call):
@@ -106,12 +106,11 @@ def test_a_stateful_layer_goes_on_where_it_was(tmp_path):
     np.testing.assert_array_equal(lk.models.load_model(tmp_path / "m.keras")(x).numpy(), model(x).numpy())
 
 
-@POSIX
 @pytest.mark.parametrize("save_freq, last_step, is_subclass", [("epoch", 10, False), (3, 10, True), (2, 12, False)])
 def test_backup_and_restore_after_a_kill(save_freq, last_step, is_subclass, tmp_path):
     folder = tmp_path / "backup"
     result = in_new_process(f"backed_up_run({str(folder)!r}, {save_freq!r}, {is_subclass}, {last_step})")
-    assert result.returncode == -signal.SIGKILL, result.stderr
+    assert result.returncode == (-9 if os.name == "posix" else 9), result.stderr
     resumed, resumed_history, resumed_stopper = runs.backed_up_run(folder, save_freq, is_subclass)
     assert not folder.exists()
     whole, history, stopper = runs.backed_up_run(folder, save_freq, is_subclass)

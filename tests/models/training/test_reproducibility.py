@@ -33,16 +33,15 @@ def train():
     print(hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest(), flush=True)
 
 train()
-if child := os.fork():
+if child := hasattr(os, "fork") and os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 train()
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_training_gives_the_same_bits_on_any_number_of_threads_and_after_fork(engine):
     digests = []
-    for threads in "123":
+    for threads in ("1", "3", "16"):
         environment = os.environ | {"LAYERKIT_NUM_THREADS": threads, "LAYERKIT_ENGINE": engine}
         command = [sys.executable, "-c", SCRIPT]
         digests += subprocess.check_output(command, cwd=ROOT, env=environment, text=True, timeout=120).split()

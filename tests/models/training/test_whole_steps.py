@@ -1,6 +1,5 @@
 """A step happens whole or not at all."""
 
-import os
 import signal
 import sys
 
@@ -70,7 +69,7 @@ def run_with_sigint(work, at_call):
         calls += event in ("call", "c_return")
         if calls == at_call:
             sys.setprofile(None)
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
     # Python itself drops an interrupt that comes while it frees a generator, and reports it to this hook.
     hook, sys.unraisablehook = sys.unraisablehook, (dropped := []).append
