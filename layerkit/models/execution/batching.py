@@ -10,6 +10,7 @@ from layerkit.models.execution.plans import Recording
 _CACHED_FLOATS = 128 << 10  # of working memory that one thread can keep in its cache
 _FLOPS_PER_WEIGHT = 64  # that make up for reading the weights once more
 _HEAVY_FLOATS, _USES_OF_HEAVY = 256 << 10, 256  # the same for weights that no thread's cache can hold
+_RECURRENT_SAMPLES = 4  # that make up for reading a recurrent kernel at every step
 
 
 def is_heavy(weights: int, uses: float) -> bool:
@@ -28,6 +29,8 @@ def samples_per_run(probe: Recording, batch: int) -> int:
         size for size in range(1, batch) if batch % size == 0 and size * probe.flops >= _FLOPS_PER_WEIGHT * weights
     ]
     sizes = [size for size in sizes if not is_heavy(weights, size * probe.flops / max(2 * weights, 1))]
+    if any(job.kernel == "recur" for job in jobs):
+        sizes = [size for size in sizes if size >= _RECURRENT_SAMPLES]
     sizes = [size for size in sizes if batch // size >= 4 * machine.threads or batch // size % machine.threads == 0]
     if not sizes or floats * batch <= _CACHED_FLOATS:
         return batch

@@ -205,7 +205,9 @@ class TrainingPlan:
         self._shared = [*run.inputs, *read.values(), *run.keys, *made, self._arena]
         self._forward, self._backward = Routine(self._shared, forward), dict[tuple[bool, ...], Routine]()
         self.read, self.generators, self._updated = list(read), run.generators, list(run.updates)
-        self._reach = len(set(map(id, run.sources))), all(each.is_followed for each in run.outputs)
+        self.is_weight = tuple(isinstance(source, Variable) for source in run.sources)
+        reached = {id(source) for source in run.sources if isinstance(source, Variable)}
+        self._reach = len(reached), all(each.is_followed for each in run.outputs)
         machine.extension.release_memory()  # the eager steps' buffers, which the arena replaces
 
     def trains_all(self, weights: list[Variable]) -> bool:

@@ -105,10 +105,9 @@ def take(model: Stepper, batch: Batch) -> bool:
             if objective.has_metrics:
                 _, y, sample_weight = unpack_x_y_sample_weight(model._tensors(((), *batch[1:])))
                 objective.update_metrics(y, _outputs(model, plan, ends, inputs), sample_weight, model._output_names)
-            for source, share in zip(
-                plan.sources, plan.backward(kept, seeds, (True,) * len(plan.sources)), strict=True
-            ):
-                totals[source] = totals[source] + share if source in totals else share
+            for source, share in zip(plan.sources, plan.backward(kept, seeds, plan.is_weight), strict=True):
+                if share is not None:
+                    totals[source] = totals[source] + share if source in totals else share
             kept.clear()  # so that the weights can be written in place
             gradients = [totals[variable] for variable in trained]
             model.optimizer._prepare(trained)

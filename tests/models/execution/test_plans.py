@@ -13,6 +13,7 @@ from layerkit import layers as L
 from layerkit._common.context import ALWAYS_EAGER
 from layerkit.backend import dispatch
 from layerkit.models.execution import segments
+from layerkit.models.training import planned_step
 from tests.models.execution.helpers import plans
 
 pytestmark = pytest.mark.skipif(
@@ -340,3 +341,13 @@ def test_an_optimizer_of_the_users_is_asked_at_every_step(method):
     model.compile(type("Counted", (keras.optimizers.SGD,), {method: counted})(), "sparse_categorical_crossentropy")
     model.fit(*data(model, 8, 0), batch_size=2, verbose=0)
     assert len(calls) == 4
+
+
+@pytest.mark.parametrize("first", [lambda: L.Dense(4), lambda: L.Conv1D(4, 2, activation="relu"), lambda: L.GRU(4)])
+def test_a_standard_step_goes_straight_to_its_plan(first):
+    model = keras.Sequential([keras.Input((5, 3)), first(), L.Flatten(), L.Dense(2)])
+    model.compile("sgd", "mse")
+    batch = np.ones((4, 5, 3), "float32"), np.ones((4, 2), "float32"), None
+    for _ in range(2):
+        model.train_on_batch(*batch)
+    assert planned_step.take(model, batch)
