@@ -39,8 +39,8 @@ def samples_per_run(probe: Recording, batch: int) -> int:
 
 def least_traffic(steps: Sequence[tuple[int, int]], batch: int) -> int:
     """How many steps to take sample by sample, given the floats of each one's weights and of its result for one."""
-    savings = [
-        2 * result * batch * (result * batch > _CACHED_FLOATS) - weights * (batch - 1) for weights, result in steps
-    ]
-    totals = [0, *itertools.accumulate(savings)]
-    return max(range(len(totals)), key=lambda count: (totals[count], count))
+    # A step without weights mostly shares its pass with another.
+    costly = [(weights, result * (weights > 0 and result * batch > _CACHED_FLOATS)) for weights, result in steps]
+    totals = [0, *itertools.accumulate(2 * result * batch - weights * (batch - 1) for weights, result in costly)]
+    count = max(range(len(totals)), key=lambda count: (totals[count], count))
+    return count if is_heavy(sum(weights for weights, _ in steps[count:]), 1) else len(steps)

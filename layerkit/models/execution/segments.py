@@ -142,9 +142,9 @@ class Segment:
         run, (batch,) = record(1), sizes
         if run.generators or run.updates or any(each.shape[:1] != (1,) for each in run.outputs):
             return None
-        samples = samples_per_run(run, batch)
         if batch > 1 and 0 < (cut := self._best_cut(tensors)) < len(steps := self.program.steps):
             return self._in_parts([(True, steps[:cut]), (True, steps[cut:])])
+        samples = samples_per_run(run, batch)
         return InferencePlan(run if samples == 1 else record(samples), batch // samples, self._stores)
 
     def _in_parts(self, runs: Sequence[tuple[bool, Sequence[Step]]]) -> Program:
