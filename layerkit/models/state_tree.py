@@ -8,21 +8,26 @@ from layerkit._common.names import check_choice, suggest
 from layerkit.autodiff.variable import Variable
 from layerkit.models.training.steps import Stepper
 
+Paths = list[tuple[str, Variable]]
 
-def _groups(model: Stepper) -> dict[str, Sequence[Variable]]:
+
+def _groups(model: Stepper) -> dict[str, Paths]:
+    def under_their_names(owners: Sequence[Any]) -> Paths:
+        return [(f"{owner.name}/{each.path}", each) for owner in owners for each in owner.variables]
+
     return {
-        "trainable_variables": model.trainable_variables,
-        "non_trainable_variables": model.non_trainable_variables,
-        "optimizer_variables": [] if model.optimizer is None else model.optimizer.variables,
-        "metrics_variables": model.metrics_variables,
+        "trainable_variables": [(each.path, each) for each in model.trainable_variables],
+        "non_trainable_variables": [(each.path, each) for each in model.non_trainable_variables],
+        "optimizer_variables": under_their_names([] if model.optimizer is None else [model.optimizer]),
+        "metrics_variables": under_their_names(model.metrics),
     }
 
 
-def _by_path(variables: Sequence[Variable]) -> dict[str, Variable]:
+def _by_path(variables: Paths) -> dict[str, Variable]:
     found: dict[str, Variable] = {}
-    for variable in variables:
-        if found.setdefault(variable.path, variable) is not variable:
-            raise ValueError(f"Two variables have the path {variable.path!r}. Give their layers different names")
+    for path, variable in variables:
+        if found.setdefault(path, variable) is not variable:
+            raise ValueError(f"Two variables have the path {path!r}. Give their layers different names")
     return found
 
 

@@ -66,3 +66,23 @@ def test_a_step_written_for_keras_2_gives_the_standard_figures():
     model = Old([layers.Dense(1, kernel_initializer="ones", kernel_regularizer=keras.regularizers.L1(1))])
     model.compile(loss="mse", metrics=["mae"])
     assert model.evaluate(np.full((2, 1), 3.0), np.ones(2), return_dict=True, verbose=0) == {"own": 5, "mae": 2}
+
+
+def test_a_state_tree_carries_the_optimizer_and_the_metrics():
+    def trained(epochs):
+        model = keras.Sequential([keras.Input((2,)), layers.Dense(2, name="a"), layers.Dense(1, name="b")])
+        model.compile(keras.optimizers.Adam(name="adam"), "mse", metrics=["mae"])
+        model.fit(np.ones((2, 2)), np.ones(2), epochs=epochs, verbose=0)
+        return model
+
+    source, target = trained(3), trained(1)
+    target.set_state_tree(tree := source.get_state_tree("numpy_array"))
+    assert tree["optimizer_variables"]["adam"]["iteration"] == int(target.optimizer.iterations) == 3
+    assert set(tree["metrics_variables"]) == {"loss", "mae"}
+    assert target.get_metrics_result() == source.get_metrics_result()
+
+
+def test_a_layer_that_was_built_without_a_shape_is_loaded_built(tmp_path):
+    (table := layers.Embedding(5, 4)).build()
+    keras.Sequential([table]).save(tmp_path / "table.keras")
+    np.testing.assert_array_equal(keras.models.load_model(tmp_path / "table.keras").get_weights(), table.get_weights())

@@ -396,7 +396,7 @@ class Layer(Copyable, Configurable, Advising):
         return activations.serialize(value) if is_activation else super()._serialize_argument(name, value)
 
     def get_build_config(self) -> dict[str, Any] | None:
-        if not self._build_shapes:
+        if self._build_shapes is None:
             return None
         shapes = list(self._build_shapes.values())
         return {"input_shape": shapes[0]} if len(shapes) == 1 else {"shapes_dict": self._build_shapes}
