@@ -180,7 +180,8 @@ def recur_gradient(
 ) -> tuple[Array | None, ...]:
     """The `wanted` gradients for x, the first output and memory, and `weights`, from those of the three results."""
     xp, dfirst, (gates, seen, _) = namespace(x), _copies(spec, x, upstream[1:]), saved
-    dx, dweights = 0, []
+    dx: Any = 0
+    dweights = []
     for direction in range(spec.directions):
         kernel, recurrent_kernel, bias = weights[3 * direction : 3 * direction + 3]
         dgiven = xp.empty_like(gates[0])

@@ -169,8 +169,8 @@ class RNN(MaskAware):
             return None
         if x.dtype != self.dtype or (self._zeroes_masked and not self.return_sequences):
             return None
-        flags = {"backwards": bool(self.go_backwards), "gives_sequences": bool(self.return_sequences)}
-        return spec._replace(**flags, zeroes_masked=self._zeroes_masked)
+        backwards, gives_sequences = bool(self.go_backwards), bool(self.return_sequences)
+        return spec._replace(backwards=backwards, gives_sequences=gives_sequences, zeroes_masked=self._zeroes_masked)
 
     def _scan_whole(
         self, spec: RecurrentSpec, x: Tensor, states: list[Any], real: Tensor | None, training: bool

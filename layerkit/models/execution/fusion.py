@@ -77,7 +77,7 @@ def _is_maximum(layer: Any) -> bool:
 
 def _has_window(slide: Sliding, steps: int) -> bool:
     try:
-        return slide.output_size([steps])[0] > 0
+        return bool(slide.output_size([steps])[0])
     except ValueError:
         return False
 
