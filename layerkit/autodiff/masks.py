@@ -288,7 +288,7 @@ SUBSCRIPTS: dict[str, Callable[..., Subscripts]] = {
 
 def _contracted(operands: Sequence[Any], labels: list[list[Any]], output: list[Any], y: Tensor) -> np.ndarray | None:
     """The masks of the operands whose steps are not summed over: of attention's scores, both queries' and keys'."""
-    found = []
+    found: list[np.ndarray] = []
     for x, own in zip(operands, labels, strict=True):
         if not (steps := steps_of(x)) or len(set(own)) < len(own):
             continue

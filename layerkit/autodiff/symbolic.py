@@ -298,7 +298,6 @@ def _generalize(versions: Sequence[Any]) -> Any:
     if isinstance(first, Tensor):
         symbolic.is_window_mask = isinstance(first, WindowMask)
         masks = zip(*(each.annotations[:2] for each in versions), strict=True)
-        symbolic.annotations = Annotations(
-            *(_generalize(mask) if all(isinstance(each, Tensor) for each in mask) else None for mask in masks)
-        )
+        own, moved = (_generalize(mask) if all(isinstance(each, Tensor) for each in mask) else None for mask in masks)
+        symbolic.annotations = Annotations(own, moved)
     return symbolic

@@ -155,3 +155,15 @@ def test_an_op_that_cannot_leave_the_padding_out_is_refused(name):
     assert getattr(ops, name)(embedded(padded("post")), axis=-1).shape[:2] == (3, 8)
     with pytest.raises(ValueError, match=f"{name} works along the steps"):
         getattr(ops, name)(embedded(padded("post")), axis=1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.ActivityRegularization(l2=1.0),
+        lambda: layers.Dense(4, kernel_initializer="identity", activity_regularizer=keras.regularizers.L2(1.0)),
+    ],
+)
+def test_padding_adds_nothing_to_an_activity_penalty(make):
+    (layer := make())(embedded(padded("post")[:1]))
+    assert float(sum(layer.losses)) == pytest.approx((TABLE[SENTENCES[0]] ** 2).sum(), 1e-5)

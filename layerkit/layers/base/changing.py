@@ -8,7 +8,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def _held(layer: Any, name: str) -> Any:
 
 def is_weight(layer: Any, name: str) -> bool:
     """Whether an attribute holds one of the layer's weights, and not a variable that stands for an argument."""
-    return isinstance(_held(layer, name), Variable) and name not in derived_from(type(layer))
+    return isinstance(_held(layer, name), Variable) and name not in derived_from(cast(type, type(layer)))
 
 
 def change_weight(layer: Any, name: str, value: Any) -> None:

@@ -298,13 +298,13 @@ class Layer(Copyable, Configurable, Advising):
             check_layers_made_in_call(self)
         if context.tapes and (caller is None or not is_built_in(caller.call)):
             watch_results(outputs)
-        if self.activity_regularizer is not None:
-            for output in nest.flatten(outputs):
-                self.add_loss(ops.divide(self.activity_regularizer(output), max(len(output), 1) if output.ndim else 1))
         if self.supports_masking:
             outputs = output_masks.with_moved_mask(self._with_masks(outputs, args[0], mask), args[0])
         elif mask is not None and is_users and masks_taken == context.masks_taken:
             output_masks.refuse_lost_padding(outputs, mask)
+        if self.activity_regularizer is not None:  # once the masks are known, so that padding costs nothing
+            for output in nest.flatten(outputs):
+                self.add_loss(ops.divide(self.activity_regularizer(output), max(len(output), 1) if output.ndim else 1))
         inherit_origin(outputs, args[0])
         return outputs
 
