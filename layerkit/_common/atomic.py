@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import contextlib
+import io
 import os
 import stat
 import time
@@ -60,7 +61,7 @@ def replace(source: Path, target: Path) -> None:
         raise PermissionError(error.errno, reason, str(target)) from error
 
 
-def open_to_read(path: Path) -> BinaryIO:
+def open_to_read(path: Path) -> io.BufferedReader:
     """Windows refuses to open a file at the moment when it is being replaced."""
     return _patiently(lambda: path.open("rb"))
 

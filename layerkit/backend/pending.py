@@ -205,7 +205,7 @@ def _suits_gpu(name: str, operands: tuple[Any, ...]) -> bool:
 
 def _apply_on_gpu(name: str, operands: list[Any]) -> Any:
     """Any array there stays as it is: a caller's is copied as it comes in, and a variable's before it is written."""
-    given = [x.host if type(x) is Number else x for x in operands]
+    given: list[Any] = [x.host if type(x) is Number else x for x in operands]
     if all(type(x) is np.ndarray for x in given):
         if name not in TESTS:
             with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from typing import Any
 from layerkit import activations
 from layerkit.autodiff.tape import GradientTape, is_followed, is_recording, record, record_joint
 from layerkit.autodiff.tensor import Tensor, flags_of
-from layerkit.backend.dispatch import run
+from layerkit.backend.dispatch import ready, run
 from layerkit.backend.geometry import RecurrentSpec
 from layerkit.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell, is_as_built
 
@@ -30,7 +30,7 @@ def cell_spec(cell: Any, x: Tensor) -> RecurrentSpec | None:
 
 
 def _storage(tensors: Sequence[Tensor | None]) -> tuple[Any, ...]:
-    return tuple(None if tensor is None else tensor.storage for tensor in tensors)
+    return tuple(None if tensor is None else ready(tensor.storage) for tensor in tensors)
 
 
 def recur(

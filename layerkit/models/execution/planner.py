@@ -159,7 +159,8 @@ class Planner:
             return plan, [plain(x, x.dtype)]
         graph, is_training = model._known_graph("graph"), kind == "training"
         steps = self._program(model, is_training).steps
-        is_whole = len(steps) == 1 and isinstance(segment := steps[0].operation, Segment)
+        segment: Any = steps[0].operation if len(steps) == 1 else None
+        is_whole = isinstance(segment, Segment)
         is_whole = is_whole and ({*segment.inputs}, {*segment.outputs}) == ({*graph.inputs}, {*graph.outputs})
         if not steps or (is_training and not is_whole):
             return None, []

@@ -76,7 +76,7 @@ class Segment:
                 return self(*tensors)
         is_usual = not tapes or (len(tapes) == 1 and tapes[0]._watches_only_trainable(self._frozen_keys))
         followed = tuple([type(x) is Tensor and is_followed(x) for x in tensors]) if tapes else None
-        runner = self.runner(tensors, followed, stops_at_logits) if is_usual else self.program
+        runner: Any = self.runner(tensors, followed, stops_at_logits) if is_usual else self.program
         results = runner(tensors) if type(runner) is Program else self._replay(runner, tensors)
         return results[0] if len(results) == 1 else results
 
@@ -188,6 +188,7 @@ class Segment:
 
     def _replay(self, plan: InferencePlan | TrainingPlan, tensors: Sequence[Tensor]) -> list[Tensor]:
         arrays = [plain(ready(x.storage), x.storage.dtype) for x in tensors]
+        ends: Any
         if isinstance(plan, TrainingPlan):
             ends = self._train(plan, tensors, arrays)
         else:
