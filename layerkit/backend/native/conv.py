@@ -7,7 +7,7 @@ import numpy as np
 
 from layerkit.backend.dispatch import register_kernel
 from layerkit.backend.geometry import ConvSpec
-from layerkit.backend.native import direct, winograd
+from layerkit.backend.native import depthwise, direct, few_rows, winograd
 from layerkit.backend.native.machine import empty
 from layerkit.backend.native.routine import ABSENT, Buffer, Routine, read, remembered
 from layerkit.backend.native.support import MAX_OFFSET, float32_only
@@ -28,7 +28,11 @@ def _supports(spec: ConvSpec, dtype: str) -> bool | str:
     return float32_only(spec, dtype)
 
 
-def _method(spec: ConvSpec, result: str) -> Any:
+def _method(spec: ConvSpec, batch: int, result: str) -> Any:
+    if depthwise.pays(spec, result):
+        return depthwise
+    if few_rows.pays(spec, batch, result):
+        return few_rows
     return winograd if result in spec.may_transform and winograd.pays(spec, result) else direct
 
 
@@ -43,20 +47,22 @@ def _forward(spec: ConvSpec, batch: int, has_bias: bool, relu: bool) -> Routine:
     x, kernel, y = buffers(spec, batch)
     bias = Buffer(math.prod(spec.output_shape[len(spec.axes) :])) if has_bias else None
     return Routine(
-        [x, kernel, bias, y], _method(spec, "output").slide(spec, batch, x, kernel, y, False, (read(bias), relu))
+        [x, kernel, bias, y], _method(spec, batch, "output").slide(spec, batch, x, kernel, y, False, (read(bias), relu))
     )
 
 
 @remembered
 def _input_gradient(spec: ConvSpec, batch: int) -> Routine:
     dx, kernel, dy = buffers(spec, batch)
-    return Routine([dy, kernel, dx], _method(spec, "input").slide(spec, batch, dy, kernel, dx, True, (None, False)))
+    return Routine(
+        [dy, kernel, dx], _method(spec, batch, "input").slide(spec, batch, dy, kernel, dx, True, (None, False))
+    )
 
 
 @remembered
 def _kernel_gradient(spec: ConvSpec, batch: int) -> Routine:
     x, gradient, dy = buffers(spec, batch)
-    return Routine([x, dy, gradient], _method(spec, "kernel").kernel_gradient(spec, batch, x, dy, gradient))
+    return Routine([x, dy, gradient], _method(spec, batch, "kernel").kernel_gradient(spec, batch, x, dy, gradient))
 
 
 @register_kernel("conv", "native", _supports, epilogue=True)

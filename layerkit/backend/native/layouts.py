@@ -7,7 +7,15 @@ import numpy as np
 
 from layerkit.backend.geometry import ConvSpec, RowwiseSpec
 from layerkit.backend.native import machine, products
-from layerkit.backend.native.products import ONE_NUMBER, ONE_PER_GROUP, SAME_COLUMNS, SHARED_VECTOR, Panel, stretches
+from layerkit.backend.native.products import (
+    ALONG_DEPTH,
+    ONE_NUMBER,
+    ONE_PER_GROUP,
+    SAME_COLUMNS,
+    SHARED_VECTOR,
+    Panel,
+    stretches,
+)
 from layerkit.backend.native.routine import Buffer, Job, ceiling, table
 from layerkit.backend.native.select import gather_job
 
@@ -32,6 +40,19 @@ class Layout(NamedTuple):
             kind = SAME_COLUMNS if depth == 1 else ONE_PER_GROUP
         return cls(kind, spec.groups, depth, 1, source, target)
 
+    @classmethod
+    def for_sliding(cls, spec: ConvSpec, is_backward: bool) -> "Layout":
+        """Target channels that would leave most of a vector idle give their lanes to the source's."""
+        layout, lanes = cls.of(spec, is_backward), machine.isa.lanes
+        is_deep = layout.depth % lanes == 0 and math.prod(spec.window) * layout.depth >= 4 * lanes
+        if spec.axes and layout.is_narrow and is_deep:  # a Dense keeps the order of sums that all matrix products have
+            return layout._replace(kind=ALONG_DEPTH, depth=layout.depth // lanes, unit=lanes)
+        return layout
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.kind == ONE_NUMBER and self.groups == 1 and self.target_width <= min(4, machine.isa.lanes // 2)
+
     def panels(self) -> list[Panel]:
         """The panels of a matrix b, with rows of `target_width`, that is read where it lies."""
         width, lanes = self.target_width, machine.isa.lanes
@@ -43,6 +64,9 @@ class Layout(NamedTuple):
                 for at in range(0, self.unit, lanes)
                 for first, end in products.vector_groups(width // self.unit)
             ]
+        if self.kind == ALONG_DEPTH:  # here each row of b has a vector for each column
+            groups = products.vector_groups(width)
+            return [Panel(0, first * lanes, width * lanes, first, end - first, end - first) for first, end in groups]
         if self.kind != ONE_NUMBER:
             return [Panel(at, at, width, at, *shape) for at, *shape in products.column_groups(width)]
         columns = width // self.groups
@@ -57,9 +81,15 @@ def prepared_kernel(
     spec: ConvSpec, kernel: Buffer, is_backward: bool, packs: bool
 ) -> tuple[list[Job], Buffer, list[Panel]]:
     """The kernel as a matrix b with a row for each tap and source channel. Without `packs`, in place if it can be."""
-    layout = Layout.of(spec, is_backward)
-    if layout.kind == ONE_PER_GROUP and is_backward:
-        places = np.arange(kernel.size).reshape(-1, layout.depth, layout.groups, layout.depth).swapaxes(1, 3)
+    layout = Layout.for_sliding(spec, is_backward)
+    if layout.kind == ALONG_DEPTH or (layout.kind == ONE_PER_GROUP and is_backward):
+        places, target = np.arange(kernel.size), layout.target_width
+        if layout.kind == ONE_PER_GROUP:
+            places = places.reshape(-1, layout.depth, layout.groups, layout.depth).swapaxes(1, 3)
+        elif is_backward:
+            places = places.reshape(-1, target, layout.depth, layout.unit).swapaxes(1, 2)
+        else:
+            places = places.reshape(-1, layout.unit, target).swapaxes(1, 2)
         turned = Buffer(kernel.size)
         return [gather_job(kernel, table(places), turned, 1, False)], turned, layout.panels()
     if layout.kind in (SAME_COLUMNS, ONE_PER_GROUP) or not (packs or is_backward or layout.kind == SHARED_VECTOR):

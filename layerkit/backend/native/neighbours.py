@@ -67,12 +67,14 @@ def classes(axes: Sequence[Axis], is_backward: bool = False) -> list[Neighbours]
     return sorted(found, key=lambda each: -len(each.targets) * len(each.taps))
 
 
-def windows(axes: Sequence[Axis]) -> np.ndarray:
-    """The flat input position under each tap of each window, `(windows, taps)`, or -1 for padding."""
+def windows(axes: Sequence[Axis], is_backward: bool = False) -> np.ndarray:
+    """The flat input position under each tap of each window, `(windows, taps)`, or -1 for padding.
+
+    Backward, the output position that each input position meets through each tap.
+    """
     flat = np.zeros((1, 1), int)
     for axis in axes:
-        own, outer = _sources(axis, False)[None, :, None, :], flat[:, None, :, None]
-        flat = np.where((outer >= 0) & (own >= 0), outer * axis.size + own, -1).reshape(
-            len(flat) * axis.output_size, -1
-        )
+        own, outer = _sources(axis, is_backward)[None, :, None, :], flat[:, None, :, None]
+        size = axis.output_size if is_backward else axis.size
+        flat = np.where((outer >= 0) & (own >= 0), outer * size + own, -1).reshape(len(flat) * own.shape[1], -1)
     return flat

@@ -9,8 +9,11 @@ import numpy as np
 
 from layerkit.backend.native import machine
 from layerkit.backend.native.routine import Buffer, Job, Span, ceiling, job, share_out, table
+from layerkit.backend.native.support import MAX_OFFSET
 
-ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR, ONE_PER_GROUP = range(4)
+ONE_NUMBER, SAME_COLUMNS, SHARED_VECTOR, ONE_PER_GROUP, ALONG_DEPTH = range(5)
+NOWHERE = (0, 0)  # as a stretch to fetch ahead
+STREAMED_FLOATS = 128 << 10  # more than this is unlikely to be in the level-2 cache, and is worth fetching ahead
 TILE_ROWS = 24  # a multiple of every tile's height
 PASS_DEPTH = 1024  # terms of a sum that one pass over a tile takes. It decides the rounding, so all products share it
 
@@ -97,12 +100,24 @@ class Tables:
         self._run_count += len(runs)
         return self._run_count - len(runs), self._run_count
 
-    def add_segment(self, rows: tuple[int, int], runs: tuple[int, int], adds: bool, finishes: bool = False) -> None:
-        self._segments.append((*rows, *runs, adds, finishes))
+    def add_segment(
+        self, rows: tuple[int, int], runs: tuple[int, int], adds: bool, finishes: bool = False, resumes: bool = False
+    ) -> None:
+        self._segments.append((*rows, *runs, adds, resumes, finishes))
 
-    def add_parts(self, panel_ranges: Sequence[tuple[int, int]]) -> None:
-        """Makes a part of the segments since the last call for each range of panels."""
-        self._parts += [(self._first_open_segment, len(self._segments), *panels) for panels in panel_ranges]
+    def add_parts(
+        self, panel_ranges: Sequence[tuple[int, int]], ahead: Sequence[tuple[int, int]] = (NOWHERE,) * 3
+    ) -> None:
+        """Makes a part of the segments since the last call for each range of panels.
+
+        Between them they fetch what is `ahead`: the start and length of a stretch of each of a, b and c.
+        """
+        first, count = self._first_open_segment, len(panel_ranges)
+        rows = sum(segment[1] - segment[0] for segment in self._segments[first:])
+        for index, (start, end) in enumerate(panel_ranges):
+            shares = [each for at, length in ahead for each in (at + length * index // count, length // count)]
+            paced_over = min(max(rows * (end - start), 1), MAX_OFFSET)
+            self._parts.append((first, len(self._segments), start, end, paced_over, *shares))
         self._first_open_segment = len(self._segments)
 
     def job(
@@ -115,6 +130,7 @@ class Tables:
         strides: Strides,
         ending: tuple[Span | None, bool] = (None, False),
         copied_depth: int = 0,
+        by_segments: bool = False,
     ) -> Job:
         """`copied_depth` is the depth of the deepest segment, if b is to be copied for each."""
         (a, b, c), (shift, relu) = operands, ending
@@ -127,10 +143,11 @@ class Tables:
         }
         counts = {"kind": kind, "part_count": len(self._parts), "blocks": blocks, "chain_length": chain_length}
         fields = {"a": a, "b": b, "shift": shift, **tables, "c": c, **counts, **strides._asdict()}
-        fields |= {"relu": relu, "copies_b": copied_depth > 0}
+        fields |= {"relu": relu, "copies_b": copied_depth > 0, "by_segments": by_segments}
         scratch = copied_depth * (4 * machine.isa.lanes + 3)
         is_by_rows = chain_length == 1 and kind != SHARED_VECTOR and len({part[2:4] for part in self._parts}) == 1
-        pieces = functools.partial(self._pieces, sum(panel.columns for panel in panels), blocks, strides.c_chain)
+        width = sum(panel.lanes if kind == ALONG_DEPTH else panel.columns for panel in panels)
+        pieces = functools.partial(self._pieces, width, blocks, strides.c_chain)
         tasks = ceiling(blocks, chain_length) * len(self._parts)
         return Job("product", tasks, fields, scratch, pieces=pieces if is_by_rows else None)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from layerkit.backend import geometry
 from layerkit.backend.geometry import Axis, ConvSpec, RowwiseSpec
-from layerkit.backend.native import routine, winograd
+from layerkit.backend.native import depthwise, few_rows, routine, winograd
 from tests.backend.native.helpers import check, examples, natively, normal
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -51,6 +51,34 @@ def test_random_geometry(axes, inputs, outputs, groups, batch):
 @given(axes(ranks=(1, 2, 3)), WIDTHS, st.sampled_from([1, 1, 2, 4, 8]), st.integers(1, 13))
 def test_random_depthwise_and_narrow_groups(axes, groups, members, batch):
     check_all(ConvSpec(axes, groups * members, groups * members, groups), batch)
+
+
+@pytest.mark.parametrize("window", [3, 5, 7])
+@pytest.mark.parametrize("stride", [1, 2])
+@examples(6)
+@given(axes(ranks=(0, 1, 1, 2)), st.integers(15, 30), st.integers(0, 8), st.integers(0, 8), WIDTHS, st.integers(1, 3))
+def test_depthwise_by_stretches(window, stride, outer, size, before, after, channels, batch):
+    channels += channels == 1
+    spec = ConvSpec((*outer, Axis(size, window, stride, 1, before, after)), channels, channels, channels)
+    assert depthwise.pays(spec, "input")
+    check_all(spec, batch)
+
+
+@examples(20)
+@given(axes(ranks=(1, 2, 2, 3)), st.integers(1, 4), st.sampled_from([16, 32, 48, 64]), st.integers(1, 5))
+def test_very_few_channels(axes, few, many, batch):
+    check_all(ConvSpec(axes, few, many), batch)
+    check_all(ConvSpec(axes, many, few), batch)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "batch"), [(2100, 270, 13), (520, 1030, 17), (1500, 600, 48)])
+def test_a_large_dense_of_few_rows(inputs, outputs, batch):
+    spec, x, kernel = geometry.dense_spec(inputs, outputs), normal(60, inputs), normal(inputs, outputs)
+    assert few_rows.pays(spec, batch, "output")
+    assert not few_rows.pays(spec, len(x), "output")
+    check_all(spec, batch)
+    few, many = (natively("conv", spec, rows, kernel, bias=kernel[0]) for rows in (x[:batch], x))
+    np.testing.assert_array_equal(few, many[:batch])
 
 
 @examples(30)
@@ -108,6 +136,7 @@ def spec_of(size, window, inputs, outputs, strides=1, padding="same", groups=1):
 # Large enough to be cut into blocks, bands, passes and partial sums.
 LARGE = {
     "deep dense": (geometry.dense_spec(2500, 130), 33),
+    "large dense of one row": (geometry.dense_spec(1100, 500), 1),
     "wide dense": (geometry.dense_spec(70, 3000), 1),
     "tall dense": (geometry.dense_spec(20, 10), 5003),
     "large image": (spec_of((90, 70), (3, 3), 3, 24), 1),
@@ -115,6 +144,8 @@ LARGE = {
     "large kernel": (spec_of((4, 4), (3, 3), 200, 150), 5),
     "strided": (spec_of((40, 40), (8, 8), 4, 16, 4, "valid"), 9),
     "long signal": (spec_of((3000,), (9,), 12, 20), 3),
+    "three filters": (spec_of((40, 40), (3, 3), 32, 3), 5),
+    "narrow pointwise": (spec_of((50, 50), (1, 1), 16, 40), 3),
     "depthwise": (spec_of((30, 30), (5, 5), 72, 72, 2, groups=72), 11),
 }
 
@@ -129,6 +160,12 @@ def test_a_nan_reaches_only_the_windows_that_hold_it():
     x[3, 5, 6, 7] = np.nan
     y = check("conv", spec, x, normal(*spec.kernel_shape), relu=True)
     assert np.isnan(y).sum() == 9 * 64
+
+
+def test_an_infinity_reaches_only_the_depthwise_taps_that_meet_it():
+    spec, x = spec_of((5, 9), (3, 3), 4, 4, padding="valid", groups=4), normal(1, 5, 9, 4)
+    x[0, 2, 8, 1] = np.inf
+    assert np.isfinite(check("conv_kernel_gradient", spec, x, normal(1, 3, 7, 4))[:, :2]).all()
 
 
 def test_arrays_of_any_layout():

@@ -4,6 +4,7 @@
 #include "batched.h"
 #include "channels.h"
 #include "copy.h"
+#include "depthwise.h"
 #include "last_axis.h"
 #include "map.h"
 #include "pointwise.h"
@@ -22,7 +23,7 @@
 // clang-format off
 static const NamedKernel kernels[] = {
     NAMED(product), NAMED(pack), NAMED(add_partials), NAMED(transform), NAMED(winograd),
-    NAMED(batched_product), NAMED(masked_maximum), NAMED(winners_gradient),
+    NAMED(batched_product), NAMED(depthwise), NAMED(masked_maximum), NAMED(winners_gradient),
     NAMED(affine), NAMED(rectified_sums), NAMED(sample_sums),
     NAMED(moments), NAMED(combine_moments), NAMED(norm_factors), NAMED(norm_sums), NAMED(norm_gradient),
     NAMED(pool), NAMED(pool_gradient),

@@ -1,7 +1,7 @@
 /* Sums of products, which is all that Dense and every convolution and gradient of one are:
  *
- *     c[row.c + column] = the sum over runs, and steps k in each, of a[row.a + run.a + k * a_step] * b[run.b +
- * k][column]
+ *     c[row.c + column] = the sum over runs, and steps k in each,
+ *                         of a[row.a + run.a + k * a_step] * b[run.b + k][column]
  *
  * The offsets come from tables that products.py makes. So there is no im2col buffer and no padded copy, and nothing
  * here knows of windows, strides or groups. */
@@ -9,9 +9,9 @@
 
 #include "tile.h"
 
-/* Rows that share their runs. They may add to what an earlier segment wrote, and may be the last to write. */
+/* Rows that share their runs. They may add to or resume what an earlier segment wrote, and may be the last to write. */
 typedef struct {
-    int32_t first_row, end_row, first_run, end_run, adds, finishes;
+    int32_t first_row, end_row, first_run, end_run, adds, resumes, finishes;
 } Segment;
 
 /* As many columns as a tile is wide. `lanes` of the last vector count, or with SHARED_VECTOR of each. */
@@ -19,12 +19,15 @@ typedef struct {
     int32_t a, b, b_step, c, vectors, lanes;
 } Panel;
 
+/* While it computes `rows` rows, counted once for each panel, it fetches a stretch of each of a, b and c. */
 typedef struct {
-    int32_t first_segment, end_segment, first_panel, end_panel;
+    int32_t first_segment, end_segment, first_panel, end_panel, rows;
+    int32_t ahead[STREAMS][2]; /* the start and the length */
 } Part;
 
 /* The tables describe one block of samples. A task does one part for a chain of blocks, which it adds up.
- * With `copies_b`, what a segment reads of b is first gathered in the scratch. */
+ * With `copies_b`, what a segment reads of b is first gathered in the scratch. With `by_segments`, a segment goes
+ * through all the panels before the next begins; otherwise a panel goes through all the segments. */
 typedef struct {
     const float *a, *b, *shift;
     const Row *rows;
@@ -34,7 +37,7 @@ typedef struct {
     const Part *parts;
     float *c;
     int64_t kind, part_count, blocks, chain_length, a_block, b_block, c_chain, a_step, b_vector, c_vector, group;
-    int64_t relu, copies_b;
+    int64_t relu, copies_b, by_segments;
 } Product;
 
 /* Rows far apart share a few sets of the cache, and push each other out long before it is full. */
@@ -60,24 +63,33 @@ KERNEL(product) {
     const Product *job = arguments;
     const int64_t chain = task / job->part_count, first = chain * job->chain_length;
     const Part *part = &job->parts[task % job->part_count];
+    const int panels = part->end_panel - part->first_panel, segments = part->end_segment - part->first_segment;
+    Stream streams[STREAMS];
     Strip strip = {
         .a_step = job->a_step, .b_vector = job->b_vector, .c_vector = job->c_vector, .group = (int)job->group};
     for (int64_t block = first; block < least(first + job->chain_length, job->blocks); block++) {
         const float *a = job->a + block * job->a_block, *b = job->b + block * job->b_block;
-        for (const Panel *panel = job->panels + part->first_panel; panel < job->panels + part->end_panel; panel++) {
-            strip.a = a + panel->a, strip.b = b + panel->b, strip.b_step = panel->b_step;
-            strip.c = job->c + chain * job->c_chain + panel->c, strip.lanes = panel->lanes;
-            for (int index = part->first_segment; index < part->end_segment; index++) {
-                const Segment *segment = &job->segments[index];
+        float *c = job->c + chain * job->c_chain;
+        const float *operands[STREAMS] = {a, b, c};
+        EACH (index, STREAMS) {
+            const int32_t start = part->ahead[index][0], length = part->ahead[index][1];
+            streams[index] = (Stream){length ? operands[index] + start : NULL, (double)length / part->rows, 0};
+            if (length) strip.streams = streams;
+        }
+        for (int outer = 0; outer < (job->by_segments ? segments : panels); outer++)
+            for (int inner = 0; inner < (job->by_segments ? panels : segments); inner++) {
+                const Panel *panel = &job->panels[part->first_panel + (job->by_segments ? inner : outer)];
+                const Segment *segment = &job->segments[part->first_segment + (job->by_segments ? outer : inner)];
+                strip.a = a + panel->a, strip.b = b + panel->b, strip.b_step = panel->b_step;
+                strip.c = c + panel->c, strip.lanes = panel->lanes;
                 strip.first_row = job->rows + segment->first_row, strip.end_row = job->rows + segment->end_row;
                 strip.first_run = job->runs + segment->first_run, strip.end_run = job->runs + segment->end_run;
-                strip.adds = segment->adds || block > first;
+                strip.adds = segment->adds || block > first, strip.resumes = segment->resumes;
                 strip.shift = segment->finishes && job->shift ? job->shift + panel->c : NULL;
                 strip.relu = segment->finishes && job->relu;
                 const Strip ready = job->copies_b ? with_b_copied(strip, job->kind, panel->vectors, scratch) : strip;
                 multiply_strip(&ready, job->kind, panel->vectors);
             }
-        }
     }
     return 0;
 }

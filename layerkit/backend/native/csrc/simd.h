@@ -11,7 +11,7 @@
 #ifdef __clang__
 #define UNROLL _Pragma("unroll")
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #endif
 /* A short loop of constant length, unrolled so that the arrays it indexes can live in registers. */
 #define EACH(index, count)                                                                                             \
