@@ -1,4 +1,4 @@
-"""Finding and saving dtype policies. There are none for mixed precision."""
+"""Finding and saving dtype policies."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Keras's dtype policies, of which "float32" and "float64" are supported. The global one is `backend.floatx()`."""
+"""Keras's dtype policies: the types of a layer's weights and of its results."""
 
 from typing import Any, Self
 
@@ -8,21 +8,25 @@ __all__ = ["Policy", "DTypePolicy", "global_policy", "set_global_policy", "dtype
 
 
 class Policy:
-    """One type for both a layer's weights and its arithmetic. A layer takes it as its `dtype`.
+    """The types of a layer's weights and of its results. A layer takes it as its `dtype`.
 
     Args:
-        name: "float32" or "float64". By default, the global one.
+        name: "float32", "float64", "mixed_float16" or "mixed_bfloat16". By default, the global one. Weights are
+            never halves, so "float16" and "bfloat16" act as the mixed policies do.
 
     Examples:
         >>> from layerkit.mixed_precision import Policy
         >>> layers.Dense(1, dtype=Policy("float64")).dtype_policy.compute_dtype
         'float64'
+        >>> Policy("mixed_float16").compute_dtype, Policy("mixed_float16").variable_dtype
+        ('float16', 'float32')
     """
 
     quantization_mode = None
 
     def __init__(self, name: str | None = None) -> None:
-        self.name = self.compute_dtype = self.variable_dtype = settings.compute_dtype(name)
+        self.name = settings.policy_name(name)
+        self.compute_dtype, self.variable_dtype = self.name.removeprefix("mixed_"), settings.variable_dtype(self.name)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name}
@@ -53,7 +57,7 @@ def global_policy() -> Policy:
 
 
 def set_global_policy(policy: Any) -> None:
-    """Sets `floatx`. A float16 or mixed policy raises, as it is not supported yet.
+    """Sets the policy of the layers that are made from now on, and `floatx` to the type of its weights.
 
     Args:
         policy: A policy, or its name.
@@ -64,7 +68,7 @@ def set_global_policy(policy: Any) -> None:
         'float64'
         >>> set_global_policy("float32")
     """
-    settings.set_floatx(policy)
+    settings.set_policy(policy)
 
 
 DTypePolicy = Policy

@@ -45,10 +45,12 @@ class CallContext(threading.local):
     values_read = 0  # counts, meanwhile, the times that a tensor's values were read by anything but a kernel
     index_flag: Any = None  # a `ranges.Flag`, if indices were used on a GPU since the last read from it
     half: str | None = None  # the half-precision type in which products may be taken
+    reads_as: str | None = None  # the half-precision type in which ops read weights, in a user's mixed layer
     routine_listener: Callable[[Any, Sequence[Any]], None] | None = None  # told of each native routine
 
     # Taking a training step.
     transaction: Any = None  # the open `Transaction`
+    reads_figures = False  # whether its figures are sure to be read, and so are worked out before it commits
     is_joint = False  # whether all ranks are in the same step, with the same batch
     share: Any = None  # a `Share`, while a model is running on this rank's rows of that batch
 

@@ -11,6 +11,7 @@ FLOAT_TYPES = ("float32", "float64")
 DATA_FORMATS = ("channels_last", "channels_first")
 
 _floatx = "float32"
+_half_policy: str | None = None  # the global policy, if it is not simply `_floatx`
 _epsilon = 1e-7
 _image_data_format = "channels_last"
 _dtype_names: dict[Any, str] = {str: "string", "string": "string", "str": "string", int: "int64"}
@@ -23,8 +24,11 @@ def floatx() -> str:
 
 def set_floatx(value: str) -> None:
     """Sets the default floating-point type: "float32" or "float64"."""
-    global _floatx
-    _floatx = check_choice("floatx", compute_dtype(value), FLOAT_TYPES)
+    global _floatx, _half_policy
+    if "float16" in (name := policy_name(value or _floatx)):
+        raise ValueError(f"floatx must be float32 or float64, got {name!r}. Use mixed_precision.set_global_policy")
+    _floatx = check_choice("floatx", name, FLOAT_TYPES)
+    _half_policy = _half_policy if name == "float32" else None
 
 
 def epsilon() -> float:
@@ -75,15 +79,25 @@ def standardize_dtype(dtype: Any) -> str:
     return resolved.name
 
 
-def compute_dtype(policy: Any) -> str:
-    """The data type that a layer's `dtype` argument asks for: a type, a policy, or a policy's config."""
+def policy_name(policy: Any) -> str:
+    """What a `dtype` argument asks for: it is a type, a policy, a policy's config, or None for the global policy."""
     if isinstance(policy, dict):
         policy = policy.get("config", policy).get("name")
     name = policy if isinstance(policy, type) else getattr(policy, "name", policy)
-    if name not in ("mixed_float16", "mixed_bfloat16", "bfloat16"):
-        name = standardize_dtype(name)
-    if "float16" in name:
-        raise ValueError(
-            f"float16 and mixed precision are not supported yet: expected float32 or float64, got {name!r}"
-        )
-    return name
+    if name is None:
+        return _half_policy or _floatx
+    is_mixed = isinstance(name, str) and name in ("mixed_float16", "mixed_bfloat16")
+    return f"mixed_{standardize_dtype(name.removeprefix('mixed_'))}" if is_mixed else standardize_dtype(name)
+
+
+def variable_dtype(policy: Any) -> str:
+    """The type of weights, losses and metrics under a policy. It is never a half."""
+    return "float32" if "float16" in (name := policy_name(policy)) else name
+
+
+def set_policy(policy: Any) -> None:
+    """Sets the global policy."""
+    global _half_policy
+    name = policy_name(policy or _floatx)
+    set_floatx(variable_dtype(name))
+    _half_policy = name if "float16" in name else None

@@ -7,7 +7,7 @@ so undoing it takes a reference to the old value and no copy. The optimizer writ
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from layerkit._common.context import context
@@ -22,6 +22,12 @@ class Transaction:
         self.losses: list[Any] = []  # must be finite, or the optimizer refuses the step
         self.held_interrupts: contextlib.AbstractContextManager[None] | None = None
 
+    def undo(self, is_chosen: Callable[[object], bool]) -> None:
+        """Takes back the changes to some owners."""
+        for owner, attribute, value in reversed(self.changes):
+            if is_chosen(owner):
+                setattr(owner, attribute, value)
+
     def __enter__(self) -> "Transaction":
         self._outer, context.transaction = context.transaction, self
         return self
@@ -30,8 +36,7 @@ class Transaction:
         context.transaction = None
         try:
             if error_type is not None or self.rehearsal:
-                for owner, attribute, value in reversed(self.changes):
-                    setattr(owner, attribute, value)
+                self.undo(lambda _: True)
             elif self._outer is not None:
                 self._outer.changes += self.changes
         finally:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from layerkit._common import nest
+from layerkit._common.context import context
 from layerkit.autodiff import masks
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
+from layerkit.backend.halves import HALVES
 
-HALVES = ("float16", "bfloat16")
 # These take halves as they are: they compute nothing, or choose their result's type, or call a user's function.
 _NATIVE = masks.REARRANGING | masks.CALLING | {
     "cast", "stop_gradient", "copy", "size", "zeros_like", "ones_like", "full", "full_like", "view", "nextafter",
@@ -42,17 +43,29 @@ def widened(x: Any) -> Any:
     return x.astype("float32") if _float_type(x) in HALVES else x
 
 
+def rounded(x: Any, half: str) -> Any:
+    return x.astype(half) if isinstance(x, Tensor) and x.dtype == "float32" else x
+
+
+def _as_read(half: str, x: Any) -> Any:
+    is_cast = _float_type(x) == "float32" and getattr(x, "autocast", False)  # only a variable has that
+    return OPS["convert_to_tensor"](x, half) if is_cast else x
+
+
 def in_float32(
     function: Callable[..., Any], run: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """`run(function, args, kwargs)` for an op's function, whose arguments may hold halves."""
+    if (half := context.reads_as) is not None and function.__name__ != "cast":
+        args, kwargs = nest.map_leaves(functools.partial(_as_read, half), (args, kwargs))
     leaves = nest.flatten((args, kwargs))
     if function.__name__ in _NATIVE or not any(_float_type(x) in HALVES for x in leaves):
         return run(function, args, kwargs)
     given = _signature(function).bind(*args, **kwargs).arguments
     is_as_first = function.__name__ in _AS_FIRST or function.__module__.startswith("layerkit.ops.image.")
     half = common_half(list(given.values())[:1] if is_as_first else leaves)
-    result = run(function, *nest.map_leaves(widened, (args, kwargs)))
+    with context.changed(half=half):
+        result = run(function, *nest.map_leaves(widened, (args, kwargs)))
     if half is None or function.__name__ in _WIDE or given.get("dtype") is not None:
         return result
     return nest.map_leaves(lambda y: OPS["cast"](y, half) if _float_type(y) else y, result)

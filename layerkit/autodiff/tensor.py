@@ -136,7 +136,7 @@ class Tensor(Annotated):
 
     def _note_escape(self, how: Escape = Escape.TAKEN) -> None:
         """Another library is taking the values. If floats then come back from one, a gradient has been cut."""
-        if context.tapes and context.has_escaped is not None and self.storage.dtype.kind == "f":
+        if context.tapes and context.has_escaped is not None and self.storage.dtype.kind in "fV":
             is_followed = any(self.key in tape._tracked for tape in context.tapes)
             if is_followed or (how is Escape.TAKEN and getattr(self, "trainable", False)):
                 context.has_escaped = max(context.has_escaped, how)

@@ -37,6 +37,7 @@ class Variable(Tensor):
 
     lives_on_host = False
     must_stay_finite = False  # whether a training step that leaves it otherwise is refused
+    is_statistic = False  # whether it is a weight that a layer updates itself
     writes = 0  # in place. With the array's identity, it tells a cache whether the value has changed.
 
     def __init__(

@@ -10,6 +10,7 @@ from layerkit._common.settings import (
     set_epsilon,
     set_floatx,
     set_image_data_format,
+    set_policy,
     standardize_dtype,
 )
 from layerkit.backend import cuda, cudnn, devices, dispatch, gpus, matmul, native  # noqa: F401 (importing an engine registers it)
@@ -58,8 +59,9 @@ def set_device(device: str | None) -> None:
 
 
 def clear_session(free_memory: bool = True) -> None:
-    """Starts automatic layer names from the beginning again, and gives cached memory back."""
+    """Starts automatic layer names again, ends a global policy of half precision, and gives cached memory back."""
     reset_unique_names()
+    set_policy(floatx())
     if free_memory:
         native.release_memory()
         devices.release_memory()

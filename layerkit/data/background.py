@@ -142,7 +142,7 @@ def _process(function: Callable[[int], Any], indices: Sequence[int]) -> Iterator
         receiver,
         sender,
         seeds.new_seed(),
-        (settings.floatx(), settings.epsilon(), settings.image_data_format()),
+        (settings.policy_name(None), settings.epsilon(), settings.image_data_format()),
         multiprocessing.get_start_method() == "fork",
     )
     process = multiprocessing.Process(target=_serve, args=arguments, name="layerkit-data", daemon=True)
@@ -180,7 +180,7 @@ def _serve(
 ) -> None:
     devices.stay_on_host(is_forked)
     dispatch.forget_choices()
-    settings.set_floatx(defaults[0])  # only a forked process has them already
+    settings.set_policy(defaults[0])  # only a forked process has them already
     settings.set_epsilon(defaults[1])
     settings.set_image_data_format(defaults[2])
     receiver.close()  # so that sending fails, and this process ends, if the parent is killed

@@ -1,6 +1,7 @@
 """A model's config from any Keras, to one that layerkit's classes take as it is."""
 
 import dataclasses
+import importlib.util
 from typing import Any
 
 from layerkit import ops
@@ -16,7 +17,6 @@ from layerkit.formats.old.provenance import BACKENDS, LayerPath, Provenance, lik
 Config = dict[str, Any]
 _KERAS_1_KEYS = {"input_dtype", "nb_filter", "border_mode", "inner_init", "W_regularizer", "concat_axis", "node_config"}
 _INNER_LAYERS = ("layer", "backward_layer", "cell", "cells")
-_LOW_PRECISION = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
 
 
 def identify(config: Config, writer: Writer | None = None) -> Writer:
@@ -121,7 +121,7 @@ def _translate_layer(entry: Config, parent: LayerPath | None, source: Provenance
             config[key] = _translate_layer(inner, path, source)
         elif isinstance(inner, list) and key == "cells":
             config[key] = [_translate_layer(each, path, source, index) for index, each in enumerate(inner)]
-    _widen_precision(config, source)
+    _name_policy(config, source)
     if kind == "RandomRotation":
         config.pop("value_range", None)  # early releases of Keras 3 wrote it, and never used it
     if kind.endswith("BatchNormalization") and isinstance(config.get("axis"), list) and len(config["axis"]) == 1:
@@ -172,15 +172,16 @@ def _forget_default_training(entry: Config) -> None:
             del call["kwargs"]["training"]
 
 
-def _widen_precision(config: Config, source: Provenance) -> None:
+def _name_policy(config: Config, source: Provenance) -> None:
     policy = config.get("dtype")
     if isinstance(policy, dict):
         own = policy["config"]
         policy = config["dtype"] = f"{own['mode']}_from_{own['source_name']}" if "mode" in own else own["name"]
     *quantization, policy = str(policy).rpartition("_from_")
-    if policy in _LOW_PRECISION:
+    if policy.endswith("bfloat16") and not importlib.util.find_spec("ml_dtypes"):
         config["dtype"] = "".join([*quantization, "float32"])
-        if (note := f"The model was saved in {policy}, and will compute in float32.") not in source.notes:
+        note = f"The model was saved in {policy}, and without the extra `bfloat16` will compute in float32."
+        if note not in source.notes:
             source.notes.append(note)
 
 

@@ -299,7 +299,7 @@ class Concatenate(Merge):
 
     def _output_dtype(self, inputs: Any) -> str:
         dtypes = {x.dtype for x in inputs}
-        return dtypes.pop() if len(dtypes) == 1 and not inputs[0].dtype.startswith("float") else self.dtype
+        return dtypes.pop() if len(dtypes) == 1 and "float" not in inputs[0].dtype else self.dtype
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         shapes = self._shapes(input_shape)

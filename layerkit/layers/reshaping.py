@@ -29,7 +29,7 @@ class Rearranging(MaskAware):
         self.input_spec = InputSpec(min_ndim=1)
 
     def _output_dtype(self, inputs: Any) -> str:
-        return self.dtype if self.autocast and inputs.dtype.startswith("float") else inputs.dtype
+        return self.dtype if self.autocast and "float" in inputs.dtype else inputs.dtype
 
 
 class Regrouping(Rearranging):

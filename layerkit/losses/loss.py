@@ -9,7 +9,7 @@ from layerkit import ops
 from layerkit._common import nest
 from layerkit._common.context import context
 from layerkit._common.names import unique_name
-from layerkit._common.settings import compute_dtype
+from layerkit._common.settings import variable_dtype
 from layerkit._common.tunable import Tunable, checking, one_of, optional
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array
@@ -124,11 +124,11 @@ class Loss(Tunable):
     ) -> None:
         self.name = name or unique_name(type(self).__name__)
         self.reduction = reduction
-        self._dtype = None if dtype is None else compute_dtype(dtype)
+        self._dtype = None if dtype is None else variable_dtype(dtype)
 
     @property
     def dtype(self) -> str:
-        return compute_dtype(self._dtype)
+        return variable_dtype(self._dtype)
 
     def get_config(self) -> dict[str, Any]:
         return {name: value for name, value in super().get_config().items() if name != "dtype" or self._dtype}

@@ -6,6 +6,7 @@ from typing import Any
 
 from layerkit import ops
 from layerkit._common.config import is_built_in, serialize
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import Paused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
@@ -106,6 +107,7 @@ class MeanMetricWrapper(Mean):
         with Paused():
             y_pred = as_tensor(y_pred)
             # Whole numbers may be ids, which float32 would round.
+            y_pred = widened(y_pred)
             dtype = y_pred.dtype if y_pred.storage.dtype.kind == "f" else "float64"
             pair = same_rank(as_tensor(y_true, dtype), as_tensor(y_pred, dtype))
             given = as_tensor(self.fn(*pair, **{name: getattr(self, name) for name in self._option_names}))

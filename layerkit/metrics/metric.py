@@ -10,7 +10,7 @@ from layerkit._common import nest, transaction
 from layerkit._common.advice import Advising
 from layerkit._common.config import is_built_in
 from layerkit._common.names import unique_name
-from layerkit._common.settings import compute_dtype
+from layerkit._common.settings import variable_dtype
 from layerkit._common.tunable import Tunable
 from layerkit.autodiff.variable import Variable
 from layerkit.metrics.own_state import OwnState
@@ -51,7 +51,7 @@ class Metric(Tunable, Advising):
             cls.update_state = _watched(update)  # type: ignore[method-assign]
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
-        self.name, self.dtype = name or unique_name(type(self).__name__), compute_dtype(dtype)
+        self.name, self.dtype = name or unique_name(type(self).__name__), variable_dtype(dtype)
         self._variables: list[Variable] = []
         self._first_values: list[np.ndarray] = []
         self._own_state = OwnState()

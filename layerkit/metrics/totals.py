@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from layerkit._common import transaction
+from layerkit._common.context import context
 from layerkit._common.docstrings import explaining
 from layerkit._common.settings import floatx
 from layerkit.autodiff.tensor import Tensor
@@ -36,7 +37,8 @@ class Totals(Metric):
     def _figure_when_read(self, compute: Callable[..., Array], *totals: Variable) -> Tensor:
         """A number that is seldom looked at, and would cost a GPU launches at each step. No total is overwritten."""
         arrays, dtype = [total.data for total in totals], self.dtype if self.dtype.startswith("float") else floatx()
-        return Tensor(Later(lambda: compute(*arrays).astype(dtype), (), dtype))
+        figure = Later(lambda: compute(*arrays).astype(dtype), (), dtype)
+        return Tensor(figure.values() if context.reads_figures else figure)
 
     def _compared(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
         """Targets, outputs and float64 weights as raw arrays of one shape. What is masked has a weight of zero."""

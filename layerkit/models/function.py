@@ -27,6 +27,8 @@ class Operation(Layer):
         (None, 3)
     """
 
+    _passes_types = True
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name=name, autocast=False)
 

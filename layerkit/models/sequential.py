@@ -106,7 +106,7 @@ class Sequential(Model):
             raise ValueError("expected at least one layer, got none. Add them with add()")
 
         def start(x: Any) -> KerasTensor:
-            tensor = Input(x.shape[1:], dtype=self._layers[0].dtype if x.dtype.startswith("float") else x.dtype)
+            tensor = Input(x.shape[1:], dtype=self._layers[0].dtype if "float" in x.dtype else x.dtype)
             if x.mask is not None:
                 tensor.mask = KerasTensor((None, *x.mask.shape[1:]), "bool")
             return tensor

@@ -10,7 +10,6 @@ from layerkit._common.names import unique_name
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import HostVariable, Variable
 from layerkit.backend.devices import Array
-from layerkit.backend.dispatch import run
 from layerkit.distribution import ranks
 from layerkit.optimizers.gradients import require_finite
 from layerkit.optimizers.optimizer import Optimizer
@@ -169,10 +168,17 @@ class LossScaleOptimizer(_Wrapper):
 
     def _step(self, variables: list[Variable], gradients: list[Array]) -> None:
         gradients, scale, count = ranks.averaged(gradients), self.loss_scale_factor, int(self.step_counter) + 1
-        has_overflowed = scale > 1 and not run("all_finite", None, gradients)
-        require_finite(*(([], []) if has_overflowed else (variables, gradients)), transaction.current())
+        step, has_overflowed = transaction.current(), False
+        try:
+            require_finite(variables, gradients, step)
+        except FloatingPointError:
+            if not (has_overflowed := scale > 1):
+                raise
+            require_finite([], [], step)  # no scale would mend the loss itself
         with transaction.uninterrupted():
             if has_overflowed:
+                if step is not None:
+                    step.undo(lambda owner: getattr(owner, "is_statistic", False))
                 scale, count = scale / 2, 0
             else:
                 self._take(variables, gradients)

@@ -117,11 +117,22 @@ def test_shards_and_folders_from_keras(tmp_path):
     assert_same(theirs, lk.models.load_model(tmp_path / "folder"), x, TOLERANCE)
 
 
-def test_bfloat16_is_widened(tmp_path):
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_a_mixed_policy_goes_both_ways(policy, tmp_path):
+    stack = [keras.layers.Dense(4, "tanh", dtype=policy), keras.layers.Dense(2, dtype="float32")]
+    theirs, x = keras.Sequential([keras.Input((3,)), *stack]), np.float32([[1, -2, 0.5]])
+    theirs.save(tmp_path / "theirs.keras")
+    (ours := lk.models.load_model(tmp_path / "theirs.keras")).save(tmp_path / "ours.keras")
+    for model in (ours, keras.models.load_model(tmp_path / "ours.keras")):
+        assert [layer.dtype_policy.name for layer in model.layers] == [policy, "float32"]
+        np.testing.assert_allclose(model.predict_on_batch(x), theirs.predict_on_batch(x), atol=2**-5)
+
+
+def test_bfloat16_weights_are_widened(tmp_path):
     theirs = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, dtype="bfloat16")])
     theirs.save(tmp_path / "m.keras")
-    with pytest.warns(UserWarning, match="saved in bfloat16"):
-        model = lk.models.load_model(tmp_path / "m.keras")
+    model = lk.models.load_model(tmp_path / "m.keras")
+    assert model.layers[0].compute_dtype == "bfloat16"
     np.testing.assert_array_equal(model.get_weights()[0], theirs.get_weights()[0].astype("float32"))
 
 

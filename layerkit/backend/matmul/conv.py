@@ -149,6 +149,6 @@ def rowwise_conv_kernel_gradient(spec: RowwiseSpec, x: Array, dy: Array) -> Arra
 
 
 @register_kernel("batched_product", "matmul")
-def batched_product(spec: None, a: Array, b: Array) -> Array:
-    """`(..., n, k)` times `(..., k, m)`. The leading axes broadcast."""
+def batched_product(half: str | None, a: Array, b: Array) -> Array:
+    """`(..., n, k)` times `(..., k, m)`. The leading axes broadcast. An engine may round both to the type `half`."""
     return a @ b

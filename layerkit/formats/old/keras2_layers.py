@@ -20,6 +20,8 @@ MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Conca
 class AddLoss(Layer):
     """What `model.add_loss(tensor)` put in a graph."""
 
+    _passes_types = True
+
     def __init__(self, unconditional: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.unconditional = unconditional
@@ -32,6 +34,8 @@ class AddLoss(Layer):
 @register_built_in
 class AddMetric(Layer):
     """What `model.add_metric(tensor)` put in a graph."""
+
+    _passes_types = True
 
     def __init__(self, aggregation: str | None = None, metric_name: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -49,6 +53,8 @@ class TensorFlowCall(Layer):
     The last of `steps` is that function, and those before it work out the sizes. Among their arguments,
     `{"input": i}` is one of the layer's inputs and `{"step": i, "output": j}` an earlier result.
     """
+
+    _passes_types = True
 
     def __init__(self, steps: Sequence[dict[str, Any]], **kwargs: Any) -> None:
         super().__init__(**kwargs | {"autocast": False})

@@ -93,6 +93,7 @@ def _twin(layer: Any, changes: dict[str, Any]) -> Any:
     given = {name: getattr(layer, name) for name in names if hasattr(layer, name)}
     if "layer" in names and not hasattr(layer, "layer"):  # Bidirectional keeps two copies of it
         given |= {"layer": layer.forward_layer, "backward_layer": None}
+    given |= {"dtype": layer._policy_name} if layer._policy_name and "dtype" in given else {}
     given |= {name: "zeros" for name in given if name.endswith("_initializer") and layer.built}  # they are quick
     with _same_seeds():
         twin = cls(**given | changes)

@@ -13,13 +13,13 @@ from layerkit._common.advice import Advising
 from layerkit._common.config import Configurable, is_built_in
 from layerkit._common.context import Escape, context
 from layerkit._common.names import unique_name
-from layerkit._common.settings import compute_dtype
 from layerkit.autodiff import tf_graphs
 from layerkit.autodiff.annotations import inherit_origin, unshared
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.symbolic import KerasTensor, Node, infer_outputs, is_symbolic
 from layerkit.autodiff.tape import watch_results
 from layerkit.autodiff.tensor import Origin, Tensor
-from layerkit.layers.base import changing, output_masks
+from layerkit.layers.base import changing, mixed, output_masks
 from layerkit.layers.base.arguments import Arguments, add_masks, bound, shape_arguments, signature_of
 from layerkit.layers.base.calling import (
     as_outputs,
@@ -56,7 +56,7 @@ class Layer(Copyable, Configurable, Advising):
     Args:
         activity_regularizer: A penalty on the output, which is added to the loss.
         trainable: Whether training changes the weights.
-        dtype: The type of the weights and of the arithmetic: "float32" or "float64". None is `config.floatx()`.
+        dtype: A type such as "float64", or a policy such as "mixed_float16". None is the global policy.
         autocast: Whether float inputs are cast to that type.
         name: What models, files and errors call the layer. By default it is made from the class's name.
         **kwargs: `input_shape`, for the first layer of a `Sequential`, and `weights`, the first values.
@@ -76,6 +76,11 @@ class Layer(Copyable, Configurable, Advising):
     _casts_integers = False  # whether integer and boolean inputs become floats, as float inputs of another width do
     _starts_sequences = False  # whether dynamic k-max pooling measures lengths at this layer's output
     _ops_carry_masks = False  # whether the ops in a built-in `call` pass masks on, as they do in a user's
+    _passes_types = False  # whether its results have the types that the layers or functions inside it give
+    _rounds = False  # whether it computes in its weights' type whatever its policy, and then rounds
+    _half: str | None = None  # the type of its results, under a policy of half precision
+    _policy_name: str | None = None  # of such a policy
+    _input_half: str | None = None  # the type that its inputs are cast to, if it is a half
     _is_settled = False  # whether neither the constructor nor `build` is running
     _building: Any = None
     autograph_info__ = None  # tells TensorFlow's AutoGraph not to rewrite our source
@@ -85,6 +90,8 @@ class Layer(Copyable, Configurable, Advising):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         own = vars(cls)
+        has_our_call = any("call" in vars(base) and is_built_in(base) for base in cls.__mro__ if base is not Layer)
+        cls._rounds = has_our_call and not cls._passes_types
         if "__init__" in own or not hasattr(cls.__init__, "__wrapped__"):
             cls.__init__ = checked_constructor(cls.__init__)  # type: ignore[method-assign]
         if "build" in own:
@@ -112,7 +119,8 @@ class Layer(Copyable, Configurable, Advising):
             raise ValueError(f"trainable must be True or False, got {trainable!r}")
         super().__init__(trainable)
         self.name = name or unique_name(type(self).__name__)
-        self.dtype, self.autocast, self.built = compute_dtype(dtype), autocast, False
+        self.autocast, self.built = autocast, False
+        self._take_policy(Policy(dtype))
         self.activity_regularizer = regularizers.get(activity_regularizer)
         self._inbound_nodes: list[Node] = []
         self._build_shapes: dict[str, Any] | None = None
@@ -121,6 +129,16 @@ class Layer(Copyable, Configurable, Advising):
         checks.refuse_arguments(type(self), kwargs)
         if context.in_call:
             context.made_in_call.append(self)
+
+    def _take_policy(self, policy: Policy) -> None:
+        self.dtype = policy.variable_dtype
+        if (is_half := policy.compute_dtype != self.dtype) or self._half:
+            self._half, self._policy_name = (policy.compute_dtype, policy.name) if is_half else (None, None)
+            self._input_half = self._half if self._takes_halves() else None
+
+    def _takes_halves(self) -> bool:
+        """Whether `call` is a user's, which is written for inputs of the `compute_dtype`."""
+        return not (self._rounds or is_built_in(self.call))
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Our own code, such as `adapt`, sets along with an argument whatever follows from it.
@@ -175,7 +193,7 @@ class Layer(Copyable, Configurable, Advising):
         return symbolic_like(self.compute_output_shape(*shapes[0], **shapes[1]), self._output_dtype(args[0]))
 
     def _output_dtype(self, inputs: Any) -> str:
-        return self.dtype
+        return self.compute_dtype
 
     def _check_values(self, values: Any) -> None:
         """Raises if the layer would refuse this array as its input. `fit` asks before its first step."""
@@ -189,7 +207,9 @@ class Layer(Copyable, Configurable, Advising):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             if len(args) == 1 and not kwargs and type(x := args[0]) is Tensor:
-                return self._run((x if x.storage.dtype == self.dtype else self._convert(x),), kwargs)
+                return self._run(
+                    (x if x.storage.dtype == (self._input_half or self.dtype) else self._convert(x),), kwargs
+                )
             args, kwargs = bound(signature_of(self.call), args, kwargs)
             if is_symbolic(args) or is_symbolic(kwargs.values()):
                 return self._connect(args, kwargs)
@@ -227,9 +247,10 @@ class Layer(Copyable, Configurable, Advising):
         if not (isinstance(value, Tensor) or hasattr(value, "__array__") or hasattr(value, "__cuda_array_interface__")):
             return value
         x = as_tensor(value)
-        return (
-            as_tensor(x, self.dtype) if self._casts_integers or (self.autocast and x.storage.dtype.kind == "f") else x
-        )
+        is_cast = self._casts_integers or (self.autocast and x.storage.dtype.kind in "fV")  # bfloat16 is of the kind V
+        if is_cast or (self._rounds and x.dtype == self._half):
+            return as_tensor(x, self._input_half or self.dtype)
+        return x
 
     def _convert_leaves(self, value: Any) -> Any:
         return nest.map_leaves(self._convert, value)
@@ -283,7 +304,9 @@ class Layer(Copyable, Configurable, Advising):
             context.training, context.layer, context.has_escaped = training, self, Escape.NONE
             context.carries_masks = is_users or self._ops_carry_masks
             faster = context.lone_layers if is_lone and type(args[0]) is Tensor else None
-            if faster is None or (outputs := faster(self, args[0])) is None:
+            if self._half or (caller is not None and caller._half):
+                outputs = mixed.call(self, caller, args, kwargs)
+            elif faster is None or (outputs := faster(self, args[0])) is None:
                 outputs = self.call(*args, **kwargs)
             if type(outputs) is not Tensor:
                 outputs = as_outputs(outputs, args)
@@ -341,6 +364,7 @@ class Layer(Copyable, Configurable, Advising):
         with context.changed(joins_graphs=True):  # `build` may make graphs of its own
             self._prepare(args, kwargs)
             outputs = self.compute_output_spec(*args, **kwargs)
+        mixed.round_symbolic(self, outputs)
         if self.supports_masking:
             mask = masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
             outputs = self._with_masks(outputs, args[0], mask)
@@ -378,20 +402,33 @@ class Layer(Copyable, Configurable, Advising):
 
     # Settings.
 
-    input_dtype = Derived(lambda self: self.dtype)
-    dtype_policy = Derived(lambda self: Policy(self.dtype))
+    input_dtype = Derived(lambda self: self.compute_dtype)
+
+    @property
+    def dtype_policy(self) -> Policy:
+        return Policy(self._policy_name or self.dtype)
+
+    @dtype_policy.setter
+    def dtype_policy(self, policy: Any) -> None:
+        if (policy := Policy(policy)).variable_dtype != self.dtype and self.built:
+            raise ValueError(f"{self.name!r} is built for {self.dtype}, so its policy cannot become {policy.name!r}")
+        self._take_policy(policy)
 
     @property
     def compute_dtype(self) -> str:
-        return self.dtype
+        return self._half or self.dtype
 
-    variable_dtype = compute_dtype
+    @property
+    def variable_dtype(self) -> str:
+        return self.dtype
 
     @property
     def path(self) -> str:
         return self.name
 
     def _serialize_argument(self, name: str, value: Any) -> Any:
+        if name == "dtype" and self._policy_name:
+            return self._policy_name
         is_activation = name.endswith("activation") and callable(value)
         return activations.serialize(value) if is_activation else super()._serialize_argument(name, value)
 

@@ -93,17 +93,18 @@ class Quantizing(Layer):
     @property
     def dtype_policy(self) -> Policy:
         if (config := self.quantization_config) is None:
-            return Policy(self.dtype)
+            return Policy(self._policy_name or self.dtype)
         mode = f"int4/{codes.block_size(config) or -1}" if config.mode == "int4" else config.mode
-        return QuantizedDTypePolicy(mode, self.dtype)
+        return QuantizedDTypePolicy(mode, self._policy_name or self.dtype)
 
     @dtype_policy.setter
     def dtype_policy(self, policy: Any) -> None:
         dtype, config = _split_policy(policy)
-        if Policy(dtype).name != self.dtype or (config is None and self.quantization_config is not None):
+        if Policy(dtype).variable_dtype != self.dtype or (config is None and self.quantization_config is not None):
             raise ValueError(f"{self.name!r} was made with the policy {self.dtype_policy.name!r}, got {policy!r}")
         if config is not None:
             self.quantize(config=config)
+        self._take_policy(Policy(dtype))
 
     def quantize(self, mode: str | None = None, type_check: bool = True, config: Config | None = None) -> None:
         """Replaces the kernel or the table by frozen integer codes, for good. It makes files smaller, not calls faster.

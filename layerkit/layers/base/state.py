@@ -140,6 +140,7 @@ class LayerState:
         is_trainable = trainable and self._trainable
         variable = make(self, initializer, shape, dtype, is_trainable, autocast, aggregation, name=name)
         variable.path = f"{self.name}/{variable.name}"
+        variable.is_statistic = not trainable
         variable.regularizer, variable.constraint = regularizers.get(regularizer), constraints.get(constraint)
         (self._trainable_variables if trainable else self._non_trainable_variables).append(variable)
         Changes.structure += 1

@@ -5,7 +5,7 @@ from typing import Any
 
 from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
-from layerkit._common.settings import compute_dtype
+from layerkit._common.settings import floatx, policy_name
 from layerkit.autodiff.symbolic import KerasTensor, Node
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.base.structures import as_shape
@@ -35,6 +35,8 @@ class InputLayer(Layer):
         (None, 28, 28, 1)
     """
 
+    _passes_types = True
+
     def __init__(
         self,
         shape: Sequence[int | None] | None = None,
@@ -58,7 +60,8 @@ class InputLayer(Layer):
             size is None or (checks.is_integer(size) and size >= 0) for size in given[0]
         ):
             raise ValueError(f"shape must be a tuple of integers and None, such as (28, 28, 1), got {given[0]!r}")
-        self.dtype, self.optional, self.built = compute_dtype(dtype), optional, True
+        self.dtype = policy_name(dtype or floatx()).removeprefix("mixed_")
+        self.optional, self.built = optional, True
         tensor = KerasTensor(given[0] if shape is None else (batch_size, *shape), self.dtype, self.name)
         self.batch_shape = tensor.shape
         self._inbound_nodes.append(Node(self, (), {}, tensor))

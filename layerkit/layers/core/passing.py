@@ -37,7 +37,7 @@ class Identity(Layer):
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
         def twin(x: Any) -> KerasTensor:
-            return KerasTensor(x.shape, self.dtype if self.autocast and x.dtype.startswith("float") else x.dtype)
+            return KerasTensor(x.shape, self.dtype if self.autocast and "float" in x.dtype else x.dtype)
 
         return nest.map_leaves(twin, inputs) if type(self).call is Identity.call else self._probe((inputs,), kwargs)
 
@@ -95,6 +95,8 @@ class Lambda(MaskAware):
         [[9.0]]
     """
 
+    _passes_types = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -136,6 +138,9 @@ class Lambda(MaskAware):
     def _departs_from_keras(self, mask: Any) -> bool:
         return self.mask is None
 
+    def _takes_halves(self) -> bool:
+        return True
+
     def _may_make_masks(self) -> bool:
         return True
 
@@ -149,10 +154,10 @@ class Lambda(MaskAware):
             with contextlib.suppress(Exception):
                 return self._probe((inputs,), kwargs)
         if callable(self._output_shape):
-            return symbolic_like(self._output_shape(shapes_of(inputs)), self.dtype)
+            return symbolic_like(self._output_shape(shapes_of(inputs)), self.compute_dtype)
         batch = nest.flatten(inputs)[0].shape[0]
         samples = symbolic_like(self._output_shape, self.dtype)
-        return nest.map_leaves(lambda sample: KerasTensor((batch, *sample.shape), self.dtype), samples)
+        return nest.map_leaves(lambda sample: KerasTensor((batch, *sample.shape), self.compute_dtype), samples)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return shapes_of(self.compute_output_spec(symbolic_like(input_shape, self.dtype)))

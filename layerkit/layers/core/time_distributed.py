@@ -35,6 +35,7 @@ class TimeDistributed(Wrapper):
         (1, 10, 6, 6, 4)
     """
 
+    _passes_types = True
     supports_masking = True
 
     def _convert(self, value: Any) -> Any:

@@ -24,6 +24,8 @@ class Pipeline(Layer):
         [[[2.0]]]
     """
 
+    _passes_types = True
+
     def __init__(self, layers: Iterable[Layer], name: str | None = None, **kwargs: Any) -> None:
         super().__init__(name=name, **{**kwargs, "autocast": False})
         self.layers = list(layers) if isinstance(layers, Iterable) else []

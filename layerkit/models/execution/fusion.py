@@ -16,11 +16,13 @@ from layerkit._common import nest
 from layerkit._common.config import is_built_in, is_ours
 from layerkit._common.context import context
 from layerkit.autodiff.annotations import inherit_origin
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import Paused, is_followed, is_out_of_reach, is_recording
 from layerkit.autodiff.tensor import Tensor, WindowMask
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec, Sliding, conv_spec
 from layerkit.layers.activation import Activation, ReLU
+from layerkit.layers.base import mixed
 from layerkit.layers.base.calling import blame
 from layerkit.layers.base.changing import derived_from
 from layerkit.layers.base.layer import Layer
@@ -96,7 +98,7 @@ class Block:
         """The block with this layer at its end, if it belongs there."""
         if not is_plain(layer) or getattr(layer, "data_format", "channels_last") != "channels_last" or self.pool:
             return None
-        if self.layers and layer.dtype != self.layers[0].dtype:
+        if self.layers and (layer.dtype, layer._half) != (self.layers[0].dtype, self.layers[0]._half):
             return None
         longer = dataclasses.replace(self, layers=[*self.layers, layer])
         if _is_convolution(layer) and not self.layers:
@@ -109,13 +111,14 @@ class Block:
 
     def __call__(self, x: Any) -> Any:
         first = self.layers[0]
+        x = widened(x) if type(x) is Tensor and x.storage.dtype.itemsize == 2 else x
         is_ordinary = type(x) is Tensor and x.storage.dtype == first.dtype and x.size
         if not is_ordinary or context.observer is not None or (x.is_masked and not self._takes_mask(x)):
             return functools.reduce(lambda value, layer: layer(value), self.layers, x)
         try:
             first._prepare((x,), {})
             with Paused() if is_recording() and self._is_constant(x) else contextlib.nullcontext():
-                y = self._run(x)
+                y = self._run(x) if first._half is None else self._run_mixed(x)
         except Exception as error:
             blame(first, error)
             raise
@@ -136,6 +139,11 @@ class Block:
     def _is_constant(self, x: Tensor) -> bool:
         """Whether no gradient can be asked for, as in a frozen base. It then runs as it would in prediction."""
         return not is_followed(x) and is_out_of_reach(each for layer in self.layers for each in layer._own_weights())
+
+    def _run_mixed(self, x: Tensor) -> Tensor:
+        """It rounds once, at its end."""
+        with context.changed(layer=(first := self.layers[0])):
+            return mixed.in_wide(first._half, lambda: self._run(x))
 
     def _run(self, x: Tensor) -> Tensor:
         if self.conv is None:

@@ -200,7 +200,9 @@ class Planner:
         plan, inputs = self.find(model, "predict", x)
         if plan is None or (results := plan(inputs, np.empty)) is None:
             return None
-        return self.arranged(model, results)
+        return self.arranged(
+            model, [y.astype(end.half) if end.half else y for y, end in zip(results, plan.outputs, strict=True)]
+        )
 
     def _by_steps(self, graph: Graph, x: np.ndarray | None) -> tuple[None, list[Any]]:
         """No plan; but `predict` will hand arrays like x straight to the steps. No loss will ask for their logits."""

@@ -14,10 +14,12 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import transaction
 from layerkit._common.context import context
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import Paused, WeightsTape, is_followed, record
 from layerkit.autodiff.tensor import BARE, Annotations, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend.dispatch import Trace, ready, run
+from layerkit.backend.halves import HALVES
 from layerkit.backend.native import machine, recorder
 from layerkit.backend.native.following import with_followers
 from layerkit.backend.native.machine import FLOAT, empty
@@ -38,12 +40,14 @@ class Result(NamedTuple):
     annotations: Annotations = BARE
     is_followed: bool = False
     masked_by: int | None = None  # the input whose token ids give the origin its mask
+    half: str | None = None  # the type that it is to be given at last
 
     def finished(self, y: Tensor, inputs: Arrays) -> Tensor:
         y.annotations = known = self.annotations
         if self.masked_by is not None and known.origin:
             y.annotations = Annotations(origin=known.origin._replace(mask=Tensor(inputs[self.masked_by] != 0)))
-        return getattr(ops, self.activation)(y) if self.activation else y
+        y = getattr(ops, self.activation)(y) if self.activation else y
+        return y.astype(self.half) if self.half else y
 
 
 class Recording:
@@ -106,9 +110,10 @@ class Recording:
             if not sources:
                 raise Unrecordable
             origin, masked_by = origin._replace(mask=None), sources[0]
-        activation, end = y.logits if y.logits and stops_at_logits else (None, y)
+        activation, end = y.logits if y.logits and stops_at_logits else (None, widened(y))
+        half = y.dtype if y.dtype in HALVES else None
         known = BARE if origin is None else Annotations(origin=origin)
-        result = Result(*self._result(end)[:2], activation, known, is_followed(end), masked_by)
+        result = Result(*self._result(end)[:2], activation, known, is_followed(end), masked_by, half)
         return result, record(end.storage, (end, lambda gradient: gradient))
 
     def _result(self, y: Tensor) -> Result:

@@ -12,6 +12,7 @@ from typing import Any
 
 from layerkit._common import nest, transaction
 from layerkit._common.context import context
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tape import Paused, WeightsTape, follow, is_followed, is_recording, record_joint
 from layerkit.autodiff.tensor import BARE, Tensor
@@ -218,7 +219,9 @@ class Segment:
                 with WeightsTape() as tape:
                     tape.watch(sources)
                     pairs = zip(plan.outputs, self.program(tensors), strict=True)
-                    ends = [y.logits[1] if result.activation else y for result, y in pairs if result.is_followed]
+                    ends = [
+                        y.logits[1] if result.activation else widened(y) for result, y in pairs if result.is_followed
+                    ]
             reached = [(y, seed) for y, seed in zip(ends, upstream, strict=True) if seed is not None]
             shares: dict[int, list[Tensor]] = {source.key: [] for source in sources}
             for key, share in tape.shares([y for y, _ in reached], [seed for _, seed in reached], sources):

@@ -66,7 +66,10 @@ class Configured(Trainer):
     def compile_from_config(self, config: Mapping[str, Any]) -> None:
         if type(self).compile is not Trainer.compile:
             raise ValueError(f"{type(self).__name__} has its own compile, so it needs its own compile_from_config too")
-        self.compile(**configs.deserialize(dict(config)))
+        arguments = configs.deserialize(dict(config))
+        self.compile(**arguments)
+        if getattr(self.optimizer, "inner_optimizer", self) is arguments.get("optimizer"):
+            self.optimizer = arguments["optimizer"]  # it was saved without loss scaling
 
     def _finish_building(self, build_config: Mapping[str, Any] | None) -> None:
         """Makes every weight that the model had when this build config was taken."""

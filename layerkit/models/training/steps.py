@@ -14,6 +14,7 @@ from layerkit._common.config import is_ours
 from layerkit._common.context import ALWAYS_EAGER, Escape, context
 from layerkit._common.seeds import new_seed
 from layerkit._common.settings import floatx
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import Paused, WeightsTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -37,6 +38,7 @@ _turns: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # apa
 
 
 class Stepper(Layer):
+    _passes_types = True
     _graph: Graph | None = None
     _objective: Objective | None = None
     _resume_at: tuple[int, int] | None = None  # the epoch and step at which a callback wants `fit` to go on
@@ -83,7 +85,7 @@ class Stepper(Layer):
             run_eagerly: Whether to run layer by layer, with no fusion and no plan.
             steps_per_execution: Changes nothing: callbacks hear of every batch.
             jit_compile: Changes nothing.
-            auto_scale_loss: Changes nothing.
+            auto_scale_loss: Whether to put the optimizer in a `LossScaleOptimizer` if a layer computes in float16.
             **kwargs: Refused, with advice for the arguments of an older Keras.
 
         Examples:
@@ -97,6 +99,9 @@ class Stepper(Layer):
         optimizer = optimizers.get(optimizer)
         if optimizer is not None and not isinstance(optimizer, optimizers.Optimizer):
             raise ValueError(f"optimizer must be one of layerkit.optimizers or its name, got {optimizer!r}")
+        needs_scale = auto_scale_loss and any(layer._half == "float16" for layer in self._flatten_layers())
+        if needs_scale and optimizer is not None and not optimizer.loss_scale_factor:
+            optimizer = optimizers.LossScaleOptimizer(optimizer)
         outputs = self._graph.output_structure if self._graph else None
         self._objective = Objective(loss, loss_weights, metrics, weighted_metrics, outputs, self._output_names)
         self.optimizer, self.run_eagerly, self._training_refusal = optimizer, run_eagerly, None
@@ -182,7 +187,7 @@ class Stepper(Layer):
         """
         y, sample_weight = (as_tensor(each) if nest.is_literal(each) else each for each in (y, sample_weight))
         terms = self._objective.loss(y, y_pred, sample_weight, self._output_names) if self._objective else []
-        terms += [ops.sum(term) if term.ndim else term for term in self.losses]
+        terms += [ops.sum(term) if term.ndim else term for term in map(widened, self.losses)]
         if not terms:
             raise ValueError(f"The model {self.name!r} has no loss. Pass one to compile(), or call add_loss in a layer")
         loss = functools.reduce(ops.add, terms)
@@ -207,7 +212,7 @@ class Stepper(Layer):
         return SimpleNamespace(update_state=functools.partial(Stepper.compute_metrics, self, None))
 
     def _measure(self, data: Any, y_pred: Any, training: bool) -> tuple[Tensor, dict[str, Any]]:
-        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        (x, y, sample_weight), y_pred = unpack_x_y_sample_weight(data), nest.map_leaves(widened, y_pred)
         extra = {"training": training} if "training" in signature_of(self.compute_loss).names else {}
         with context.changed(has_escaped=Escape.NONE):
             loss = as_tensor(self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **extra))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerkit._common import checks, transaction
+from layerkit._common.context import context
 from layerkit._common.docstrings import shares_arguments
 from layerkit.callbacks import CallbackList, History
 from layerkit.callbacks.progress import checked_verbosity
@@ -191,7 +192,7 @@ class Trainer(Stepper):
             2.0
         """
         objective = self._ready_to_train("train_on_batch")
-        with self._turn, transaction.watching_interrupts():
+        with self._turn, transaction.watching_interrupts(), context.changed(reads_figures=True):
             self.reset_metrics()
             batch = objective.with_class_weights(self._one_batch(x, y, sample_weight), class_weight)
             return self._results(plain_logs(parallel.train_batch(self, batch)()), return_dict)

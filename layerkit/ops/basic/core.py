@@ -13,7 +13,7 @@ from layerkit.autodiff.symbolic import KerasTensor, is_symbolic, operation
 from layerkit.autodiff.tape import is_recording, read, record
 from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.autodiff.variable import Variable
-from layerkit.backend import devices, frozen
+from layerkit.backend import devices, frozen, halves
 from layerkit.backend.pending import Number, Pending, apply
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
 ]
 
 _FLOATS = (np.dtype("float32"), np.dtype("float64"))
+_ROUNDINGS = [{"float32", half} for half in halves.HALVES]
 _SCALARS = (bool, int, float)
 NO_GRADIENT_OUTSIDE = (
     "No gradient passes through NumPy or another framework: compute with layerkit.ops. If none is meant to, read"
@@ -124,11 +125,19 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
         return x
     if "string" in (source, dtype):
         raise ValueError(f"Expected a tensor of type {dtype}, got {source}")
-    is_pending_test = isinstance(x.storage, Pending) and dtype == "float32"
-    values = apply("identity", x.storage) if is_pending_test else x.data.astype(dtype)
+    is_rounding = {source, dtype} in _ROUNDINGS
+    if is_rounding:
+        values = halves.widened(x.storage) if dtype == "float32" else halves.Rounded(x.storage, dtype)
+    elif isinstance(x.storage, Pending) and dtype == "float32":
+        values = apply("identity", x.storage)
+    else:
+        values = x.data.astype(dtype)
     result = record(values, (x, lambda g: _cast(g, source) if "float" in source else g))
     if x.annotations is not BARE:
-        result.annotations = x.annotations._replace(logits=None, host=None if x.host is None else x.host.astype(dtype))
+        logits = x.logits if is_rounding else None  # so that a loss does not depend on rounded probabilities
+        result.annotations = x.annotations._replace(
+            logits=logits, host=None if x.host is None else x.host.astype(dtype)
+        )
     return result
 
 

@@ -66,7 +66,7 @@ def test_every_optimizer_reads_one_flag_a_step(name, options):
 def test_losses_read_back_only_to_check(name, options, kind):
     backend.engines()
     # Outputs that no sigmoid or softmax is known to have made are checked for their range.
-    checks = "crossentropy" in name.lower() and not options.get("from_logits")
+    checks = ("crossentropy" in name.lower() or name == "KLDivergence") and not options.get("from_logits")
     reads = traffic_of(loss_and_gradient, name, options, kind).reads
     assert sum(reads) <= 16 * checks
 
@@ -77,7 +77,8 @@ def test_metrics_read_back_only_to_check(name, options, kind):
     metric = updated_metric(name, options, kind)
     # These check what was computed: class numbers and bare probabilities for their range, and the count of samples.
     checks = name == "IoU" or isinstance(metric, Confusion) or "num_regressors" in options
-    assert len(traffic_of(lambda: update(metric, kind).result()).reads) <= 2 * checks
+    most = 4 if name == "Accuracy" else 2 * checks  # it looks whether it was given classes or their scores
+    assert len(traffic_of(lambda: update(metric, kind).result()).reads) <= most
 
 
 def test_masks_are_not_read_back(engine):

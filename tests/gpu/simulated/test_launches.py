@@ -113,3 +113,14 @@ def test_a_rank_opens_only_its_own_gpu(first_use, monkeypatch):
     monkeypatch.setattr(devices, "_turn", 0)
     devices.take_turn(3)
     assert (devices.device(), opened) == ("gpu:1", [1])
+
+
+def test_cudnn_and_cublas_are_given_halves(_dry):
+    mixed = {"dtype": "mixed_float16"}
+    x = layerkit.Input((4, 4, 8))
+    y = layers.Reshape((4, 8), **mixed)(layers.Conv2D(8, 3, **mixed)(x))
+    model = layerkit.Model(x, layers.Dense(1, **mixed)(layers.MultiHeadAttention(2, 4, **mixed)(y, y)))
+    model.compile("sgd", "mse")
+    with device.watching() as traffic:
+        model.train_on_batch(np.zeros((2, 4, 4, 8)), np.zeros((2, 4, 1)))
+    assert set(traffic.product_types) == {"float16"}
