@@ -179,3 +179,18 @@ def test_float64():
         assert layers.Dense(1).dtype == mixed_precision.global_policy().compute_dtype == "float64"
     finally:
         backend.set_floatx("float32")
+
+
+@pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", "mse"])
+def test_plans_give_the_bits_of_steps(half, loss):
+    def train(is_planned):
+        layerkit.utils.set_random_seed(0)
+        stack = [layers.Flatten(), layers.Dense(8, "tanh", kernel_regularizer="l2" if loss == "mse" else None)]
+        model = layerkit.Sequential(
+            [layerkit.Input((8, 8, 1)), *stack, layers.Dense(3, None if loss == "mse" else "softmax")]
+        )
+        model.compile("adam", loss, run_eagerly=not is_planned)
+        model.fit(IMAGES, np.eye(3)[LABELS] if loss == "mse" else LABELS, 16, verbose=0)
+        return model.get_weights()
+
+    np.testing.assert_equal(train(True), train(False))

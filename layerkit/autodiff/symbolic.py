@@ -122,9 +122,10 @@ def _is_ordinary(values: Iterable[Any]) -> bool:
         elif kind is list or kind is tuple:
             if not _is_ordinary(value):
                 return False
-        elif kind not in _PLAIN:
-            if not isinstance(value, Tensor) or value.storage.dtype.itemsize == 2 or context.reads_as is not None:
-                return False
+        elif kind not in _PLAIN and (
+            not isinstance(value, Tensor) or value.storage.dtype.itemsize == 2 or context.reads_as is not None
+        ):
+            return False
     return True
 
 

@@ -1,6 +1,8 @@
 """The standard training step, by a plan. It gives the bits that `Stepper.train_step` gives."""
 
 import functools
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from layerkit import ops
 from layerkit._common import transaction
 from layerkit._common.context import Escape, context
+from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import WeightsTape
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
@@ -28,10 +31,11 @@ class _Refused(Exception):
 
 def _applies_to(model: Stepper) -> bool:
     optimizer = model.optimizer
-    for name in ("apply", "apply_gradients"):
+    for name in ("apply", "apply_gradients", "scale_loss"):
         if getattr(getattr(optimizer, name, None), "__func__", None) is not getattr(Optimizer, name):
             return False
-    return not optimizer.loss_scale_factor and model._compiled("fit").covers_every_output
+    is_exact = math.frexp(float(optimizer.loss_scale_factor or 1))[0] == 0.5  # a power of two changes no digit
+    return is_exact and model._compiled("fit").covers_every_output
 
 
 def _plain_labels(model: Stepper, plan: TrainingPlan, batch: Batch) -> np.ndarray | None:
@@ -49,18 +53,18 @@ def _plain_labels(model: Stepper, plan: TrainingPlan, batch: Batch) -> np.ndarra
     return y if y.dtype.itemsize <= 4 or not (y >> 31).any() else None  # the kernel checks the range, in 32 bits
 
 
-def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray) -> _Loss:
+def _mean_crossentropy(logits: np.ndarray, labels: np.ndarray, scale: float) -> _Loss:
     try:
         losses, slopes = run("softmax_crossentropy", None, logits, labels)
     except ValueError:
         raise _Refused from None
-    slopes *= np.float32(1) / len(labels)
+    slopes *= np.float32(scale) / len(labels)
     return np.asarray(losses.sum() / len(labels)), [slopes], {}
 
 
 def _outputs(model: Stepper, plan: TrainingPlan, ends: list[Tensor], inputs: Arrays) -> Any:
     pairs = zip(plan.outputs, ends, strict=True)
-    return model._planner.arranged(model, [result.finished(y, inputs) for result, y in pairs])
+    return model._planner.arranged(model, [widened(result.finished(y, inputs)) for result, y in pairs])
 
 
 def _any_loss(
@@ -71,10 +75,10 @@ def _any_loss(
         tape.watch(ends)
         terms = model._compiled("fit").loss(y, _outputs(model, plan, ends, inputs), sample_weight, model._output_names)
         terms += [ops.sum(variable.regularizer(variable)) for variable in penalized if variable.regularizer]
-        loss = functools.reduce(ops.add, terms)
+        scaled = model.optimizer.scale_loss(loss := functools.reduce(ops.add, terms))
     # A loss of the user's may read any weight, as a penalty does.
     watched = [variable for variable in tape.watched_variables() if variable.trainable]
-    gradients: list[Any] = tape.gradient(loss, ends + watched)
+    gradients: list[Any] = tape.gradient(scaled, ends + watched)
     if any(gradient is None for gradient in gradients[: len(ends)]):
         raise _Refused
     own = {
@@ -89,6 +93,7 @@ def take(model: Stepper, batch: Batch) -> bool:
     if plan is None or not plan.trains_all(trained := model._planner.trained):
         return False
     objective, samples = model._compiled("fit"), len(inputs[0])
+    scale = float(model.optimizer.loss_scale_factor or 1)
     try:
         with transaction.Transaction() as step, np.errstate(all="ignore"):
             if (forward := plan.forward(inputs)) is None:
@@ -99,7 +104,7 @@ def take(model: Stepper, batch: Batch) -> bool:
             if labels is None:
                 loss, seeds, totals = _any_loss(model, plan, ends, inputs, batch, penalized)
             else:
-                loss, seeds, totals = _mean_crossentropy(results[0], labels)
+                loss, seeds, totals = _mean_crossentropy(results[0], labels, scale)
             step.losses.append(loss)
             objective.track(loss, samples)
             if objective.has_metrics:
@@ -110,6 +115,8 @@ def take(model: Stepper, batch: Batch) -> bool:
                     totals[source] = totals[source] + share if source in totals else share
             kept.clear()  # so that the weights can be written in place
             gradients = [totals[variable] for variable in trained]
+            if scale != 1:
+                gradients = [operator.itruediv(gradient, scale) for gradient in gradients]  # each is a new array
             model.optimizer._prepare(trained)
             model.optimizer._step(trained, gradients)
     except _Refused:
