@@ -111,6 +111,33 @@ def test_a_float32_layer_keeps_its_parts_in_float32(half):
     assert layer(x).dtype == layers.TimeDistributed(layers.Dense(2, dtype="float32"))(x).dtype == "float32"
 
 
+def test_symbolic_types_are_the_real_ones(half):
+    x = np.ones((2, 3, 4), "float32")
+    for layer in (
+        layers.Dense(2),
+        layers.Flatten(),
+        layers.GRU(2),
+        layers.Bidirectional(layers.GRU(2), dtype="float32"),
+    ):
+        assert layer(x).dtype == layer.compute_output_spec(layerkit.KerasTensor(x.shape, half)).dtype
+
+
+def test_random_halves(half):
+    drawn = layerkit.random.uniform((5000,), dtype=half, seed=1)
+    assert drawn.dtype == layerkit.random.normal((2,), dtype=half).dtype == half
+    assert 0.99 < drawn.numpy().astype("float32").max() < 1
+
+
+def test_onnx_computes_in_float32(half, tmp_path):
+    require("onnx"), require("onnxruntime")
+    import onnxruntime
+
+    (model := convnet()).export(tmp_path / "m.onnx", format="onnx", verbose=False)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: IMAGES})
+    np.testing.assert_allclose(y, model.predict_on_batch(IMAGES).astype("float32"), atol=2**-5, strict=True)
+
+
 def test_the_loss_reads_logits_and_not_rounded_probabilities(half):
     model = layerkit.Sequential([layerkit.Input((1,)), layers.Dense(2, "softmax", use_bias=False)])
     model.set_weights([np.float32([[0, 30]])])

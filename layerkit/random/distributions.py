@@ -25,7 +25,7 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
 
 
 def float_type(dtype: Any) -> str:
-    return check_choice("dtype", standardize_dtype(dtype), ("float16", "float32", "float64"))
+    return check_choice("dtype", standardize_dtype(dtype), ("float16", "bfloat16", "float32", "float64"))
 
 
 def parameter(argument: str, value: Any, shape: tuple[int, ...], dtype: str) -> Tensor:

@@ -96,6 +96,8 @@ class Layer(Copyable, Configurable, Advising):
             cls.__init__ = checked_constructor(cls.__init__)  # type: ignore[method-assign]
         if "build" in own:
             cls.build = recorded_build(own["build"])  # type: ignore[method-assign]
+        if "compute_output_spec" in own and cls._rounds:
+            cls.compute_output_spec = mixed.rounding_specs(own["compute_output_spec"])  # type: ignore[method-assign]
         if "compute_mask" in own and "supports_masking" not in own:
             cls.supports_masking = True
         cls._own_arguments = tuple(
@@ -180,6 +182,7 @@ class Layer(Copyable, Configurable, Advising):
         self._prepare((inputs,), {})
         return shapes_of(self._probe((inputs,), {}))
 
+    @mixed.rounding_specs
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """The symbolic result for symbolic arguments."""
         method = type(self).compute_output_shape
@@ -364,7 +367,6 @@ class Layer(Copyable, Configurable, Advising):
         with context.changed(joins_graphs=True):  # `build` may make graphs of its own
             self._prepare(args, kwargs)
             outputs = self.compute_output_spec(*args, **kwargs)
-        mixed.round_symbolic(self, outputs)
         if self.supports_masking:
             mask = masks_of(args[0]) if kwargs.get("mask") is None else kwargs["mask"]
             outputs = self._with_masks(outputs, args[0], mask)

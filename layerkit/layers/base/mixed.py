@@ -12,6 +12,7 @@ from layerkit._common import nest
 from layerkit._common.context import context
 from layerkit.autodiff.precision import rounded, widened
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.halves import HALVES
 from layerkit.layers.base.calling import as_outputs
 
 
@@ -40,7 +41,15 @@ def call(layer: Any, caller: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     )
 
 
-def round_symbolic(layer: Any, outputs: Any) -> None:
-    for y in nest.flatten(outputs) if layer._rounds and layer._half else ():
-        if getattr(y, "dtype", None) == "float32":
-            y.dtype = layer._half
+def rounding_specs(compute_output_spec: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the symbolic results of a built-in layer the types that `call` above gives the real ones."""
+
+    @functools.wraps(compute_output_spec)
+    def compute(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        outputs = compute_output_spec(layer, *args, **kwargs)
+        for y in nest.flatten(outputs) if layer._rounds and (layer._half or layer.autocast) else ():
+            if getattr(y, "dtype", None) in (*HALVES, *["float32"] * bool(layer._half)):
+                y.dtype = layer.compute_dtype
+        return outputs
+
+    return compute

@@ -13,6 +13,7 @@ from layerkit._common.context import context
 from layerkit.autodiff import real_steps
 from layerkit.autodiff.operators import OPS
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
+from layerkit.backend.halves import HALVES
 from layerkit.layers import Layer, Softmax
 from layerkit.layers.base.arguments import signature_of
 from layerkit.layers.base.structures import masks_of
@@ -212,7 +213,10 @@ def _symbolic(structure: Any, with_masks: bool = False) -> Any:
 
 def _with_specs(outputs: Any, specs: Any) -> Any:
     pairs = zip(nest.flatten(outputs), nest.flatten(specs), strict=True)
-    return nest.pack_like(specs, [y.cast(spec.dtype).replace(shape=spec.shape) for y, spec in pairs])
+    return nest.pack_like(
+        specs,
+        [y.cast("float32" if spec.dtype in HALVES else spec.dtype).replace(shape=spec.shape) for y, spec in pairs],
+    )
 
 
 def _passed_on(y: Any, source: Value, keeps_mask: bool) -> Any:
