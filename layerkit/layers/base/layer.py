@@ -329,7 +329,7 @@ class Layer(Copyable, Configurable, Advising):
         elif mask is not None and is_users and masks_taken == context.masks_taken:
             output_masks.refuse_lost_padding(outputs, mask)
         if self.activity_regularizer is not None:  # once the masks are known, so that padding costs nothing
-            for output in nest.flatten(outputs):
+            for output in map(widened, nest.flatten(outputs)):
                 self.add_loss(ops.divide(self.activity_regularizer(output), max(len(output), 1) if output.ndim else 1))
         inherit_origin(outputs, args[0])
         return outputs
