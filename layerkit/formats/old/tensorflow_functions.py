@@ -9,6 +9,7 @@ import numpy as np
 
 from layerkit import ops, random
 from layerkit._common import allocation, nest
+from layerkit.ops.image.resampling import FILTERS, multiply_along
 
 Function = Callable[..., Any]
 
@@ -129,7 +130,19 @@ def _channels_last(data_format: str) -> str:
 
 def _resize(images: Any, size: Any, method: str = "bilinear", antialias: bool = False) -> Any:
     size, images = _sizes(size, images.shape[-1]), images if method == "nearest" else ops.cast(images, "float32")
-    return ops.image.resize(images, size, method, antialias, data_format="channels_last")
+    if method != "bicubic" or antialias or None in images.shape[-3:-1]:
+        return ops.image.resize(images, size, method, antialias, data_format="channels_last")
+    for axis, new in zip((-3, -2), size, strict=True):
+        images = multiply_along(images, axis, _tabled_bicubic(images.shape[axis], new))
+    return images
+
+
+def _tabled_bicubic(old: int, new: int) -> np.ndarray:
+    """TensorFlow looks its weights up in a table, which rounds each position to a 1024th of a pixel."""
+    _sizes([old, new])
+    centers = np.rint(((np.arange(new) + 0.5) * old / new - 0.5) * 1024) / 1024
+    weights = FILTERS["bicubic"](ops.convert_to_tensor(np.abs(np.arange(old)[:, None] - centers))).numpy()
+    return (weights / weights.sum(0)).astype("float32")
 
 
 def _standardize(image: Any) -> Any:

@@ -28,7 +28,7 @@ IMAGE_ARGUMENTS = {
     "data_format": '"channels_last" or "channels_first". None means `config.image_data_format()`.',
 }
 # The weight of a pixel at a distance `d`.
-_FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
+FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
     "bilinear": lambda d: maximum(1 - d, 0),
     "bicubic": lambda d: where(d < 1, (1.5 * d - 2.5) * d * d + 1, -0.5 * (d - 1) * square(d - 2) * (d < 2)),
     "lanczos3": lambda d: sinc(d) * sinc(d / 3) * (d < 3),
@@ -36,7 +36,7 @@ _FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 _OTHER_NAMES = dict.fromkeys(("linear", "trilinear", "triangle"), "bilinear")
 _OTHER_NAMES |= dict.fromkeys(("cubic", "tricubic"), "bicubic")
-INTERPOLATIONS = ("nearest", *_FILTERS)
+INTERPOLATIONS = ("nearest", *FILTERS)
 
 
 def on_images(op: str, images: Any, data_format: str | None, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -72,7 +72,7 @@ def _weights(old: int, new: int, step: Any, shift: Any, interpolation: str, anti
     """The matrix for new pixels that are `step` old ones wide, and moved by `shift` new ones."""
     centers = (arange(new, dtype="float64") + 0.5 - shift) * step
     distances = absolute(arange(old, dtype="float64")[:, None] + 0.5 - centers)
-    weights = _FILTERS[interpolation](distances / maximum(as_tensor(step, "float64"), 1) if antialias else distances)
+    weights = FILTERS[interpolation](distances / maximum(as_tensor(step, "float64"), 1) if antialias else distances)
     is_inside = (centers >= 0) & (centers <= old)
     return where(is_inside, weights / where(is_inside, sum(weights, 0), 1), 0)
 
@@ -167,7 +167,7 @@ def scale_and_translate(
         >>> ops.image.scale_and_translate([1, 2, 3], (4,), [1.0], [1.0], (0,), "linear").tolist()
         [0, 1, 2, 3]
     """
-    method = _OTHER_NAMES.get(check_choice("method", method, (*_FILTERS, *_OTHER_NAMES)), method)
+    method = _OTHER_NAMES.get(check_choice("method", method, (*FILTERS, *_OTHER_NAMES)), method)
     x, scales, shifts = as_tensor(images), as_tensor(scale, "float64"), as_tensor(translation, "float64")
     axes = checks.axis_indices(spatial_dims, x.ndim)
     if len(output_shape) != x.ndim or not scales.shape == shifts.shape == (len(axes),):
