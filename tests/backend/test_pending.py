@@ -114,3 +114,10 @@ def test_the_gradients_of_slices_are_added_into_one_array(monkeypatch):
     expected = np.arange(70) + 1 + (np.arange(300) < 2)[:, None]
     np.testing.assert_array_equal(tape.gradient(total, x), expected)
     assert made == [X.shape]
+
+
+def test_a_fused_gradient_takes_a_pending_one():
+    logits, weights = keras.Variable(X.reshape(-1, 1) * [1, -1], dtype="float32"), np.arange(X.size) % 2
+    with keras.GradientTape() as tape:
+        losses = ops.sparse_categorical_crossentropy(np.zeros(X.size, int), logits, from_logits=True) * weights
+    np.testing.assert_allclose(tape.gradient(losses, logits)[:, 1], weights / (1 + np.exp(2 * X.ravel())), atol=1e-6)

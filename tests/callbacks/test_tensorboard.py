@@ -32,7 +32,7 @@ def test_the_events_read_back(tmp_path):
     assert [each.step for each in histograms] == [0, 2]
     assert histograms[1].histogram_value.max == pytest.approx(model.get_weights()[0].max())
     (summary,) = events(train).Tensors("model/text_summary")
-    assert b"    Total params: 4" in summary.tensor_proto.string_val[0]
+    assert b"    Trainable params: 4" in summary.tensor_proto.string_val[0]
 
 
 def test_evaluate_writes_too(tmp_path):

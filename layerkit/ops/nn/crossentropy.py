@@ -13,7 +13,7 @@ from layerkit.autodiff.symbolic import is_rehearsal, operation
 from layerkit.autodiff.tape import is_followed, record_fused
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import namespace
-from layerkit.backend.dispatch import run
+from layerkit.backend.dispatch import ready, run
 from layerkit.ops.basic.core import as_tensor, floating
 from layerkit.ops.basic.elementwise import clip, log, where
 from layerkit.ops.basic.reductions import any
@@ -197,7 +197,7 @@ def sparse_categorical_crossentropy(target: Any, output: Any, from_logits: bool 
         losses = pick(rows)
     else:
         values, slopes = run("softmax_crossentropy", None, rows.data, labels)
-        losses = record_fused(values, [rows], lambda dy: [slopes * dy[:, None]], lambda x: pick(log_softmax(x)))
+        losses = record_fused(values, [rows], lambda dy: [slopes * ready(dy)[:, None]], lambda x: pick(log_softmax(x)))
     return losses if scores.ndim == 2 else reshape(losses, scores.shape[:-1])
 
 

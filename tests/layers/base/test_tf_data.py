@@ -60,10 +60,10 @@ def test_a_layer_is_the_function_and_a_dict_the_element():
 def test_a_mapped_dataset_feeds_fit():
     augment = Sequential(augmentation()[:3])
     dataset = tf.data.Dataset.from_tensor_slices((IMAGES / 255, np.ones(6))).batch(2)
-    model = Sequential([Input((5, 4, 3)), layers.Flatten(), layers.Dense(1)])
+    model = Sequential([Input((5, 4, 3)), layers.Flatten(), layers.Dense(1, kernel_initializer="zeros")])
     model.compile("adam", "mse")
     losses = model.fit(dataset.map(lambda x, y: (augment(x), y), 2).prefetch(1), epochs=20, verbose=0).history["loss"]
-    assert losses[-1] < losses[0]
+    assert losses[-1] < losses[0] / 2
 
 
 @pytest.mark.parametrize(
