@@ -69,7 +69,10 @@ def _job(
     sizes |= {"stretch_count": len(stretches), "kernel_lines": sources.shape[1], "sample_lines": len(sources)}
     sizes |= {"source_floats": source.size // batch, "source_line": source_line * channels}
     sizes |= {"target_line": target_line * channels, "lines": lines, "lines_per_task": each * band, "band": band}
-    return job("depthwise", ceiling(lines, each * band), **fields, **sizes, lead=lead, relu=ending[1])
+    tasks = ceiling(lines, each * band)
+    pieces = np.minimum(each * band * (np.arange(tasks)[:, None, None] + (0, 1)), lines) * sizes["target_line"]
+    made = job("depthwise", tasks, **fields, **sizes, lead=lead, relu=ending[1])
+    return made if result == _KERNEL_GRADIENT else made._replace(pieces=lambda: pieces)
 
 
 def slide(
