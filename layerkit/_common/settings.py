@@ -87,7 +87,7 @@ def policy_name(policy: Any) -> str:
     if name is None:
         return _half_policy or _floatx
     is_mixed = isinstance(name, str) and name in ("mixed_float16", "mixed_bfloat16")
-    return f"mixed_{standardize_dtype(name.removeprefix('mixed_'))}" if is_mixed else standardize_dtype(name)
+    return f"mixed_{standardize_dtype(str(name).removeprefix('mixed_'))}" if is_mixed else standardize_dtype(name)
 
 
 def variable_dtype(policy: Any) -> str:

@@ -17,7 +17,7 @@ from layerkit.backend.gpus import one_line
 from layerkit.backend.matmul import normalization, pointwise, pool, recurrent, update
 
 # Of the largest expected value. The check looks for faults, which are gross, and must let any algorithm's rounding by.
-_TOLERANCE = 1e-3
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
 _BATCH = 2
 _CAPABILITY = 75, 76  # the values of cudaDeviceAttr for its major and minor number
 
@@ -141,10 +141,10 @@ def _results(engine: str, case: Case, xp: Any) -> list[np.ndarray]:
     return [np.asarray(devices.to_host(leaf)) for leaf in nest.flatten([results, arguments]) if leaf is not None]
 
 
-def _difference(actual: np.ndarray, expected: np.ndarray) -> str | None:
+def _difference(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> str | None:
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return f"{actual.dtype}{actual.shape} where the CPU gives {expected.dtype}{expected.shape}"
-    allowed = _TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    allowed = tolerance * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     wrong = ~np.isclose(actual, expected, 0, allowed, equal_nan=True)
     if not wrong.any():
         return None
@@ -156,7 +156,8 @@ def _difference(actual: np.ndarray, expected: np.ndarray) -> str | None:
 
 def _mismatch(engine: str, case: Case, cupy: Any) -> str | None:
     pairs = zip(_results(engine, case, cupy), _results("matmul", case, np), strict=True)
-    difference = next(filter(None, (_difference(*pair) for pair in pairs)), None)
+    tolerance = _HALF_TOLERANCE if getattr(case.spec, "half", None) else _TOLERANCE
+    difference = next(filter(None, (_difference(*pair, tolerance) for pair in pairs)), None)
     return difference and f"{case.kernel} ({case.title}) gave {difference}"
 
 

@@ -303,7 +303,8 @@ class Objective:
             targets, output = (nest.map_leaves(each.__getitem__, places) for each in by_output[:2])
             first = nest.flatten(places)[0]
             value, count = _measured(term, targets, output, by_output[2][first])
-            figure = value.data.astype("float64")
+            is_shown = value.ndim or term.tracker is not None or count is not None
+            figure: Array = value.data.astype("float64") if is_shown else None
             if value.ndim:  # as in Keras, what a loss leaves unreduced is trained on as a sum and shown as a mean
                 value, figure, count = ops.sum(value), figure.mean(), value.size
             if term.tracker is not None:

@@ -103,3 +103,9 @@ def test_a_gpu_that_computes_wrongly_is_left_for_the_cpu(monkeypatch, capsys):
     assert main(["check"]) == 1
     assert "matmul  FAILED" in capsys.readouterr().out
     monkeypatch.undo()
+
+
+def test_windows_is_not_told_to_install_cudnn(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(RuntimeError, match="on Linux only"):
+        binding.library.__wrapped__()

@@ -124,3 +124,14 @@ def test_cudnn_and_cublas_are_given_halves(_dry):
     with device.watching() as traffic:
         model.train_on_batch(np.zeros((2, 4, 4, 8)), np.zeros((2, 4, 1)))
     assert set(traffic.product_types) == {"float16"}
+
+
+@pytest.mark.parametrize(("refuses", "expected"), [(False, "{'cudnn': 2}"), (True, "{'matmul': 1, 'cudnn': 1}")])
+def test_the_benchmark_says_which_engine_ran(refuses, expected, first_use, replace_cudnn, _dry):
+    if refuses:
+        replace_cudnn("cudnnConvolutionForward", lambda *_: 3000)
+    network, options = BENCHMARK["Network"]((4, 4, 1), 2, [[3]]), argparse.Namespace(device="gpu", contestant="cudnn")
+    with backend.use("cudnn"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gpus, "first_use_checks", [])  # it would find that nothing is computed
+        jobs = BENCHMARK["layerkit_jobs"](network, np.zeros((2, 4, 4, 1)), np.zeros(2, int), options)
+        assert f"convolutions {expected}" in jobs.engines()
