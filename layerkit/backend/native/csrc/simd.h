@@ -43,7 +43,7 @@ INLINE Ints lane_numbers(void) {
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (Ints){__VA_ARGS__})
 #endif
 
-/* `load_first` and `store_first` touch only the first `count` floats. `larger` gives b if either is NaN.
+/* `load_first` and `store_first` touch only the first `count` floats, of 1 to LANES - 1. `larger` gives b for any NaN.
  * `zip_low` and `zip_high` interleave the first and the second halves of two vectors. */
 #if LANES == 16
 INLINE Floats load_first(const void *from, int count) { return _mm512_maskz_loadu_ps((1u << count) - 1, from); }
@@ -74,7 +74,13 @@ INLINE Floats zip_high(Floats a, Floats b) { return SHUFFLE(a, b, 4, 12, 5, 13, 
 #else
 INLINE Floats load_first(const void *from, int count) {
     const float *values = from;
+#ifdef __aarch64__ /* without branches, around which a tile's sums would spill */
+    Ints mask = lane_numbers() < count;
+    __asm__("" : "+w"(mask)); /* or Clang would multiply first and mask after, which it cannot fuse */
+    return only(mask, (Floats){values[0], values[count / 2], values[count - 1], values[0]});
+#else
     return (Floats){values[0], count > 1 ? values[1] : 0, count > 2 ? values[2] : 0, count > 3 ? values[3] : 0};
+#endif
 }
 INLINE void store_first(void *to, Floats values, int count) {
     EACH (lane, LANES)
@@ -91,7 +97,11 @@ INLINE Floats root(Floats values) {
 #endif
 }
 INLINE Floats permute(Floats values, Ints lanes) {
+#ifdef __aarch64__
+    return (Floats)vqtbl1q_u8((uint8x16_t)values, (uint8x16_t)(lanes * 0x04040404 + 0x03020100));
+#else
     return (Floats){values[lanes[0]], values[lanes[1]], values[lanes[2]], values[lanes[3]]};
+#endif
 }
 INLINE bool any(Ints mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 INLINE Floats zip_low(Floats a, Floats b) { return SHUFFLE(a, b, 0, 4, 1, 5); }

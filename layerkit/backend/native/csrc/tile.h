@@ -57,6 +57,12 @@ enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = REGISTERS == 32 ? 4 : 3 };
 
 /* Three quarters of the registers hold sums, or half where the others have more to do. */
 INLINE int tile_rows(TileShape shape) {
+#ifdef __aarch64__ /* NEON multiplies nothing straight from memory, and has no masked load */
+    const bool is_masked = shape.is_ragged && shape.kind != ALONG_DEPTH;
+    const bool loads_rows = shape.kind == SAME_COLUMNS || shape.kind == SHARED_VECTOR;
+    if (shape.kind == ONE_PER_GROUP || (is_masked && loads_rows)) return (int)least(4, 9 / shape.vectors);
+    if (shape.vectors > 2 && (is_masked || shape.kind != ONE_NUMBER)) return 18 / shape.vectors;
+#endif
     return (int)least(MAX_TILE_ROWS, (shape.kind == ONE_PER_GROUP ? REGISTERS / 2 : REGISTERS * 3 / 4) / shape.vectors);
 }
 
