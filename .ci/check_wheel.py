@@ -51,7 +51,7 @@ def windows_findings(binary: lief.PE.Binary) -> Findings:
 
 def linux_findings(binary: lief.ELF.Binary, tag: str, wheel: Path) -> Findings:
     yield "processor", tag.split("_", 3)[3], binary.header.machine_type.name.lower()
-    names = {each.name for each in binary.imported_symbols}
+    names = {each.name for each in binary.dynamic_symbols if not each.shndx}
     if tag.startswith("manylinux"):
         report = json.loads(subprocess.check_output([sys.executable, "-m", "auditwheel", "show", "--json", wheel]))
         yield "auditwheel's tag", tag, report["overall_tag"]
@@ -79,6 +79,7 @@ def findings(wheel: Path) -> Findings:
 
 
 if __name__ == "__main__":
+    lief.logging.disable()
     path = Path(sys.argv[1])
     for what, expected, found in findings(path):
         if found != expected:
