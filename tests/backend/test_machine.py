@@ -136,3 +136,41 @@ def test_the_cure_suits_the_system(tmp_path, platform, cause, cure):
     (record := tmp_path / "build_error.txt").write_text(cause)
     said = machine.explain_absence(ModuleNotFoundError(), record, platform)
     assert cause in said and cure in said and "GCC" not in said
+
+
+# Stands in for the two headers of macOS that Linux lacks. The environment holds the answers of sysctl.
+SYSCTL = """
+#pragma once
+#include <stdlib.h>
+#include <string.h>
+#define pthread_attr_set_qos_class_np(...)
+static int sysctlbyname(const char *name, void *value, size_t *size, void *new, size_t new_size) {
+    const char *text = getenv(name);
+    if (text && strstr(name, ".name")) strncpy(value, text, *size);
+    else if (text) *(int *)value = atoi(text);
+    return text ? 0 : -1;
+}
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for macOS")
+def test_macos_leaves_out_its_efficiency_cores(tmp_path):
+    require_program("cc")
+    for name in ("pthread/qos.h", "sys/sysctl.h"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(SYSCTL if "sysctl" in name else '#include "sys/sysctl.h"')
+    source = ROOT / "layerkit/backend/native/csrc/system_macos.c"
+    text = f'#include <stddef.h>\n#define __APPLE__\n#include "{source}"\nint main(void) {{ return usable_cores(); }}'
+    subprocess.run(["cc", "-pthread", "-I.", "-xc", "-"], input=text, text=True, cwd=tmp_path, check=True)
+    for levels, expected in [
+        ({}, 0),
+        ({"Standard": 12}, 12),
+        ({"Performance": 4, "Efficiency": 6}, 4),
+        ({"Super": 6, "Performance": 12}, 18),
+        ({"Performance": 8, None: 2}, 8),
+    ]:
+        answers = {"hw.nperflevels": str(len(levels))} if levels else {}
+        for level, (kind, count) in enumerate(levels.items()):
+            answers[f"hw.perflevel{level}.logicalcpu"] = str(count)
+            answers |= {f"hw.perflevel{level}.name": kind} if kind else {}
+        assert subprocess.run([tmp_path / "a.out"], env=answers).returncode == expected, levels
