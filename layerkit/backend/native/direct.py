@@ -19,7 +19,7 @@ from layerkit.backend.native.products import (
     Tables,
     stretches,
 )
-from layerkit.backend.native.routine import Buffer, Job, Span, ceiling
+from layerkit.backend.native.routine import CORES, Buffer, Job, Span, ceiling
 from layerkit.backend.native.support import MAX_OFFSET
 
 _FLOPS_PER_TASK = 600_000  # a few microseconds
@@ -177,9 +177,14 @@ def _sums_over_positions(
     a_step = layout.source_width * (spec.axes[-1].stride if spec.axes else 1)
     # Each class is a pass over the kernel's gradient, which takes a block of some depth to pay for.
     wanted = max((len(classes) + 1) * _GRADIENT_DEPTH // targets, 1)
-    blockings = list(_blocks(batch, min(wanted, max(_GRADIENT_BLOCK_FLOATS // (x_floats + dy_floats), 1))))
     # Partial sums cost memory traffic, so a large kernel is cut up instead.
     affordable = max(tasks * _CACHED_FLOATS // 4, (x.size + dy.size) // 16) // gradient.size
+    affordable = ceiling(affordable, CORES) * CORES if affordable > CORES else max(affordable, 1)
+    # One that is too small to be cut up for all the cores needs more blocks.
+    most_parts = len(panels) * ceiling(layout.depth, TILE_ROWS)
+    if tasks == _MAX_TASKS and most_parts * (batch // wanted) < CORES:
+        wanted = min(wanted, ceiling(batch, min(affordable, ceiling(tasks, most_parts))))
+    blockings = list(_blocks(batch, min(wanted, max(_GRADIENT_BLOCK_FLOATS // (x_floats + dy_floats), 1))))
     chains = max(min(blockings[0][2], tasks, affordable), 1)
     parts = max(tasks // chains, ceiling(gradient.size, _CACHED_FLOATS))
     if layout.kind == SHARED_VECTOR and chains >= _MAX_TASKS // 4:

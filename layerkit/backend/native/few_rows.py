@@ -20,7 +20,7 @@ from layerkit.backend.native.products import (
     Tables,
     stretches,
 )
-from layerkit.backend.native.routine import Buffer, Job, aligned, ceiling, table
+from layerkit.backend.native.routine import CORES, Buffer, Job, aligned, ceiling, table
 from layerkit.backend.native.support import MAX_OFFSET
 
 _FEWEST_ROWS, _MOST_ROWS = 13, 48  # with fewer, the output only waits for memory, and direct.py is as fast
@@ -58,7 +58,8 @@ def _output(spec: ConvSpec, batch: int, x: Buffer, kernel: Buffer, y: Buffer, en
     depth, width = spec.in_channels, spec.out_channels
     passes, panels, tables = stretches(depth, ceiling(depth, PASS_DEPTH)), _panels(width, width), Tables()
     # The kernel's rows are read fastest whole, but there must be tasks to share, whose sums stay in the cache.
-    cuts = max(min(ceiling(4, len(passes)), width // 256), ceiling(y.size, 2 * _FLOATS_PER_TASK))
+    for_cores = min(ceiling(CORES, len(passes)), width // 64) if len(passes) < 4 else 1
+    cuts = max(for_cores, ceiling(y.size, 2 * _FLOATS_PER_TASK))
     panel_ranges, samples = stretches(len(panels), cuts), np.arange(batch)
     for index, (start, end) in enumerate(passes):
         rows = tables.add_rows(samples * depth, index * y.size + samples * width)

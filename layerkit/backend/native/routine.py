@@ -21,6 +21,9 @@ _KERNELS = {name: number for number, name in enumerate(machine.extension.kernel_
 _MAX_REMEMBERED_BYTES, _MAX_REMEMBERED_ROUTINES = 256 << 20, 4096
 _FLOATS_PER_TASK = 16384  # a few microseconds of memory traffic; less is not worth handing to another thread
 _MAX_TASKS = 256
+CORES = (
+    16  # that a heavy job should keep busy. Its few large tasks come in multiples of this, so that none is left over
+)
 
 
 class Buffer:

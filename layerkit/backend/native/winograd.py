@@ -16,7 +16,7 @@ from layerkit.backend.native import machine, neighbours, products
 from layerkit.backend.native.direct import Ending
 from layerkit.backend.native.machine import FLOAT
 from layerkit.backend.native.products import ONE_NUMBER, Panel, Strides, Tables, stretches
-from layerkit.backend.native.routine import Buffer, Job, Span, aligned, ceiling, job, share_out, table
+from layerkit.backend.native.routine import CORES, Buffer, Job, Span, aligned, ceiling, job, share_out, table
 
 _POINTS = 6
 _FINITE_POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])  # these round several times less than 0, 1, -1, 2, -2
@@ -160,11 +160,11 @@ def slide(
     (inputs, outputs), points = _tile_offsets(axes, channels, filters), _POINTS**rank
     count = batch * len(inputs)
     # As many tiles as stay in the cache; or, if the kernel cannot stay there too, enough to pay for reading it.
-    most = max(
-        _SCRATCH_FLOATS // (points * (channels + filters)) // 12 * 12,
-        12 if transformed.size < 2 * _SCRATCH_FLOATS else 48,
-    )
-    each = ceiling(count, max(ceiling(count, most), min(count // 8, 2)))
+    enough = 12 if transformed.size < 2 * _SCRATCH_FLOATS else 48
+    tasks = ceiling(count, max(_SCRATCH_FLOATS // (points * (channels + filters)) // 12 * 12, enough))
+    if tasks < 4 * CORES:
+        tasks = max(tasks, min(ceiling(tasks, CORES) * CORES, count // enough), min(count // 8, 2))
+    each = ceiling(count, tasks)
     in_plane, out_plane = _plane_size(each, channels), _plane_size(each, filters)
     from_input, _, from_output = _transforms(axes)
     matrices, shapes = zip(from_input.encoded(), from_output.transposed.encoded(), strict=True)
