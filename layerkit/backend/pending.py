@@ -232,6 +232,8 @@ def _operand(x: Any, shape: Shape, is_planned: bool) -> Any:
 def _as_floats(x: np.ndarray) -> np.ndarray:
     if x.dtype == FLOAT or type(x) is not np.ndarray:  # a GPU reads truth values as they are
         return x
+    if frozen.is_frozen(x):  # a plan may keep it
+        return frozen.frozen(x.astype(FLOAT))
     floats = machine.empty(x.shape)
     floats[...] = x
     return floats

@@ -26,6 +26,7 @@ from layerkit.layers.base.structures import is_shape
 from layerkit.layers.base.weighted import Weighted, describe_weight, known_size
 from layerkit.layers.core.einsum_dense import EinsumDense
 from layerkit.ops.basic.core import as_tensor
+from layerkit.ops.nn.attention import fixed_mask
 
 __all__ = ["Attention", "AdditiveAttention", "MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"]
 
@@ -40,6 +41,14 @@ def _lags(query: Tensor, value: Tensor) -> np.ndarray:
         for x, mask in zip((query, value), masks, strict=True)
     )
     return places[:, :, None] - others[:, None]
+
+
+def _in_reach(query: Tensor, value: Tensor, is_causal: bool, window: int | None) -> Tensor | None:
+    """Which steps of the value each step of the query may attend to, by their order and distance."""
+    if not (is_causal or window):
+        return None
+    lags = _lags(query, value)
+    return fixed_mask((lags >= 0 if is_causal else True) & (abs(lags) < window if window else True))
 
 
 def _of_steps(mask: Any, x: Tensor) -> Any:
@@ -158,7 +167,7 @@ class Attention(Attending):
         if mask is not None and not (isinstance(mask, (list, tuple)) and 2 <= len(mask) <= len(inputs)):
             raise ValueError(f"expected a list [query_mask, value_mask] as the mask, got {mask!r:.100}")
         masks = [_of_steps(each, x) for each, x in zip(mask or (), inputs, strict=False)] or [None]
-        query_mask, causal = masks[0], _lags(inputs[0], inputs[1]) >= 0 if use_causal_mask else None
+        query_mask, causal = masks[0], _in_reach(inputs[0], inputs[1], use_causal_mask, None)
         query, value, key = (bare(inputs[index]) for index in (0, 1, -1))
         allowed = _all_of([*(_along(each, -2) for each in masks[1:]), causal])
         scores = self._scores(query, key, 1 if self.scale is None else self.scale)
@@ -308,8 +317,7 @@ class Projecting(Attending, Quantizing):
         (q, k, s), count = self._letters(query.ndim), len(self._axes)
         pairs = (query_mask, query, q), (value_mask, value, k), (key_mask, key, k)
         asking, *offered = (_for_scores(_of_steps(mask, x), letters, s) for mask, x, letters in pairs)
-        limits = [attention_mask, _lags(query, value) >= 0 if use_causal_mask else None]
-        limits.append(abs(_lags(query, value)) < self.sliding_window if self.sliding_window else None)
+        limits = [attention_mask, _in_reach(query, value, use_causal_mask, self.sliding_window)]
         allowed = _all_of([asking, *offered, *(_for_heads(limit, len(s), count) for limit in limits)])
         query, value, key = (bare(x) for x in (query, value, key))
         queries, keys, values = self._query_dense(query), self._key_dense(key), self._value_dense(value)

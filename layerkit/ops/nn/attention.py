@@ -7,6 +7,8 @@ import numpy as np
 
 from layerkit.autodiff.symbolic import operation
 from layerkit.autodiff.tensor import Tensor
+from layerkit.backend.devices import Array, to_device
+from layerkit.backend.frozen import frozen
 from layerkit.ops.arrays.contractions import einsum
 from layerkit.ops.arrays.creation import tri
 from layerkit.ops.basic.core import as_tensor, promote_floating
@@ -15,6 +17,14 @@ from layerkit.ops.basic.shapes import repeat
 from layerkit.ops.nn.activation import softmax
 
 __all__ = ["dot_product_attention"]
+
+_LARGEST_KEPT_MASK = 256 * 256
+
+
+def fixed_mask(allowed: Array) -> Tensor:
+    """A mask that follows from shapes alone. Plans may keep it, unless it is so large that they would gain little."""
+    is_kept = isinstance(allowed, np.ndarray) and allowed.size <= _LARGEST_KEPT_MASK
+    return Tensor(to_device(frozen(allowed) if is_kept else allowed))
 
 
 @operation
@@ -60,7 +70,7 @@ def dot_product_attention(
         logits = tanh(logits / attn_logits_soft_cap) * attn_logits_soft_cap
     if bias is not None:
         logits = logits + as_tensor(bias, logits.dtype)
-    allowed = tri(query.shape[1], key.shape[1], dtype="bool") if is_causal else None
+    allowed = fixed_mask(tri(query.shape[1], key.shape[1], dtype="bool").storage) if is_causal else None
     if mask is not None:
         allowed = as_tensor(mask, "bool") if allowed is None else allowed & mask
     if allowed is None:

@@ -100,6 +100,8 @@ def test_random_graphs_give_the_same_bits_planned_or_not(choices, batch):
 
 ATTENTION = {
     "layer": lambda x: L.MultiHeadAttention(2, 4, dropout=0.1)(x, x),
+    "causal": lambda x: L.MultiHeadAttention(2, 4, sliding_window=3)(x, x, use_causal_mask=True),
+    "causal op": lambda x: ops.dot_product_attention(*[L.Reshape((5, 2, 4))(x)] * 3, is_causal=True),
     "one head": lambda x: L.MultiHeadAttention(1, 3)(x, x),
     "op": lambda x: ops.dot_product_attention(*[L.EinsumDense("abc,cde->abde", (5, 2, 4))(x) for _ in range(3)]),
     "matmul": lambda x: ops.matmul(ops.softmax(ops.matmul(x, ops.swapaxes(x, 1, 2))), x),
