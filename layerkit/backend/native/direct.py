@@ -218,7 +218,10 @@ def _sums_over_positions(
             size * x_floats, size * dy_floats, gradient.size, a_step, layout.unit, layout.unit, layout.depth
         )
         copied_depth = _GRADIENT_DEPTH if copies_dy else 0
-        options = {"copied_depth": copied_depth, "by_segments": is_streamed}
-        jobs.append(tables.job(operands, panels, layout.kind, blocks, chain_length, strides, **options))
+        jobs.append(
+            tables.job(
+                operands, panels, layout.kind, blocks, chain_length, strides, (None, False), copied_depth, is_streamed
+            )
+        )
         done += ceiling(blocks, chain_length)
     return jobs if count == 1 else [*jobs, products.add_partials(partials, gradient, count)]

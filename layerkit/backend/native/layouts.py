@@ -83,13 +83,14 @@ def prepared_kernel(
     """The kernel as a matrix b with a row for each tap and source channel. Without `packs`, in place if it can be."""
     layout = Layout.for_sliding(spec, is_backward)
     if layout.kind == ALONG_DEPTH or (layout.kind == ONE_PER_GROUP and is_backward):
-        places, target = np.arange(kernel.size), layout.target_width
+        flat, target = np.arange(kernel.size), layout.target_width
+        places: np.ndarray
         if layout.kind == ONE_PER_GROUP:
-            places = places.reshape(-1, layout.depth, layout.groups, layout.depth).swapaxes(1, 3)
+            places = flat.reshape(-1, layout.depth, layout.groups, layout.depth).swapaxes(1, 3)
         elif is_backward:
-            places = places.reshape(-1, target, layout.depth, layout.unit).swapaxes(1, 2)
+            places = flat.reshape(-1, target, layout.depth, layout.unit).swapaxes(1, 2)
         else:
-            places = places.reshape(-1, layout.unit, target).swapaxes(1, 2)
+            places = flat.reshape(-1, layout.unit, target).swapaxes(1, 2)
         turned = Buffer(kernel.size)
         return [gather_job(kernel, table(places), turned, 1, False)], turned, layout.panels()
     if layout.kind in (SAME_COLUMNS, ONE_PER_GROUP) or not (packs or is_backward or layout.kind == SHARED_VECTOR):
