@@ -11,7 +11,8 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def is_frozen(array: Any) -> bool:
-    return type(array) is np.ndarray and type(owner_of(array).base) is bytes
+    """NumPy also unpickles an array into a `bytes`, but lets that one be written to."""
+    return type(array) is np.ndarray and type((owner := owner_of(array)).base) is bytes and not owner.flags.writeable
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:

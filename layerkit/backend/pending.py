@@ -241,4 +241,4 @@ def _as_floats(x: np.ndarray) -> np.ndarray:
 
 def _is_safe(x: Any) -> bool:
     """Whether it will stay as it is. Memory that the engine did not allocate may be a caller's, who may rewrite it."""
-    return type(x) is _Node or type(frozen.owner_of(x).base) in (machine.BLOCK, bytes)
+    return type(x) is _Node or type(frozen.owner_of(x).base) is machine.BLOCK or frozen.is_frozen(x)

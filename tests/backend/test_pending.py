@@ -1,5 +1,6 @@
 """Pending values: how many passes they take, and that waiting changes nothing."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,6 +76,14 @@ def test_a_result_keeps_the_values_that_its_operands_had(size):
     given[:] = 0
     keras.optimizers.SGD(1.0).apply([np.ones_like(X)], [weight])
     np.testing.assert_array_equal(kept[0], expected)
+
+
+def test_an_unpickled_array_may_be_rewritten_too():
+    given = pickle.loads(pickle.dumps(X, protocol=4))  # it lies in a `bytes`, and yet is writable
+    doubled, copied = ops.multiply(given, 2), ops.convert_to_tensor(given)
+    given[:] = 0
+    np.testing.assert_array_equal(doubled, X * 2)
+    np.testing.assert_array_equal(copied, X)
 
 
 def test_truth_values():
