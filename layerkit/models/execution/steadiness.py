@@ -3,11 +3,13 @@
 import functools
 import inspect
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 from layerkit._common import nest
 from layerkit._common.config import is_ours
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.layers.attention import Attending
 from layerkit.layers.base.layer import Layer
 from layerkit.models.execution.fusion import Block, is_plain
 from layerkit.models.graph import Step
@@ -61,7 +63,7 @@ def why_apart(step: Step) -> str | None:
 
 
 def _spares_first(axes: Any, ranks: set[int]) -> bool:
-    return all(isinstance(axis, int) and axis != 0 and -axis not in ranks for axis in nest.flatten(axes))
+    return all(isinstance(axis, Integral) and axis != 0 and -axis not in ranks for axis in nest.flatten(axes))
 
 
 @functools.cache
@@ -74,10 +76,14 @@ def _keeps_samples_apart(step: Step) -> bool:
     tensors = [*step.inputs, *nest.flatten(step.outputs)]
     if len({x.shape[:1] for x in tensors}) > 1 or 0 in ranks:
         return False
+    if isinstance(step.operation, Attending) and min(ranks) < 3:
+        return False  # with no axis of steps, the samples attend to each other
     if isinstance(step.operation, (Layer, Block)):
+        if any(y.ndim == 1 for y in nest.flatten(step.outputs)) and 1 in ranks:
+            return False  # the last axis, along which a softmax runs, is the batch's
         settings = [item for layer in layers_of(step) for item in vars(layer).items()]
         axes = [value for name, value in settings if name.endswith(("axis", "axes")) and value is not None]
-        return _spares_first([each for each in nest.flatten(axes) if isinstance(each, int)], ranks)
+        return _spares_first([each for each in nest.flatten(axes) if isinstance(each, Integral)], ranks)
     call = _signature(step.operation).bind(*step.args, **step.kwargs)
     call.apply_defaults()
     if "axis" in call.arguments:

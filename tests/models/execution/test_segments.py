@@ -120,6 +120,24 @@ def test_attention_is_part_of_one_segment(name):
     np.testing.assert_array_equal(together[:1], model(data[:1]))
 
 
+MIXING = {
+    "attention without steps": lambda x: L.Attention()([x, x]),
+    "an axis that NumPy gave": lambda x: L.UnitNormalization(axis=np.int64(0))(x),
+    "all axes": lambda x: L.UnitNormalization(axis=None)(x),
+    "softmax of all axes": lambda x: L.Softmax(axis=None)(x),
+    "softmax of one axis": lambda x: L.Multiply()([x, L.Activation("softmax")(ops.sum(x, 1))]),
+}
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_a_layer_that_mixes_samples_sees_the_whole_batch(name):
+    x = keras.Input((16,))
+    model = keras.Model(x, L.Dense(4)(MIXING[name](L.Dense(2048)(x))))
+    data = np.random.default_rng(0).normal(size=(128, 16)).astype("float32")
+    first, *later = (model.predict_on_batch(data) for _ in range(3))
+    np.testing.assert_array_equal(later, [first] * 2)
+
+
 def two_heads():
     keras.utils.set_random_seed(0)
     x = keras.Input((5,))
