@@ -9,6 +9,7 @@ from typing import Any
 from layerkit._common import nest
 from layerkit._common.config import is_ours
 from layerkit.autodiff.symbolic import KerasTensor
+from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.attention import Attending
 from layerkit.layers.base.layer import Layer
 from layerkit.models.execution.fusion import Block, is_plain
@@ -49,6 +50,8 @@ def why_apart(step: Step) -> str | None:
     arguments = nest.flatten([(each.args, each.kwargs) for each in steps])
     if any(map(_runs_users_code, layers)) or any(map(_is_users, functions)) or any(map(callable, arguments)):
         return "a user's code"
+    if any(isinstance(x, Tensor) for x in arguments):
+        return "a tensor from outside the graph"  # which a tape may follow, though no input or weight shows it
     if any(function.__module__.startswith("layerkit.random") for function in functions):
         return "a random op"
     if any(getattr(layer, "stateful", False) for layer in layers):

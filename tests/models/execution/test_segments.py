@@ -138,6 +138,19 @@ def test_a_layer_that_mixes_samples_sees_the_whole_batch(name):
     np.testing.assert_array_equal(later, [first] * 2)
 
 
+@pytest.mark.parametrize("make", [keras.Variable, ops.convert_to_tensor])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_tensor_from_outside_the_graph_gets_its_gradient(make, is_nested):
+    x, scale = keras.Input((2,)), make(np.ones(2, "float32"))
+    model = keras.Model(x, L.ReLU()(x * scale))
+    model = keras.Sequential([keras.Input((2,)), model]) if is_nested else model
+    for _ in range(3):
+        with keras.GradientTape() as tape:
+            tape.watch(scale)
+            y = model(np.array([[1, 2], [3, -4]], "float32"))
+        np.testing.assert_array_equal(tape.gradient(y, scale), [4, 2])
+
+
 def two_heads():
     keras.utils.set_random_seed(0)
     x = keras.Input((5,))
