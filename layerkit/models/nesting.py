@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from layerkit._common import nest
 from layerkit.autodiff.symbolic import KerasTensor, Node, symbolic_leaves
 from layerkit.layers.base.calling import outside_graphs
 from layerkit.models.graph import Graph, Program, Step
@@ -22,14 +23,18 @@ def graph_between(inputs: Any, outputs: Any, make_model: Callable[..., Any]) -> 
         calls = {y: _call_around(y, starts, _nodes_before(outer, starts)) for y in ends if y not in outer}
         if not calls or None in calls.values():
             raise
-    steps = []
+    steps, aliases = [], dict[KerasTensor, KerasTensor]()
     for node in _nodes_before([*outer, *(y for call in calls.values() if call for y in call.output_tensors)], starts):
         operation, results = node.operation, node.outputs
         if inner := [y for y, call in calls.items() if call is node]:
             graph = operation._known_graph("output")
             operation = make_model(graph.input_structure, [*inner, *graph.outputs], name=operation.name)
             results = [*inner, *node.output_tensors]
+            # One that is the model's own output must be the very tensor that later layers read, for a tape to watch it.
+            last = dict(zip(operation.outputs, results, strict=True))
+            aliases |= {y: last[end] for y, end in zip(inner, operation.outputs, strict=False)}
         steps.append(Step(operation, node.args, node.kwargs, node.input_tensors, results))
+    outputs = nest.map_leaves(lambda y: aliases.get(y, y), outputs)
     with outside_graphs():
         return Graph(inputs, Program(steps, symbolic_leaves(inputs), outputs)(symbolic_leaves(inputs)))  # type: ignore[arg-type]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from layerkit import Input, Model, Sequential, layers, ops
+from layerkit import GradientTape, Input, Model, Sequential, layers, ops
 from tests.models.helpers import X, classifier
 
 
@@ -70,6 +70,19 @@ def test_a_nested_model_can_be_used_twice_and_keeps_its_own_graph():
     outer = Model(x, inner([x, 2 * x])["difference"] + inner({"a": 4 * x, "b": x})["difference"])
     np.testing.assert_allclose(outer(X)[:, 0], 4 * X.sum(1), atol=1e-5)
     assert (outer.count_params(), [tensor.name for tensor in inner.inputs]) == (12, ["b", "a"])
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_the_last_map_of_a_frozen_nested_model_has_a_gradient(depth):
+    base = Sequential([Input((5,)), layers.Dense(3), last := layers.ReLU()])
+    base = base if depth == 1 else Sequential([Input((5,)), base])
+    base.trainable = False
+    model = Sequential([Input((5,)), base, head := layers.Dense(1)])
+    both = Model(model.inputs, [last.output, model.outputs[0]])
+    for _ in range(3):
+        with GradientTape() as tape:
+            features, score = both(X)
+        np.testing.assert_allclose(tape.gradient(score, features), np.tile(head.kernel.numpy().T, (len(X), 1)))
 
 
 def test_depth_is_no_limit():
