@@ -9,6 +9,7 @@ import numpy as np
 
 from layerkit import ops
 from layerkit._common import transaction
+from layerkit._common.config import is_ours
 from layerkit._common.context import Escape, context
 from layerkit.autodiff.precision import widened
 from layerkit.autodiff.tape import WeightsTape
@@ -42,6 +43,8 @@ def _plain_labels(model: Stepper, plan: TrainingPlan, batch: Batch) -> np.ndarra
     """The labels, if the loss is no more than their mean cross-entropy, which one kernel gives with its gradient."""
     loss, (_, y, sample_weight), result = model._compiled("fit").only_loss, batch, plan.outputs[0]
     if sample_weight is not None or type(loss) is not SparseCategoricalCrossentropy:
+        return None
+    if not (is_ours(loss.call) and is_ours(loss.__call__)):
         return None
     options = loss.ignore_class, loss.label_smoothing, loss.axis, loss.reduction, loss._dtype, result.activation
     if options != (None, 0, -1, "sum_over_batch_size", None, None if loss.from_logits else "softmax"):

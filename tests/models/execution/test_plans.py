@@ -351,3 +351,14 @@ def test_a_standard_step_goes_straight_to_its_plan(first):
     for _ in range(2):
         model.train_on_batch(*batch)
     assert planned_step.take(model, batch)
+
+
+@pytest.mark.parametrize("method", ["call", "__call__"])
+def test_a_patched_loss_runs_at_every_step(method, monkeypatch):
+    loss = keras.losses.SparseCategoricalCrossentropy
+    original = getattr(loss, method)
+    monkeypatch.setattr(loss, method, lambda *args, **kwargs: 3 * original(*args, **kwargs))
+    model = keras.Sequential([keras.Input((2,)), L.Dense(2, "softmax", kernel_initializer="zeros")])
+    model.compile("sgd", loss())
+    for _ in range(4):
+        assert model.train_on_batch(np.zeros((2, 2), "float32"), np.arange(2)) == pytest.approx(3 * np.log(2))
