@@ -21,6 +21,7 @@ from layerkit.backend.native.machine import FLOAT
 from layerkit.backend.native.mapping import MAX_SIZE
 
 LARGE = 16384  # with fewer elements, NumPy is done before an expression has been put together
+_HUGE = 4 << 20  # elements, from which their memory matters more than one pass
 _MAX_LENGTH = 40
 _BOOL = np.dtype(bool)
 _NUMBERS = (int, float)
@@ -141,6 +142,13 @@ class _Pass:
     def _run_elsewhere(self, expr: Expr) -> list[Array]:
         with self._gpu() if self._is_on_gpu else devices.on_host():
             return map_elements(expr, *self._inputs) if self._is_on_gpu else run("map", expr, *self._inputs)
+
+
+def to_keep(x: Any) -> Any:
+    """`x`, for a gradient rule. A huge activation is computed again, from the input that its own rule keeps."""
+    if type(x) is Pending and x.size >= _HUGE and x.node.name in GATED and (operands := x.node.operands):
+        return Pending(_Node(x.node.name, operands), x.shape, x.dtype)
+    return x
 
 
 def is_native(x: Any) -> bool:

@@ -1,6 +1,7 @@
 """Pending values: how many passes they take, and that waiting changes nothing."""
 
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,3 +131,20 @@ def test_a_fused_gradient_takes_a_pending_one():
     with keras.GradientTape() as tape:
         losses = ops.sparse_categorical_crossentropy(np.zeros(X.size, int), logits, from_logits=True) * weights
     np.testing.assert_allclose(tape.gradient(losses, logits)[:, 1], weights / (1 + np.exp(2 * X.ravel())), atol=1e-6)
+
+
+def test_a_huge_activation_is_computed_again_and_not_kept_for_normalisation(monkeypatch):
+    def gradient():
+        x, norm = keras.Variable(X), keras.layers.BatchNormalization()
+        with keras.GradientTape() as tape:
+            y = norm(activated := ops.gelu(x), training=True) * X
+        y.numpy()
+        held = weakref.ref(activated.data)
+        del activated
+        return held() is not None, tape.gradient(y, x).numpy()
+
+    is_held, expected = gradient()
+    monkeypatch.setattr(pending, "_HUGE", X.size)
+    is_still_held, found = gradient()
+    assert is_held and not is_still_held
+    np.testing.assert_array_equal(found, expected)

@@ -79,7 +79,7 @@ def _from_values(x: Any, dtype: Any, copy: bool) -> Tensor:
     if context.routine_listener is not None and isinstance(x, (list, tuple, *_SCALARS)):
         array = frozen.frozen(array)
     tensor = Tensor(devices.to_device(array))
-    return tensor.annotated(host=array) if tensor.data is not array and isinstance(array, np.ndarray) else tensor
+    return tensor.annotated(host=array) if tensor.storage is not array and isinstance(array, np.ndarray) else tensor
 
 
 def _is_setting(x: Any) -> bool:

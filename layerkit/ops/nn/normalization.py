@@ -12,7 +12,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.backend.devices import Array
 from layerkit.backend.dispatch import run
 from layerkit.backend.geometry import NormSpec
-from layerkit.backend.pending import apply, is_native
+from layerkit.backend.pending import apply, is_native, to_keep
 from layerkit.ops.basic.collectives import total
 from layerkit.ops.basic.core import as_tensor, floating, promote_floating
 from layerkit.ops.basic.elementwise import absolute, maximum, rsqrt, square, where
@@ -104,6 +104,7 @@ def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> t
     if context.share is not None:
         return normalize_shares(context.share, spec, x, gamma, beta)
     arrays = x.storage, gamma.storage, beta.storage
+    kept = to_keep(x.storage), *arrays[1:]
     if _may_wait(spec, x):
         center, variance = run("moments", None, x.storage)
         y = _pending_norm(spec, *arrays, center, variance)
@@ -111,8 +112,8 @@ def normalize_batch(spec: NormSpec, x: Tensor, gamma: Tensor, beta: Tensor) -> t
         y, center, variance = run("batch_norm", spec, *arrays)
     result = record_fused(
         y,
-        (x, gamma, beta),
-        lambda dy: run("batch_norm_gradient", spec, dy, *arrays, center, variance),
+        (Tensor(kept[0], x.key, x.annotations), gamma, beta),
+        lambda dy: run("batch_norm_gradient", spec, dy, *kept, center, variance),
         lambda x, gamma, beta: normalize_with(spec, x, gamma, beta, *moments(x, range(x.ndim - 1))),
     )
     return result, Tensor(center), Tensor(variance)
