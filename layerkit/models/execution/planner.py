@@ -175,7 +175,7 @@ class Planner:
             return self._by_steps(graph, x if is_as_given else None)
         given = [tensors[index] for index in _positions(segment.inputs, graph.inputs)]
         with context.changed(training=is_training, layer=model, carries_masks=True):
-            plan = segment.runner(given, (False,) * len(given) if is_training else None, is_training)
+            plan = segment.runner(given, (False,) * len(given) if is_training else None, is_training, not is_training)
         if isinstance(plan, Program):
             return self._by_steps(graph, x if is_as_given and not is_training and plan is not segment.program else None)
         if not isinstance(plan, TrainingPlan if is_training else InferencePlan):

@@ -6,7 +6,6 @@ of the steps that it stands for, so it makes no difference when one takes over.
 
 import contextlib
 import itertools
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tape import Paused, WeightsTape, follow, is_followed, is_recording, record_joint
 from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.backend.dispatch import ready
+from layerkit.backend.native import machine
 from layerkit.backend.native.machine import FLOAT, INT
 from layerkit.backend.native.recorder import Unrecordable
 from layerkit.backend.native.views import plain
@@ -68,7 +68,7 @@ class Segment:
         read = {x for step in steps for x in step.inputs}
         self._is_read = [y in read for y in outputs]
         self.runners: dict[Hashable, InferencePlan | TrainingPlan | Program] = {}
-        self._sightings: Counter[Hashable] = Counter()
+        self._sightings: set[Hashable] = set()
 
     def __call__(self, *tensors: Any, stops_at_logits: bool = True) -> Any:
         tapes = context.tapes
@@ -91,8 +91,10 @@ class Segment:
             tape._watches_only_trainable(self._frozen_keys) for tape in context.tapes
         )
 
-    def runner(self, tensors: Sequence[Any], followed: tuple[bool, ...] | None, stops_at_logits: bool = True) -> Any:
-        """A plan for these inputs, or else a program."""
+    def runner(
+        self, tensors: Sequence[Any], followed: tuple[bool, ...] | None, stops_at_logits: bool, counts: bool = True
+    ) -> Any:
+        """A plan for these inputs, or else a program. One who asks ahead of a call leaves it to count the shape."""
         if context.kernel_calls is not None or context.observer is not None or context.is_joint:
             return self.program
         parts: list[Any] = [context.training, followed, stops_at_logits]
@@ -109,8 +111,11 @@ class Segment:
             return runner
         if len(self._sightings) >= _MAX_SHAPES_COUNTED:
             self._sightings.clear()
-        self._sightings[key] += 1  # making a plan takes a few steps' time
-        if self._sightings[key] > 1 and len(self.runners) < MAX_PLANS:
+        is_known = key in self._sightings  # making a plan takes a few steps' time
+        self._sightings.update([key] * counts)
+        if followed is not None and 0 < len(self.runners) < MAX_PLANS:
+            machine.extension.release_memory()  # another shape's arena, which single steps could not use
+        if is_known and len(self.runners) < MAX_PLANS:
             with contextlib.suppress(ValueError):  # the data is wrong, which the steps will report
                 self.runners[key] = self._make(tensors, followed, stops_at_logits)
         return self.runners.get(key, self.program)

@@ -307,3 +307,10 @@ def test_pointwise_work_follows_a_product_and_spares_what_it_still_reads(shape):
     with dispatch.Trace():
         for ours, same in zip(planned, results(made()), strict=True):
             np.testing.assert_array_equal(ours, same)
+
+
+def test_a_shape_that_comes_once_gets_no_plan():
+    model = keras.Sequential([keras.Input((5,)), L.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(np.ones((11, 5)), np.ones(11), 4, verbose=0)
+    assert [key[3] for key, _ in plans(model)] == [(4, 5)]
