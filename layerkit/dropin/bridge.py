@@ -38,13 +38,13 @@ def connect(tensorflow: Any) -> None:
     layerkit = sys.modules["layerkit"]
     for root in (tf, tf.compat.v1, tf.compat.v2):
         root.keras = layerkit
-    for name in ("losses", "metrics", "optimizers", "initializers"):
+    for name in eager.KERAS_MODULES:
         setattr(tf, name, getattr(layerkit, name))
 
     replaced = {
         "GradientTape": _tape_class(),
         "Variable": _variable_class(tf.Variable),
-        "function": _decorator(tf.function, _with_tensors),
+        "function": _decorator(tf.function, lambda func: eager.with_tensors(func, tf.constant)),
         "custom_gradient": _decorator(tf.custom_gradient, eager.custom_gradient),
         "cond": _when_eager(eager.cond, tf.cond),
         "while_loop": _when_eager(eager.while_loop, tf.while_loop),
@@ -180,7 +180,7 @@ def _convert_elsewhere(value: Tensor, dtype: Any = None, name: str | None = None
 def _when_eager(ours: Callable[..., Any], theirs: Callable[..., Any], like: Any = None) -> Callable[..., Any]:
     """`theirs` is for graphs, which `tf.data` makes of the functions that it is given."""
 
-    @functools.wraps(like or theirs)
+    @functools.wraps(like or theirs, updated=())
     def either(*args: Any, **kwargs: Any) -> Any:
         return (ours if tf.executing_eagerly() else theirs)(*args, **kwargs)
 
@@ -196,16 +196,6 @@ def _decorator(theirs: Callable[..., Any], ours: Callable[..., Any]) -> Callable
         return _when_eager(ours(func), theirs(func, *args, **options), like=func)
 
     return decorate
-
-
-def _with_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A `tf.function` is given tensors in place of arrays."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = nest.map_leaves(lambda x: tf.constant(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
-        return function(*args, **kwargs)
-
-    return call
 
 
 def _tape_class() -> type:

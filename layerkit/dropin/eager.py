@@ -1,7 +1,10 @@
 """TensorFlow's tape, variables and control flow, as plain Python over layerkit's tensors."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from layerkit import activations, ops
 from layerkit._common import nest
@@ -10,6 +13,7 @@ from layerkit.autodiff.operators import TensorLike
 from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 
+KERAS_MODULES = ("losses", "metrics", "optimizers", "initializers")  # which `tf` has at its top too
 TWIN = "_layerkit_twin"  # on a tensor of TensorFlow's that has been watched: the one that every op takes in its place
 
 
@@ -56,6 +60,17 @@ def variable(
     made = Variable(value, dtype=getattr(dtype, "name", dtype), trainable=trainable is not False, name=name)
     made.constraint = constraint
     return made
+
+
+def with_tensors(function: Callable[..., Any], convert: Callable[[np.ndarray], Any]) -> Callable[..., Any]:
+    """A `tf.function` is given tensors in place of arrays."""
+
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = nest.map_leaves(lambda x: convert(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
+        return function(*args, **kwargs)
+
+    return call
 
 
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:

@@ -267,25 +267,25 @@ pool3d = pool2d
 
 
 @functools.cache
-def _stream(seed: Any) -> Any:
+def stream_of(seed: Any) -> Any:
     """In Keras 2 an integer seed starts a stream of numbers, where in Keras 3 it gives the same at each call."""
     return random.SeedGenerator(seed) if checks.is_integer(seed) else seed
 
 
 def dropout(x: Any, level: float, noise_shape: Any = None, seed: Any = None) -> Any:
-    return random.dropout(x, level, noise_shape, _stream(seed))
+    return random.dropout(x, level, noise_shape, stream_of(seed))
 
 
 def random_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Any:
-    return random.normal(shape, mean, stddev, dtype, _stream(seed))
+    return random.normal(shape, mean, stddev, dtype, stream_of(seed))
 
 
 def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Any:
-    return random.truncated_normal(shape, mean, stddev, dtype, _stream(seed))
+    return random.truncated_normal(shape, mean, stddev, dtype, stream_of(seed))
 
 
 def random_uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None) -> Any:
-    return random.uniform(shape, minval, maxval, dtype, _stream(seed))
+    return random.uniform(shape, minval, maxval, dtype, stream_of(seed))
 
 
 def random_bernoulli(shape: Any, p: float = 0.0, dtype: Any = None, seed: Any = None) -> Any:

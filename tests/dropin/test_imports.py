@@ -50,3 +50,30 @@ finally:
     result = python("-c", code, cwd=tmp_path)
     assert result.stdout == "True True True\n"
     assert "RuntimeError: Keras has already been imported" in result.stderr and "Restart" in result.stderr
+
+
+def test_common_tensorflow_code_runs_without_tensorflow():
+    passes(f"""{WITHOUT_PEERS}
+import layerkit
+layerkit.replace_keras()
+import numpy as np
+import tensorflow as tf
+
+dense = tf.keras.layers.Dense(1, tf.nn.relu, use_bias=False, kernel_initializer="ones")
+model = tf.keras.Sequential([tf.keras.Input((1,), dtype=tf.float32), dense])
+optimizer, scale = tf.optimizers.SGD(0.1), tf.Variable(1.0)
+
+@tf.function
+def step(x, y):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.math.square(model(x) * scale - tf.reshape(y, (tf.shape(x)[0], 1))), name="loss")
+    weights = [*model.trainable_weights, scale]
+    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+
+pairs = tf.data.Dataset.from_tensor_slices((tf.ones((2, 1)), tf.constant(3.0, shape=(2,))))
+for x, y in pairs.map(lambda x, y: (tf.cast(x, tf.float32), y), tf.data.AUTOTUNE).batch(1):
+    step(x, y)
+np.testing.assert_allclose([model.get_weights()[0].item(), float(scale)], 1.6912, rtol=1e-5)  # worked out by hand
+assert dense.get_config()["activation"] == "relu"
+assert tf.random.normal((2,), seed=1).tolist() != tf.random.normal((2,), seed=1).tolist()
+""")
