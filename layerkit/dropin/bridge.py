@@ -4,6 +4,7 @@ A function of TensorFlow's that is given a tensor of ours runs under a tape of T
 tapes. So it means just what it does in TensorFlow. Given none, it is called as it is.
 """
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -20,6 +21,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices
 from layerkit.dropin import eager
+from layerkit.formats.old import tensorflow_functions
 from layerkit.ops.basic.core import as_tensor
 
 _NAMESPACES = ("math", "nn", "linalg", "image", "signal", "random", "debugging", "summary", "experimental.numpy")
@@ -53,10 +55,10 @@ def connect(tensorflow: Any) -> None:
             for name in ("map_fn", "vectorized_map")
         },
     }
-    _bridge_functions(tf)
+    _bridge_functions(tf, "")
     for path in _NAMESPACES:
         module = functools.reduce(getattr, path.split("."), tf)
-        _bridge_functions(module)
+        _bridge_functions(module, f"{path}.")
         sys.modules[f"tensorflow.{path}"] = module  # or importing it by that name would make a second copy
     vars(tf).update(replaced)
     eager.adopt_activations(tf)
@@ -67,9 +69,9 @@ def connect(tensorflow: Any) -> None:
     vars(autograph)["CONVERSION_RULES"] += (autograph.DoNotConvert("layerkit"),)  # as Keras's source is spared
 
 
-def _bridge_functions(module: Any) -> None:
+def _bridge_functions(module: Any, prefix: str) -> None:
     functions = {name: each for name, each in vars(module).items() if inspect.isfunction(each) and name[0] != "_"}
-    vars(module).update({name: _bridged(function) for name, function in functions.items()})
+    vars(module).update({name: _bridged(function, prefix + name) for name, function in functions.items()})
 
 
 def _is_ours(value: Any) -> bool:
@@ -78,13 +80,17 @@ def _is_ours(value: Any) -> bool:
     )
 
 
-def _bridged(function: Callable[..., Any]) -> Callable[..., Any]:
+def _bridged(function: Callable[..., Any], symbol: str = "") -> Callable[..., Any]:
     @functools.wraps(function)
     def bridged(*args: Any, **kwargs: Any) -> Any:
         leaves = nest.flatten((args, kwargs))
         # Inside a function that it is given, TensorFlow's tensors would reach layers as constants.
         if not any(map(_is_ours, leaves)) or any(callable(leaf) and not isinstance(leaf, type) for leaf in leaves):
             return function(*args, **kwargs)
+        if is_symbolic(leaves) or any(isinstance(leaf, Tensor) and leaf.is_masked for leaf in leaves):
+            # Our own ops carry masks and can be saved. If they cannot do it, TensorFlow does, or says why not.
+            with contextlib.suppress(ValueError, TypeError):
+                return tensorflow_functions.call(tensorflow_functions.key_of(symbol), args, kwargs)
         return (_symbolic if is_symbolic(leaves) else tensorflow_op)(function, args, kwargs)
 
     return bridged

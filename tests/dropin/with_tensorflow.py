@@ -106,6 +106,14 @@ def check_a_function_in_a_functional_model():
     model = keras.Model(inputs, layers.Activation(tf.nn.relu)(tf.reduce_sum(inputs, 1, keepdims=True)))
     assert model.output_shape == (None, 1)
     assert model.predict(np.array([[1, 2], [1, -2]]), verbose=0).tolist() == [[3], [0]]
+    assert keras.Model.from_config(model.get_config())(np.array([[1, 2]])).tolist() == [[3]]
+    assert keras.Model(inputs, tf.math.bessel_i0(inputs))(np.zeros((1, 2))).tolist() == [[1, 1]]
+
+
+def check_common_functions_carry_masks():
+    x = layers.Embedding(3, 2, mask_zero=True)(tf.constant([[1, 2, 0]]))
+    assert tf.concat([tf.square(x), x], -1)._keras_mask.tolist() == [[True, True, False]]
+    assert tf.reshape(x, tf.shape(x)).shape == (1, 3, 2) and tf.shape(x).numpy().tolist() == [1, 3, 2]
 
 
 def check_activations_mean_the_same_and_are_saved():
