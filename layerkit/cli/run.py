@@ -2,8 +2,9 @@
 
 import argparse
 import os
-import runpy
 import sys
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from layerkit.dropin import replace_keras
@@ -25,8 +26,11 @@ def _run(options: argparse.Namespace) -> int:
     sys.argv = options.line
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(script))
+    # As in Python, `__file__` is absolute while `argv[0]` is as typed. `runpy` would make them the same.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = script = str(Path(script).absolute())
     try:
-        runpy.run_path(script, run_name="__main__")
+        exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
     except Exception as error:  # shown as Python shows it: in full, from the script's first frame
         traceback = error.__traceback__
         while traceback is not None and traceback.tb_frame.f_code.co_filename != script:
