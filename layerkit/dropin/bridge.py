@@ -87,7 +87,8 @@ def _bridged(function: Callable[..., Any], symbol: str = "") -> Callable[..., An
         # Inside a function that it is given, TensorFlow's tensors would reach layers as constants.
         if not any(map(_is_ours, leaves)) or any(callable(leaf) and not isinstance(leaf, type) for leaf in leaves):
             return function(*args, **kwargs)
-        if is_symbolic(leaves) or any(isinstance(leaf, Tensor) and leaf.is_masked for leaf in leaves):
+        has_mask = any(isinstance(leaf, Tensor) and leaf.is_masked for leaf in leaves)
+        if is_symbolic(leaves) or (has_mask and symbol not in ("shape", "size")):  # ours of those give no tensor
             # Our own ops carry masks and can be saved. If they cannot do it, TensorFlow does, or says why not.
             with contextlib.suppress(ValueError, TypeError):
                 return tensorflow_functions.call(tensorflow_functions.key_of(symbol), args, kwargs)
