@@ -58,7 +58,15 @@ def standardize_data_format(data_format: str | None) -> str:
 
 
 def standardize_dtype(dtype: Any) -> str:
-    """The name of a data type, however it is spelt. None stands for `floatx()`."""
+    """The name of a data type, however it is spelt.
+
+    Args:
+        dtype: A name, or a type of Python's, NumPy's or another framework's. None stands for `floatx()`.
+
+    Examples:
+        >>> utils.standardize_dtype(np.uint8)
+        'uint8'
+    """
     if dtype is None or dtype is float:
         return _floatx
     try:

@@ -59,7 +59,16 @@ def set_device(device: str | None) -> None:
 
 
 def clear_session(free_memory: bool = True) -> None:
-    """Starts automatic layer names again, ends a global policy of half precision, and gives cached memory back."""
+    """Starts automatic layer names again, ends a global policy of half precision, and gives cached memory back.
+
+    Args:
+        free_memory: Whether to give the memory back.
+
+    Examples:
+        >>> utils.clear_session()
+        >>> layers.Dense(1).name
+        'dense'
+    """
     reset_unique_names()
     set_policy(floatx())
     if free_memory:

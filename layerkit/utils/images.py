@@ -245,6 +245,18 @@ def save_img(
 def smart_resize(
     x: Any, size: Sequence[int], interpolation: str = "bilinear", data_format: str = "channels_last"
 ) -> Any:
-    """Crops an image or a batch to the centre with the aspect ratio of `size`, and resizes it."""
+    """Crops an image or a batch to the centre with the aspect ratio of `size`, and resizes it.
+
+    Args:
+        x: An image or a batch. An array gives an array.
+        size: The new height and width.
+        interpolation: As for `ops.image.resize`.
+        data_format: "channels_last" or "channels_first".
+
+    Examples:
+        >>> from layerkit.preprocessing.image import smart_resize
+        >>> smart_resize(np.ones((4, 8, 3)), (2, 2)).shape
+        (2, 2, 3)
+    """
     resized = ops.image.resize(x, size, interpolation, crop_to_aspect_ratio=True, data_format=data_format)
     return resized if ops.is_tensor(x) else resized.numpy()

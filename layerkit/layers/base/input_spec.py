@@ -11,7 +11,25 @@ __all__ = ["InputSpec"]
 
 
 class InputSpec(Configurable):
-    """The type, number of axes and sizes that an input must have. Assign one, or a list, to `layer.input_spec`."""
+    """The type, number of axes and sizes that an input must have. Assign one, or a list, to `layer.input_spec`.
+
+    Args:
+        dtype: Its type. Here and below, None allows any.
+        shape: Its shape, with None for a free size.
+        ndim: Its number of axes.
+        max_ndim: The most axes that it may have.
+        min_ndim: The fewest.
+        axes: Its sizes, by axis.
+        allow_last_axis_squeeze: Whether it may have, or lack, a last axis of size 1.
+        name: The key under which a dict holds it.
+        optional: Whether it may be None.
+
+    Examples:
+        >>> layer = layers.Identity()
+        >>> layer.input_spec = layers.InputSpec(ndim=2, axes={-1: 3})
+        >>> layer(np.ones((5, 3))).shape
+        (5, 3)
+    """
 
     def __init__(
         self,
