@@ -64,6 +64,7 @@ def standardize_dtype(dtype: Any) -> str:
         dtype: A name, or a type of Python's, NumPy's or another framework's. None stands for `floatx()`.
 
     Examples:
+        >>> from layerkit import utils
         >>> utils.standardize_dtype(np.uint8)
         'uint8'
     """

@@ -65,6 +65,7 @@ def clear_session(free_memory: bool = True) -> None:
         free_memory: Whether to give the memory back.
 
     Examples:
+        >>> from layerkit import utils
         >>> utils.clear_session()
         >>> layers.Dense(1).name
         'dense'

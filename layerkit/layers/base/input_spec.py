@@ -21,7 +21,7 @@ class InputSpec(Configurable):
         min_ndim: The fewest.
         axes: Its sizes, by axis.
         allow_last_axis_squeeze: Whether it may have, or lack, a last axis of size 1.
-        name: The key under which a dict holds it.
+        name: A label, which only its config shows.
         optional: Whether it may be None.
 
     Examples:
