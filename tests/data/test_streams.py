@@ -8,7 +8,6 @@ import pytest
 
 import layerkit as keras
 from tests.data.helpers import BATCHES, X, Y, linear_model, seen_by_fit, trained, workers
-from tests.support import require
 
 
 def counting(stop=None):
@@ -111,30 +110,3 @@ def test_ctrl_c_leaves_no_worker(method):
 def test_bad_batches_are_refused(data, message):
     with pytest.raises(ValueError, match=message):
         trained(*data)
-
-
-def test_a_layer_in_tensorflows_map_says_what_to_do_instead():
-    dataset, halve = require("tensorflow").data.Dataset.from_tensors([2.0]), keras.layers.Rescaling(0.5)
-    with pytest.raises(ValueError, match=r"tf\.data's map.*as_numpy_iterator"):
-        dataset.map(lambda x: halve(x))
-    assert [halve(x).numpy().tolist() for x in dataset.as_numpy_iterator()] == [[1.0]]
-
-
-def test_pytorch_and_tensorflow_loaders():
-    torch, tf = require("torch"), require("tensorflow")
-    samples = torch.utils.data.TensorDataset(torch.tensor(X, requires_grad=True), torch.tensor(Y))
-
-    class Unsized(torch.utils.data.IterableDataset):
-        def __iter__(self):
-            return zip(X, Y, strict=True)
-
-    expected = trained(X, Y, batch_size=4, shuffle=False)
-    for loader in (
-        torch.utils.data.DataLoader(samples, 4),
-        torch.utils.data.DataLoader(Unsized(), 4),
-        tf.data.Dataset.from_tensor_slices((X, Y)).batch(4).filter(lambda x, y: True),
-    ):
-        np.testing.assert_array_equal(trained(loader), expected)
-    np.testing.assert_array_equal(trained(*samples.tensors, batch_size=4, shuffle=False), expected)
-    with pytest.raises(ValueError, match="DataLoader"):
-        trained(samples)

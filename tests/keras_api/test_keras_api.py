@@ -33,7 +33,8 @@ def test_signatures_differ_only_as_listed():
         for name in names.split():
             listed |= (matches := {(path, name) for path in paths} & found)
             stale += [] if matches else [(patterns, name)]
-    assert (sorted(found - listed), stale) == ([], []), "bring tests/keras_api/differences.py up to date"
+    unlisted = sorted(found - listed)
+    assert not unlisted + stale, f"bring tests/keras_api/differences.py up to date: add {unlisted}, drop {stale}"
 
 
 def test_the_comparison_sees_each_kind_of_difference():

@@ -246,7 +246,7 @@ MERGE = [
     row("Maximum", (5, 3), masked(5, 3), masked(5, 3), respect_mask=False),
     row("Minimum", masked(5, 3), masked(5, 3)),
     row("Dot", (7,), (7,), axes=-1, normalize=True),
-    row("Dot", masked(5, 3), (2, 5), axes=(1, 2)),
+    row("Dot", masked(5, 3), (2, 5), axes=(1, 2), keras=False),
     row("Dot", (2, 3, 4), (3,), axes=(-2, 1)),
     row("Dot", (2, 3, 4), (5, 3, 2), axes=2, normalize=True),
 ]

@@ -44,6 +44,8 @@ def build(case, framework):
     layer = case.layer(framework)
     if framework is keras and isinstance(layer, (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.Wrapper)):
         layer.supports_masking = True  # Keras 3.16 has these layers' mask rules, but switched off
+    if any(feed.is_masked for feed in case.inputs):
+        layer.activity_regularizer = None  # Keras's counts the padding
     outputs = flatten(case.apply(layer, scaled, framework))
     model = framework.Model(inputs, outputs)
     # XLA may round an input again for the gradient of its maximum, which then matches no element.

@@ -85,7 +85,9 @@ def frozen_base(k):
 def tagger(k):
     model = k.Sequential([k.Input((6,)), k.layers.Embedding(9, 4, mask_zero=True), k.layers.Dense(3, "softmax")])
     model.compile("sgd", SPARSE)  # on JAX, Keras's metrics lose the mask in training
-    return model, {"x": IDS, "y": IDS % 3, "sample_weight": IMAGES[:, 0, :, 0]}, {}
+    # As many real steps in each row, because Keras's mean over batches counts rows where ours counts steps.
+    ids = (IDS % 8 + 1) * ((np.arange(len(IDS))[:, None] + np.arange(6)) % 3 > 0)
+    return model, {"x": ids, "y": IDS % 3, "sample_weight": IMAGES[:, 0, :, 0]}, {}
 
 
 def subclassed(k):

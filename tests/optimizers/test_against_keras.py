@@ -17,7 +17,8 @@ def train(framework, optimizer, steps=7):
     for _ in range(steps):
         gradients = [framework.ops.convert_to_tensor(random.normal(size=s), "float32") for s in SHAPES.values()]
         optimizer.apply(gradients, variables)
-    values = [variable.numpy() for variable in variables + optimizer.variables]
+    is_scaled = isinstance(optimizer, framework.optimizers.LossScaleOptimizer)  # whose own count Keras leaves at 0
+    values = [variable.numpy() for variable in variables + optimizer.variables[is_scaled:]]
     optimizer.finalize_variable_values(variables)
     return [*values, *(variable.numpy() for variable in variables), np.array(optimizer.iterations)]
 
@@ -99,6 +100,7 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("kind", WRAPPERS)
 def test_an_optimizer_around_others(kind):
-    assert_same_training(lambda framework: WRAPPERS[kind](framework.optimizers))
+    with require("jax").disable_jit():  # Keras's loss scaling assigns to variables inside a traced branch
+        assert_same_training(lambda framework: WRAPPERS[kind](framework.optimizers))
     theirs = keras.optimizers.deserialize(layerkit.optimizers.serialize(ours := WRAPPERS[kind](layerkit.optimizers)))
     assert layerkit.optimizers.deserialize(keras.optimizers.serialize(theirs)).get_config() == ours.get_config()

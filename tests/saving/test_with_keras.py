@@ -37,6 +37,9 @@ def test_every_layer_goes_there_and_back(name, tmp_path):
     weights = randomize(model)
     for file in FILES:
         theirs = carry(model, keras, tmp_path / file, case.model, functions_of(case))
+        if "lora_rank" in case.arguments:  # a file holds the adapted weight, and not its factors
+            assert_same(model, theirs, x, TOLERANCE)
+            continue
         np.testing.assert_equal([each.numpy() for each in theirs.weights], weights)
         if file == "m.h5" and not keras_can_reload(theirs, tmp_path / file, functions_of(case)):
             continue

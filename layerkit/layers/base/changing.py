@@ -72,7 +72,9 @@ def _held(layer: Any, name: str) -> Any:
 
 def is_weight(layer: Any, name: str) -> bool:
     """Whether an attribute holds one of the layer's weights, and not a variable that stands for an argument."""
-    return isinstance(_held(layer, name), Variable) and name not in derived_from(cast(type, type(layer)))
+    if not isinstance(_held(layer, name), Variable) or name in derived_from(cast(type, type(layer))):
+        return False
+    return name not in constructor_parameters(_built_in_base(type(layer)))
 
 
 def change_weight(layer: Any, name: str, value: Any) -> None:
