@@ -21,11 +21,13 @@ from layerkit.backend import (
     set_image_data_format,
 )
 from layerkit.mixed_precision import dtype_policy, set_dtype_policy
+from layerkit.models.training.limits import max_epochs, max_steps_per_epoch, set_max_epochs, set_max_steps_per_epoch
 
 __all__ = [
     "backend", "epsilon", "floatx", "image_data_format", "set_epsilon", "set_floatx", "set_image_data_format",
     "dtype_policy", "set_dtype_policy", "disable_interactive_logging", "enable_interactive_logging",
     "is_interactive_logging_enabled", "disable_traceback_filtering", "is_traceback_filtering_enabled",
+    "max_epochs", "max_steps_per_epoch", "set_max_epochs", "set_max_steps_per_epoch",
 ]  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from layerkit.callbacks import CallbackList, History
 from layerkit.callbacks.progress import checked_verbosity
 from layerkit.data import intake
 from layerkit.data.source import Batch, Source, unpack_x_y_sample_weight
-from layerkit.models.training import batches, loop, parallel
+from layerkit.models.training import batches, limits, loop, parallel
 from layerkit.models.training.logs import plain_logs
 from layerkit.models.training.steps import Stepper
 
@@ -74,7 +74,7 @@ class Trainer(Stepper):
         """
         checks.refuse_arguments(Trainer.fit, kwargs)
         self._ready_to_train("fit")
-        epochs, verbose = checks.integer("epochs", epochs, 0), checked_verbosity(verbose)
+        epochs, verbose = limits.limited_epochs(checks.integer("epochs", epochs, 0)), checked_verbosity(verbose)
         data: Batch = x, y, sample_weight
         if validation_split and validation_data is None:
             data, validation_data = intake.split_off_tail(data, self._counts, validation_split)
@@ -84,7 +84,7 @@ class Trainer(Stepper):
                 source = intake.make_source(data, self._counts, batch_size, steps)
                 sources.callback(source.close)
                 self._check_data(source)
-                return parallel.shared(source)
+                return limits.limited_source(parallel.shared(source))
 
             source, validation = opened(data, batch_size, steps_per_epoch), None
             if validation_data is not None:
