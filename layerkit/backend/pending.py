@@ -165,6 +165,15 @@ def has_engine() -> bool:
     return machine.extension is not None and dispatch.forced_engine() in (None, "native") and devices.device() == "cpu"
 
 
+def converted(x: Array, dtype: str) -> Array:
+    """`astype`. Many floats go to the engine's memory, whose pages are reused, and on which work may wait."""
+    if dtype != "float32" or type(x) is not np.ndarray or x.size < LARGE or not has_engine():
+        return x.astype(dtype)
+    floats = machine.empty(x.shape)
+    floats[...] = x
+    return floats
+
+
 def apply(name: str, *operands: Any) -> Any:
     """An instruction's result, as an array or pending. The operands are those too, or after the first, numbers."""
     if name not in _DEAR and context.kernel_calls is None:

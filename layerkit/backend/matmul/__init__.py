@@ -12,6 +12,7 @@ def _status() -> EngineStatus:
 register_engine("matmul", 10, _status, ("cpu", "gpu"))
 
 from layerkit.backend.matmul import (  # noqa: E402, F401 (they register kernels)
+    banded,
     conv,
     fused,
     mapping,

@@ -41,6 +41,7 @@ def _warn_once() -> None:
 register_engine("native", 20, _status, when_missed=_warn_once)
 
 from layerkit.backend.native import (  # noqa: E402, F401 (they register kernels)
+    banded,
     batched,
     channels,
     conv,

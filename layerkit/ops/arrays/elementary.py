@@ -237,7 +237,7 @@ def saturate_cast(x: Any, dtype: Any) -> Tensor:
         x = maximum(x, low)
     if high >= own_high:
         return as_tensor(x, target)
-    if "float" in target.name:
+    if "float" in target.name or (x.dtype in ("float32", "float64") and high < 2**24):
         return as_tensor(minimum(x, high), target)
     too_large = x >= high  # a float cannot hold the largest integer, so that is put in after the cast
     return where(too_large, high, as_tensor(where(too_large, 0, x), target))

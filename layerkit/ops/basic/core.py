@@ -14,7 +14,7 @@ from layerkit.autodiff.tape import is_recording, read, record
 from layerkit.autodiff.tensor import BARE, Tensor
 from layerkit.autodiff.variable import Variable
 from layerkit.backend import devices, frozen, halves
-from layerkit.backend.pending import Number, Pending, apply
+from layerkit.backend.pending import Number, Pending, apply, converted
 
 __all__ = [
     "convert_to_tensor",
@@ -131,7 +131,7 @@ def _cast(x: Tensor, dtype: str) -> Tensor:
     elif isinstance(x.storage, Pending) and dtype == "float32":
         values = apply("identity", x.storage)
     else:
-        values = x.data.astype(dtype)
+        values = converted(x.data, dtype)
     result = record(values, (x, lambda g: _cast(g, source) if "float" in source else g))
     if x.annotations is not BARE:
         logits = x.logits if is_rounding else None  # so that a loss does not depend on rounded probabilities

@@ -10,8 +10,12 @@ from layerkit._common import checks
 from layerkit._common.docstrings import shares_arguments
 from layerkit._common.names import check_choice
 from layerkit.autodiff.symbolic import is_symbolic, operation
+from layerkit.autodiff.tape import record
 from layerkit.autodiff.tensor import Tensor
 from layerkit.backend import devices
+from layerkit.backend.dispatch import run
+from layerkit.backend.matmul.banded import Band
+from layerkit.backend.pending import is_native
 from layerkit.ops.arrays.creation import arange
 from layerkit.ops.arrays.elementary import round, saturate_cast, sinc
 from layerkit.ops.basic.core import as_tensor, floating, sizes
@@ -83,12 +87,23 @@ def _resizing_matrix(old: int, new: int, interpolation: str, antialias: bool, dt
         return _weights(old, new, old / new, 0, interpolation, antialias).numpy().astype(dtype)
 
 
+@functools.lru_cache(maxsize=64)
+def _resizing_band(axis: int, old: int, new: int, interpolation: str, antialias: bool) -> Band:
+    return Band(_resizing_matrix(old, new, interpolation, antialias, "float32"), axis)
+
+
+def _banded_product(x: Tensor, band: Band) -> Tensor:
+    return record(run("banded_product", band, x.data), (x, lambda g: _banded_product(g, band.transposed)))
+
+
 def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool) -> Tensor:
     if (old := x.shape[axis]) == new:
         return x
     if interpolation == "nearest":
         return take(x, (2 * np.arange(new) + 1) * old // (2 * new), axis)
     x = for_interpolation(x)
+    if not is_symbolic([x]) and is_native(x.storage):
+        return _banded_product(x, _resizing_band(axis, old, new, interpolation, antialias))
     return multiply_along(x, axis, _resizing_matrix(old, new, interpolation, antialias, x.dtype))
 
 

@@ -1,6 +1,7 @@
 /* Every kernel. Each instruction set's file includes this once, with its own LANES and REGISTERS. */
 #pragma once
 
+#include "banded.h"
 #include "batched.h"
 #include "channels.h"
 #include "copy.h"
@@ -30,7 +31,7 @@ static const NamedKernel kernels[] = {
     NAMED(recur), NAMED(recur_gradient),
     NAMED(k_max), NAMED(scatter_steps), NAMED(gather_rows), NAMED(scatter_rows),
     NAMED(axis_sums), NAMED(layer_norm), NAMED(layer_norm_gradient), NAMED(softmax_gradient),
-    NAMED(copy), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp),
+    NAMED(copy), NAMED(map), NAMED(dropout), NAMED(softmax), NAMED(warp), NAMED(banded_product),
     NAMED(require_finite), NAMED(adam),
     {NULL, NULL},
 };

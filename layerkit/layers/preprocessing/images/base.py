@@ -13,7 +13,6 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.base.layer import Layer
 from layerkit.layers.preprocessing.images import boxes
 from layerkit.layers.preprocessing.images.draws import Draws
-from layerkit.layers.preprocessing.pieces import in_pieces
 from layerkit.ops.basic.core import as_tensor
 from layerkit.ops.image.resampling import on_images
 
@@ -94,7 +93,7 @@ class ImageLayer(Layer):
         dtype = self._output_dtype(x)
         x = x if self._only_copies else as_tensor(x, dtype)
         y = on_images(self.name, x, self.data_format, lambda batch: self._apply(batch, drawn, False))
-        return y if y.dtype == dtype else in_pieces(lambda part: as_tensor(part, dtype), y)
+        return as_tensor(y, dtype)
 
     def transform_labels(self, labels: Any, transformation: Drawn | None = None, training: bool = True) -> Any:
         return labels

@@ -9,7 +9,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.preprocessing.images import tones
 from layerkit.layers.preprocessing.images.base import Augmentation, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, Range, pair, pixel_range, share_range, signed_range
-from layerkit.layers.preprocessing.pieces import in_pieces
+from layerkit.layers.preprocessing.pieces import FOR_LONG_CHAINS, in_pieces
 
 __all__ = [
     "RandomBrightness", "RandomContrast", "RandomSaturation", "RandomHue", "RandomColorDegeneration", "RandomSharpness",
@@ -79,7 +79,7 @@ class ColorChange(Augmentation):
                 images = step.apply(images, amount, *self.value_range)
             return images
 
-        return in_pieces(adjust, x, *(per_image(drawn[step.key], x.dtype) for step in steps))
+        return in_pieces(adjust, x, *(per_image(drawn[step.key], x.dtype) for step in steps), at_once=FOR_LONG_CHAINS)
 
 
 class OneChange(ColorChange):

@@ -10,7 +10,7 @@ from layerkit.autodiff.tensor import Tensor
 from layerkit.layers.preprocessing.images import boxes, histograms, tones, warps
 from layerkit.layers.preprocessing.images.base import Augmentation, Boxes, Drawn, per_image
 from layerkit.layers.preprocessing.images.draws import Draws, pixel_range, share_range
-from layerkit.layers.preprocessing.pieces import in_pieces
+from layerkit.layers.preprocessing.pieces import FOR_LONG_CHAINS, in_pieces
 from layerkit.ops.basic.core import as_tensor
 
 __all__ = ["RandAugment", "AugMix"]
@@ -62,7 +62,10 @@ class Policy(Augmentation):
             elif not is_mask and (name != "color" or x.shape[-1] == 3):
                 change = _TONES[name]
                 x = in_pieces(
-                    lambda *each, f=change: f(*each, *self.value_range), x, per_image(strengths[:, 0], x.dtype)
+                    lambda *each, f=change: f(*each, *self.value_range),
+                    x,
+                    per_image(strengths[:, 0], x.dtype),
+                    at_once=FOR_LONG_CHAINS,
                 )
         return x
 

@@ -41,34 +41,34 @@ def fade(x: Tensor, share: Tensor, low: float, high: float) -> Tensor:
     return ops.clip(gray(x, share, low, high), low, high)
 
 
-def _planes(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The channels along the first axis, and each pixel's largest and smallest."""
-    planes = ops.stack(ops.unstack(x, axis=-1))
-    return planes, ops.max(planes, 0), ops.min(planes, 0)
+def _planes(x: Tensor) -> tuple[Tensor, ...]:
+    """Red, green and blue, and each pixel's largest and smallest. All keep a last axis of one."""
+    planes = ops.ravel(ops.moveaxis(x, -1, 0))  # one copy, where slices would be gathered at each use
+    red, green, blue = ops.unstack(ops.reshape(planes, (3, *x.shape[:-1], 1)))
+    return red, green, blue, ops.maximum(ops.maximum(red, green), blue), ops.minimum(ops.minimum(red, green), blue)
 
 
 def saturate(x: Tensor, level: Tensor, low: float, high: float) -> Tensor:
     """A level of 0 leaves no colour, 0.5 changes nothing, and 1 makes each colour pure. Hue and value stay."""
     if not _has_colors(x):
         return x
-    level, (planes, largest, smallest) = ops.maximum(level[..., 0], 0), _planes(x)
+    level, (*_, largest, smallest) = ops.maximum(level, 0), _planes(x)
     most = (largest - low) / ops.maximum(largest - smallest, (high - low) * 1e-12)
-    planes = largest + (planes - largest) * ops.minimum(level / ops.maximum(1 - level, 1e-7), most)
-    return ops.clip(ops.stack(ops.unstack(planes), -1), low, high)
+    return ops.clip(largest + (x - largest) * ops.minimum(level / ops.maximum(1 - level, 1e-7), most), low, high)
 
 
 def turn_hue(x: Tensor, turns: Tensor, low: float, high: float) -> Tensor:
     if not _has_colors(x):
         return x
-    planes, largest, smallest = _planes(x)
-    (red, green, blue), spread = ops.unstack(planes), largest - smallest
-    unit = 1 / ops.maximum(spread, (high - low) * 1e-12)
-    # In sixths of a turn from red: the distance, and then the side. Arithmetic is faster here than choosing by cases.
-    distance = (green + blue + largest - red - 2 * smallest) * unit
-    hue = distance * (1 - 2 * ops.cast(green < blue, x.dtype)) + 6 * turns[..., 0]
-    hue = hue - 6 * ops.floor(hue * (1 / 6))
-    lacks = 2 - ops.absolute(hue - 3), ops.absolute(hue - 2) - 1, ops.absolute(hue - 4) - 1
-    return ops.clip(ops.stack([largest - spread * ops.clip(lack, 0, 1) for lack in lacks], -1), low, high)
+    red, green, blue, largest, smallest = _planes(x)
+    spread = largest - smallest
+    # In sixths of a turn from red: the distance, and then the side.
+    distance = (green + blue + largest - red - 2 * smallest) / ops.maximum(spread, (high - low) * 1e-12)
+    hue = ops.where(green < blue, 6 - distance, distance) + 6 * (turns - ops.floor(turns))
+    hue = ops.where(hue < 6, hue, hue - 6)
+    # How much each channel lacks of the largest falls or rises with the distance from a hue of its own.
+    centres, widths, signs = as_tensor([[3, 2, 4], [2, 1, 1], [-1, 1, 1]], x.dtype)
+    return ops.clip(largest - spread * ops.clip((ops.absolute(hue - centres) - widths) * signs, 0, 1), low, high)
 
 
 def invert(x: Tensor, is_chosen: Tensor, low: float, high: float) -> Tensor:
