@@ -13,12 +13,12 @@ from layerkit import (
     initializers,
     layers,
     mixed_precision,
-    models,
     ops,
     quantizers,
     random,
     regularizers,
 )
+from layerkit._common.config.registry import listing_importers as _listing_importers
 from layerkit._version import __version__
 from layerkit.autodiff.symbolic import KerasTensor
 from layerkit.autodiff.tape import GradientTape, jvp
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         dtype_policies,
         losses,
         metrics,
+        models,
         optimizers,
         preprocessing,
         saving,
@@ -97,3 +98,4 @@ class _Package(ModuleType):
 sys.modules[__name__].__class__ = _Package
 sys.meta_path.append(_old_names.OldModules())
 _old_names.add_hooks(*globals())
+_listing_importers.append(lambda: importlib.import_module("layerkit.models"))  # and so all that a config may name

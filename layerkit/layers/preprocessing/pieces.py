@@ -13,15 +13,8 @@ _VALUES_AT_ONCE = 2**17
 FOR_LONG_CHAINS = 2**21  # where the Python of dozens of ops would cost more than the cache saves
 
 
-def _is_large(x: Tensor, at_once: int) -> bool:
-    """Whether this is a batch of several pieces, on the CPU, whose gradient nobody wants."""
-    is_plain = type(x) is Tensor and isinstance(x.data, np.ndarray) and not is_followed(x)
-    return is_plain and x.ndim > 1 and len(x) > 1 and x.size > at_once
-
-
-def _pieces_of(x: Tensor, at_once: int) -> list[slice]:
-    step = max(at_once // math.prod(x.shape[1:]), 1)
-    return [slice(start, start + step) for start in range(0, len(x), step)]
+def _samples_at_once(x: Tensor, values: int) -> int:
+    return max(values // max(math.prod(x.shape[1:]), 1), 1)
 
 
 def empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -31,10 +24,11 @@ def empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 def in_pieces(function: Callable[..., Tensor], x: Tensor, *others: Tensor, at_once: int = _VALUES_AT_ONCE) -> Tensor:
     """`function(x, *others)`, a few samples at a time. It must treat each on its own."""
-    if not _is_large(x, at_once) or is_followed(*others):
+    is_plain = type(x) is Tensor and isinstance(x.data, np.ndarray) and x.ndim > 1 and not is_followed(x, *others)
+    if not is_plain or len(x) <= (step := _samples_at_once(x, at_once)):
         return function(x, *others)
     result = None
-    for rows in _pieces_of(x, at_once):
+    for rows in (slice(start, start + step) for start in range(0, len(x), step)):
         part = function(*(each if len(each) == 1 else Tensor(each.data[rows]) for each in (x, *others)))
         result = empty((len(x), *part.shape[1:]), part.dtype) if result is None else result
         result[rows] = part.data

@@ -243,7 +243,7 @@ def test_pieces_give_what_the_whole_batch_does(case, monkeypatch):
 
     x = case.arrays(5)
     whole = result()
-    monkeypatch.setattr(pieces, "_VALUES_AT_ONCE", 2 * x[0][0].size)
+    monkeypatch.setattr(pieces, "_samples_at_once", lambda x, values: 2)
     assert_close(result(), whole, 1e-6)
 
 
