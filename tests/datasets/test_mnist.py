@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from layerkit.datasets import fashion_mnist, mnist
 from tests.datasets.helpers import assert_same_data, keras_loader, npz_bytes
 
-DEBIAN_FOLDER = fashion_mnist._DEBIAN_FOLDER
+DEBIAN_FOLDER = fashion_mnist._DEBIAN_FOLDER.absolute()  # under Wine, a test may change the current drive
 RANDOM = np.random.default_rng(0)
 DATA = [(RANDOM.integers(0, 256, (n, 28, 28), np.uint8), RANDOM.integers(0, 10, n, np.uint8)) for n in (5, 3)]
 ARRAYS = dict(zip(["x_train", "y_train", "x_test", "y_test"], [*DATA[0], *DATA[1]], strict=True))
