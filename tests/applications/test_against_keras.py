@@ -122,6 +122,9 @@ def test_weights_that_keras_saved_give_its_outputs(name, arguments, tmp_path):
         )
         assert (ours.name, outline(ours)) == (theirs.name, outline(theirs))
         theirs.set_weights(lively_weights(ours, x))
+        for layer in theirs.layers:
+            if isinstance(layer, keras.layers.Normalization):
+                layer.finalize_state()  # or Keras would go on with the statistics that it was built with
         expected = theirs.predict_on_batch(x)
         size = abs(expected).max()
         assert abs(expected[0] - expected[1]).max() > 1e-3 * size, "the input must matter"
