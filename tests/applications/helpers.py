@@ -56,7 +56,7 @@ def random_checkpoint(folder, architecture, pixels, **arguments):
         model.train()(as_timm_input(model, pixels))
         for layer in model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.running_var += 0.05  # so that a channel that is nearly constant does not magnify rounding
+                layer.running_var += 0.02  # so that a channel that is nearly constant does not magnify rounding
     timm.models.save_for_hf(model, folder, model_args=arguments, safe_serialization=True)
     return model.eval()
 

@@ -65,7 +65,8 @@ RANDOM = [
     ("convnextv2_tiny", NARROW),
     ("vit_tiny_patch16_224", SMALL_VIT),
     ("vit_small_patch14_reg4_dinov2", SMALL_VIT | {"num_classes": 5}),
-    *(slow(name, SHALLOW) for name in ("wide_resnet50_2", "resnet50c", "resnetblur50d", "resnetrs50", "senet154")),
+    *(slow(name, SHALLOW) for name in ("wide_resnet50_2", "resnet50c", "resnetblur50d", "resnetrs50")),
+    slow("senet154", {"layers": (1, 1, 1, 1)}),
     slow("vit_tiny_patch16_224", SMALL_VIT | {"global_pool": "avg"}),
     slow("resnet50_gn", {"layers": (1, 1, 1, 1)}),
     slow("resnet18", SHALLOW | {"act_layer": "silu", "global_pool": "max"}),
@@ -74,7 +75,7 @@ RANDOM = [
         "mobilenetv1_100h", "mobilenetv2_110d", "mobilenetv3_rw", "tf_mobilenetv3_small_minimal_100",
         "tf_mobilenetv3_large_075", "tf_efficientnet_b1", "efficientnet_b1_pruned", "tf_efficientnet_lite1",
         "efficientnet_es", "tf_efficientnetv2_b1", "efficientnetv2_rw_s", "tinynet_e", "densenetblur121d", "vgg11",
-        "vgg13_bn", "efficientnet_x_b3", "test_convnext",
+        "vgg13_bn", "test_convnext",
     )),
     *(slow(name, NARROW) for name in ("convnext_tiny_hnf", "convnext_large_mlp", "convnext_xxlarge")),
     *(slow(name, SMALL_VIT) for name in (

@@ -118,12 +118,13 @@ def test_the_functions_can_be_sent_to_worker_processes():
 @pytest.mark.parametrize("name", ["ResNet50", "MobileNetV3Small", "EfficientNetB0", "EfficientNetV2B0", "ConvNeXtTiny"])
 def test_files_in_the_format_of_the_published_ones(name, tmp_path, monkeypatch):
     """They are tf.keras 2's, which pair weights by position."""
-    theirs = getattr(require("tf_keras").applications, name)(weights=None, include_top=False, input_shape=(40, 48, 3))
-    ours = getattr(applications, name)(weights=None, include_top=False)
+    arguments = {"include_top": False, "input_shape": (40, 48, 3)}  # the padding depends on the size that is given
+    theirs = getattr(require("tf_keras").applications, name)(weights=None, **arguments)
+    ours = getattr(applications, name)(weights=None, **arguments)
     x = np.random.default_rng(0).uniform(0, 255, (4, 40, 48, 3)).astype("float32")
     theirs.set_weights(lively_weights(ours, x))
     theirs.save_weights(tmp_path / "published.h5")
     monkeypatch.setattr(assembly, "_download", lambda _: tmp_path / "published.h5")
     weights = tmp_path / "published.h5" if name == "EfficientNetB0" else "imagenet"  # which would add a layer
-    expected, found = theirs(x).numpy(), getattr(applications, name)(weights=weights, include_top=False)(x)
+    expected, found = theirs(x).numpy(), getattr(applications, name)(weights=weights, **arguments)(x)
     np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())

@@ -130,10 +130,6 @@ def _efficientnets() -> dict[str, dict[str, Any]]:
     for size, like in ("es", "b0"), ("em", "b1"), ("el", "b3"):
         # Their pruning set weights to zero, and left the shapes.
         table[f"efficientnet_{size}"] = table[f"efficientnet_{size}_pruned"] = edge | _scaled_by(*scales[like])
-    for size, expansion, scale in ("x_b3", 6, scales["b3"]), ("x_b5", 6, scales["b5"]), ("h_b5", 4, (1.92, 2.2)):
-        early = [*mobile.changed(mobile.EFFICIENTNET[1:3], fused=True, relu=True), mobile.EFFICIENTNET[3]]
-        stages = [mobile.EFFICIENTNET[0], *mobile.changed(early, expansion=expansion), *mobile.EFFICIENTNET[4:]]
-        table[f"efficientnet_{size}"] = {"stages": stages, **_scaled_by(*scale)}
     tiny = {"stages": mobile.EFFICIENTNET, "fixed_stem": True, "whole": round}
     table |= {f"tinynet_{size}": tiny | _scaled_by(*scale) for size, scale in _TINYNET_SCALES.items()}
     table |= {f"efficientnetv2_b{n}": _version_2("b", *scales[f"b{n}"]) for n in range(4)}
