@@ -3,7 +3,7 @@ from tests.dropin.processes import WITHOUT_PEERS, passes, python
 
 def test_every_spelling_of_keras_is_layerkit():
     passes(f"""{WITHOUT_PEERS}
-import importlib, sys
+import importlib.util, sys
 import layerkit
 assert "keras" not in sys.modules and importlib.util.find_spec("tensorflow") is None
 layerkit.replace_keras()
