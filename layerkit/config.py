@@ -9,6 +9,7 @@ from layerkit._common.printing import (
     enable_interactive_logging,
     is_interactive_logging_enabled,
 )
+from layerkit._common.settings import max_epochs, max_steps_per_epoch, set_max_epochs, set_max_steps_per_epoch
 from layerkit.backend import (
     backend,
     devices,
@@ -21,7 +22,6 @@ from layerkit.backend import (
     set_image_data_format,
 )
 from layerkit.mixed_precision import dtype_policy, set_dtype_policy
-from layerkit.models.training.limits import max_epochs, max_steps_per_epoch, set_max_epochs, set_max_steps_per_epoch
 
 __all__ = [
     "backend", "epsilon", "floatx", "image_data_format", "set_epsilon", "set_floatx", "set_image_data_format",

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from layerkit._common import checks
 from layerkit._common.extras import require
 from layerkit._common.names import check_choice
 
@@ -14,6 +15,8 @@ _floatx = "float32"
 _half_policy: str | None = None  # the global policy, if it is not simply `_floatx`
 _epsilon = 1e-7
 _image_data_format = "channels_last"
+_max_epochs: int | None = None
+_max_steps: int | None = None
 _dtype_names: dict[Any, str] = {str: "string", "string": "string", "str": "string", int: "int64"}
 
 
@@ -51,6 +54,28 @@ def set_image_data_format(data_format: str) -> None:
     """Sets the default `data_format`: "channels_last" or "channels_first"."""
     global _image_data_format
     _image_data_format = check_choice("data_format", data_format, DATA_FORMATS)
+
+
+def max_epochs() -> int | None:
+    """The most epochs that a `fit` runs, or None."""
+    return _max_epochs
+
+
+def set_max_epochs(max_epochs: int | None) -> None:
+    """Makes every `fit` stop after this epoch, with a warning. None lifts the limit."""
+    global _max_epochs
+    _max_epochs = None if max_epochs is None else checks.integer("max_epochs", max_epochs)
+
+
+def max_steps_per_epoch() -> int | None:
+    """The most batches in an epoch of `fit` and in its validation, or None."""
+    return _max_steps
+
+
+def set_max_steps_per_epoch(max_steps_per_epoch: int | None) -> None:
+    """Cuts each epoch and validation of every `fit` short, with a warning. `evaluate` and `predict` stay whole."""
+    global _max_steps
+    _max_steps = None if max_steps_per_epoch is None else checks.integer("max_steps_per_epoch", max_steps_per_epoch)
 
 
 def standardize_data_format(data_format: str | None) -> str:

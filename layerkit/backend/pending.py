@@ -19,6 +19,7 @@ from layerkit.backend.matmul.mapping import FUNCTIONS, GATED, map_elements
 from layerkit.backend.native import machine
 from layerkit.backend.native.machine import FLOAT
 from layerkit.backend.native.mapping import MAX_SIZE
+from layerkit.backend.native.views import plain
 
 LARGE = 16384  # with fewer elements, NumPy is done before an expression has been put together
 _HUGE = 4 << 20  # elements, from which their memory matters more than one pass
@@ -167,11 +168,8 @@ def has_engine() -> bool:
 
 def converted(x: Array, dtype: str) -> Array:
     """`astype`. Many floats go to the engine's memory, whose pages are reused, and on which work may wait."""
-    if dtype != "float32" or type(x) is not np.ndarray or x.size < LARGE or not has_engine():
-        return x.astype(dtype)
-    floats = machine.empty(x.shape)
-    floats[...] = x
-    return floats
+    is_for_engine = dtype == "float32" and type(x) is np.ndarray and x.size >= LARGE and has_engine()
+    return plain(x) if is_for_engine else x.astype(dtype)
 
 
 def apply(name: str, *operands: Any) -> Any:
@@ -251,9 +249,7 @@ def _as_floats(x: np.ndarray) -> np.ndarray:
         return x
     if frozen.is_frozen(x):  # a plan may keep it
         return frozen.frozen(x.astype(FLOAT))
-    floats = machine.empty(x.shape)
-    floats[...] = x
-    return floats
+    return plain(x)
 
 
 def _is_safe(x: Any) -> bool:

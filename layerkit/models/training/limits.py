@@ -1,50 +1,25 @@
-"""Limits on every `fit`, for a quick trial of a script."""
+"""Holds `fit` to the limits that `config` sets for a quick trial of a script."""
 
 import contextlib
 import itertools
 import warnings
 
-from layerkit._common import checks
+from layerkit._common import settings
 from layerkit.data.source import Batches, ShuffleKey, Source
-
-_max_epochs: int | None = None
-_max_steps: int | None = None
-
-
-def max_epochs() -> int | None:
-    """The most epochs that a `fit` runs, or None."""
-    return _max_epochs
-
-
-def set_max_epochs(max_epochs: int | None) -> None:
-    """Makes every `fit` stop after this epoch, with a warning. None lifts the limit."""
-    global _max_epochs
-    _max_epochs = None if max_epochs is None else checks.integer("max_epochs", max_epochs)
-
-
-def max_steps_per_epoch() -> int | None:
-    """The most batches in an epoch of `fit` and in its validation, or None."""
-    return _max_steps
-
-
-def set_max_steps_per_epoch(max_steps_per_epoch: int | None) -> None:
-    """Cuts each epoch and validation of every `fit` short, with a warning. `evaluate` and `predict` stay whole."""
-    global _max_steps
-    _max_steps = None if max_steps_per_epoch is None else checks.integer("max_steps_per_epoch", max_steps_per_epoch)
 
 
 def limited_epochs(epochs: int) -> int:
-    if _max_epochs is None or epochs <= _max_epochs:
+    if (limit := settings.max_epochs()) is None or epochs <= limit:
         return epochs
-    warnings.warn(f"fit stops after epoch {_max_epochs} of {epochs}, as config.set_max_epochs asks", stacklevel=3)
-    return _max_epochs
+    warnings.warn(f"fit stops after epoch {limit} of {epochs}, as config.set_max_epochs asks", stacklevel=3)
+    return limit
 
 
 def limited_source(source: Source) -> Source:
-    if _max_steps is None or (source.steps is not None and source.steps <= _max_steps):
+    if (limit := settings.max_steps_per_epoch()) is None or (source.steps is not None and source.steps <= limit):
         return source
-    warnings.warn(f"fit takes {_max_steps} batches an epoch, as config.set_max_steps_per_epoch asks", stacklevel=4)
-    return _FirstSteps(source, _max_steps)
+    warnings.warn(f"fit takes {limit} batches an epoch, as config.set_max_steps_per_epoch asks", stacklevel=4)
+    return _FirstSteps(source, limit)
 
 
 class _FirstSteps(Source):
